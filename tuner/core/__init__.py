@@ -1,0 +1,1 @@
+"""Plain records, the protocols, config schemas, events and errors."""

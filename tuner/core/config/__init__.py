@@ -1,0 +1,1 @@
+"""The schemas of `agents.yaml` and `tuner.yaml`, and how they are read and edited."""

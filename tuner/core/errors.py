@@ -1,0 +1,58 @@
+"""Every error that tuner raises on purpose. Each names its cause, and `hint` says what to do next."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class TunerError(Exception):
+    """The work could not finish. Raised inside a try, it stops the run and fails no case."""
+
+    exit_code = 1
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message, hint)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.hint}".strip()
+
+
+class InputError(TunerError):
+    """Bad usage, config or data."""
+
+    exit_code = 2
+
+
+class LockedError(TunerError):
+    """Another process is writing to the project."""
+
+    exit_code = 3
+
+
+class StoppedError(TunerError):
+    """The user asked the run to stop."""
+
+    exit_code = 130
+
+
+class BudgetError(TunerError):
+    """The next call would pass a spending limit."""
+
+
+class OutsideError(TunerError):
+    """A timeout, an outage or a broken grader. The try is `failed` and has no score."""
+
+
+class LimitError(TunerError):
+    """The system exceeded one of its own limits (context, turns). The try is a miss."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A hint for a name that is not among `choices`: the nearest one, or else a list of them."""
+    options = sorted(choices)
+    if nearest := get_close_matches(word.lower(), options, n=1):
+        return f"Did you mean '{nearest[0]}'?"
+    if not options:
+        return "There are none to choose from."
+    return f"Choose from: {', '.join(options[:20])}{', …' if len(options) > 20 else ''}."

@@ -1,0 +1,23 @@
+"""What a run tells whoever is watching. Views subscribe; nothing below them prints."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Kind = Literal["notice", "warning", "progress", "cases", "candidate", "decision", "version"]
+
+
+@dataclass(frozen=True)
+class Event:
+    """`text` is a sentence for people. `progress` has `done` and `total` in `data`; `cases` has counts by class."""
+
+    kind: Kind
+    text: str = ""
+    data: dict[str, Any] = field(default_factory=dict)
+
+
+Listener = Callable[[Event], None]
+
+
+def ignore(event: Event) -> None:
+    """The listener of a run that nobody watches."""

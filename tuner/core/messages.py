@@ -1,0 +1,98 @@
+"""What goes to a model, and what comes back."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from tuner.core.record import Record
+
+
+class ToolCall(Record):
+    id: str
+    name: str
+    arguments: str
+    """The model's own text, which may not be valid JSON."""
+
+
+class ToolSpec(Record):
+    name: str
+    description: str = ""
+    parameters: dict[str, Any] = {"type": "object", "properties": {}}
+
+
+class Message(Record):
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str | list[dict[str, Any]] = ""
+    """Text, or OpenAI-style parts (`text`, `image_url`)."""
+    tool_calls: list[ToolCall] = []
+    tool_call_id: str | None = None
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, str):
+            return self.content
+        return "\n".join(str(part["text"]) for part in self.content if "text" in part)
+
+
+class Params(Record):
+    """Sampling settings. One that is None is left to the back end."""
+
+    temperature: float | None = Field(None, ge=0)
+    top_p: float | None = Field(None, gt=0, le=1)
+    max_tokens: int | None = Field(None, gt=0)
+    stop: list[str] = []
+    extra: dict[str, Any] = {}
+    """Passed to an endpoint as it stands, in the body of the request."""
+
+
+class Adapter(Record):
+    """A LoRA adapter as peft writes it, with each file's place in the object store."""
+
+    name: str
+    hash: str
+    files: dict[str, Path]
+
+
+class Request(Record):
+    model: str
+    """A name under `models:`, or a role such as `analyst`."""
+    messages: list[Message]
+    tools: list[ToolSpec] = []
+    params: Params = Params()
+    adapter: Adapter | None = None
+    seed: int = 0
+    """Tells apart requests that are otherwise equal, and seeds a local model's sampling."""
+
+
+class Usage(Record):
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    """The part of `input_tokens` that the provider read from its cache."""
+    reasoning_tokens: int = 0
+    """The part of `output_tokens` that the reply does not show."""
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: getattr(self, name) + getattr(other, name) for name in Usage.model_fields})
+
+
+class Reply(Record):
+    text: str = ""
+    tool_calls: list[ToolCall] = []
+    finish: Literal["stop", "length", "tool_calls", "filtered"] = "stop"
+    usage: Usage = Usage(calls=1)
+    served_by: str = ""
+    """The model that answered, as the back end names it."""
+    seconds: float = 0.0
+    token_ids: list[int] | None = None
+    logprobs: list[float] | None = None
+
+    @property
+    def message(self) -> Message:
+        return Message(role="assistant", content=self.text, tool_calls=self.tool_calls)

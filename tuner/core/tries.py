@@ -1,0 +1,71 @@
+"""What happened when a case ran, and how it was graded."""
+
+from pydantic import Field, JsonValue
+
+from tuner.core.messages import Message, ToolCall, Usage
+from tuner.core.record import Record
+
+
+class Trajectory(Record):
+    """Any number of turns between a system and a case."""
+
+    messages: list[Message] = []
+    start: int = 0
+    """Where the case's own turns begin. What comes before is the prompt and the worked examples."""
+    finish: str = "stop"
+    rewards: dict[str, float] = {}
+    state: dict[str, JsonValue] = {}
+    """What the target left behind for graders to look at."""
+    usage: Usage = Usage()
+
+    @property
+    def turns(self) -> list[Message]:
+        return self.messages[self.start :]
+
+    @property
+    def text(self) -> str:
+        """The final reply."""
+        return next((m.text for m in reversed(self.turns) if m.role == "assistant"), "")
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [call for message in self.turns for call in message.tool_calls]
+
+
+class Score(Record):
+    value: float = Field(ge=0, le=1)
+    feedback: str = ""
+    parts: dict[str, float] = {}
+    """The score by field, rubric line or grader."""
+
+
+class Try(Record):
+    """One run of one case on one system. After an outside error it has `error` and no score."""
+
+    case: str
+    rev: int
+    key: str
+    system: str
+    graders: str
+    draw: str
+    trajectory: Trajectory = Trajectory()
+    score: Score | None = None
+    passed: bool = False
+    error: str = ""
+    usage: Usage = Usage()
+    """Of the agent and the graders together, stored replies included."""
+    served: dict[str, str] = {}
+    """For each back end used, the model that really answered."""
+    seconds: float = 0.0
+
+    @property
+    def failed(self) -> bool:
+        return self.score is None
+
+    @property
+    def value(self) -> float:
+        return self.score.value if self.score else 0.0
+
+    @property
+    def feedback(self) -> str:
+        return self.score.feedback if self.score else self.error
