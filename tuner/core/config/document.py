@@ -1,0 +1,152 @@
+"""A YAML file whose errors give the line and the nearest valid key."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+
+from tuner.core.errors import InputError, suggest
+from tuner.core.text import decode
+
+Location = tuple[str | int, ...]
+Schema = TypeVar("Schema", bound=BaseModel)
+
+MAX_BYTES = 1 << 20
+MAX_VALUES = 100_000
+MAX_DEPTH = 40
+
+_KEY_HINT = "Keys stay out of config. Put it in .env or the environment, and name the variable under `api_key_env`."
+
+
+@dataclass(frozen=True)
+class Problem:
+    at: Location
+    cause: str
+    hint: str = ""
+
+
+class Document:
+    def __init__(self, name: str, raw: bytes) -> None:
+        if len(raw) > MAX_BYTES:
+            raise InputError(f"{name} is over the limit of 1 MB.", "Move long text into files under agents/.")
+        self.name = name
+        self.raw = raw
+        self.tree = self._parse(decode(raw))
+        """With ruamel's line numbers."""
+        self.data: dict[str, Any] = self._plain(self.tree, iter(range(MAX_VALUES)), 0)
+
+    def validate(self, schema: type[Schema], at: Location = ()) -> Schema:
+        """The file, or the part of it at `at`, as a `schema`."""
+        value: Any = self.data
+        for key in at:
+            value = value[key]
+        try:
+            return schema.model_validate(value)
+        except ValidationError as error:
+            raise self._error(explain(schema, error, at)) from None
+
+    def refuse(self, problems: Iterable[Problem]) -> None:
+        if found := list(problems):
+            raise self._error(found)
+
+    def _error(self, problems: list[Problem]) -> InputError:
+        located = sorted(((self._line(problem.at), problem) for problem in problems), key=lambda pair: pair[0])
+        lines = [f"{self.name}, line {line}: {problem.cause} {problem.hint}".strip() for line, problem in located]
+        return InputError("\n".join(lines[:10]))
+
+    def _line(self, at: Location) -> int:
+        node, line = self.tree, 0
+        for key in at:
+            if position := (getattr(getattr(node, "lc", None), "data", None) or {}).get(key):
+                node, line = node[key], position[0]
+        return line + 1
+
+    def _parse(self, text: str) -> Any:
+        from ruamel.yaml import YAML
+        from ruamel.yaml.error import YAMLError
+
+        try:
+            tree = YAML().load(text)
+        except (YAMLError, RecursionError, ValueError) as error:
+            mark = getattr(error, "problem_mark", None)
+            where = f"{self.name}, line {mark.line + 1}" if mark else self.name
+            cause = str(getattr(error, "problem", None) or error).split(" with value ")[0]
+            raise InputError(
+                f"{where}: not valid YAML ({cause}).",
+                "Indent with spaces, write each key once, and quote text that holds ': ' or ' #'.",
+            ) from None
+        if tree is not None and not isinstance(tree, Mapping):
+            raise InputError(f"{self.name}, line 1: the file must consist of `key: value` lines.")
+        return {} if tree is None else tree
+
+    def _plain(self, node: Any, allowance: Iterator[int], depth: int) -> Any:
+        """Without ruamel's types. A key with nothing after it, as commenting out leaves one, counts as absent."""
+        if next(allowance, None) is None or depth > MAX_DEPTH:
+            limit = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
+            raise InputError(f"{self.name} expands to more than {limit}.", "Use fewer YAML aliases.")
+        if isinstance(node, Mapping):
+            return {str(k): self._plain(v, allowance, depth + 1) for k, v in node.items() if v is not None or depth > 2}
+        if isinstance(node, list):
+            return [self._plain(item, allowance, depth + 1) for item in node]
+        for kind in (bool, int, float, str):
+            if isinstance(node, kind):
+                return kind(node)
+        return None if node is None else str(node)
+
+
+def explain(schema: type[BaseModel], error: ValidationError, at: Location = ()) -> list[Problem]:
+    """pydantic's errors in a user's words, one for each place."""
+    problems: dict[Location, Problem] = {}
+    details = error.errors()
+    for detail in details:
+        place, keys = _follow(schema, detail["loc"])
+        name = ".".join(map(str, (*at, *place))) or "the file"
+        if detail["type"] == "extra_forbidden":
+            key = str(detail["loc"][-1])
+            cause, hint = f"unknown key '{key}'.", _KEY_HINT if key == "api_key" else suggest(key, keys)
+        elif detail["type"] == "missing":
+            # A misspelt key is also a missing one, and is better reported once.
+            if any(d["type"] == "extra_forbidden" and d["loc"][:-1] == detail["loc"][:-1] for d in details):
+                continue
+            cause, hint = f"`{name}` is missing.", "Add it."
+        elif detail["type"] in ("model_type", "dict_type"):
+            cause, hint = f"`{name}` must hold `key: value` lines.", "Check the indentation."
+        else:
+            message = detail["msg"].removeprefix("Value error, ").replace("Input should", "should").rstrip(".")
+            cause, hint = f"`{name}`: {message}.", "Put it in quotes." if detail["type"] == "string_type" else ""
+        problems.setdefault(place, Problem((*at, *place), cause, hint))
+    return list(problems.values())
+
+
+def _follow(schema: Any, location: Location) -> tuple[Location, list[str]]:
+    """A location without pydantic's labels for the members of a union, and the valid keys beside its end."""
+    place: list[str | int] = []
+    keys: list[str] = []
+    kinds = [schema]
+    for key in location:
+        kinds = [member for kind in kinds for member in _members(kind)]
+        models = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
+        holders = [kind for kind in kinds if get_origin(kind) is (list if isinstance(key, int) else dict)]
+        if len(kinds) > 1 and _is_label(key, models):
+            continue
+        if models:
+            fields = {field.alias or name: field for model in models for name, field in model.model_fields.items()}
+            keys, kinds = list(fields), [fields[key].annotation] if isinstance(key, str) and key in fields else []
+        elif holders:
+            kinds = [get_args(holder)[-1] for holder in holders]
+        else:
+            break
+        place.append(key)
+    return tuple(place), keys
+
+
+def _members(kind: Any) -> list[Any]:
+    if get_origin(kind) is not None and get_origin(kind).__name__ in ("Union", "UnionType"):
+        return [member for member in get_args(kind) if member is not type(None)]
+    return [kind]
+
+
+def _is_label(key: str | int, models: list[type[BaseModel]]) -> bool:
+    labels = {"str", "int", "float", "bool", *(model.__name__ for model in models)}
+    return isinstance(key, str) and ("[" in key or key in labels)

@@ -1,0 +1,56 @@
+"""The schema of `tuner.yaml`."""
+
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from tuner.core.case import Check
+from tuner.core.config.agents import SystemPath
+from tuner.core.config.examples import ExamplesSettings
+from tuner.core.config.models import ModelSpec, Provider
+from tuner.core.config.weights import WeightsSettings
+from tuner.core.record import Record
+
+SMALL = 40
+"""With fewer cases than this, nothing is held out."""
+
+
+class GateSettings(Record):
+    rule: Literal["sign", "strict"] = "sign"
+    threshold: float = Field(0.35, gt=0, le=1)
+    trials: int = Field(1, gt=0)
+    max_cases: int | None = Field(200, gt=0)
+    noisy: bool | Literal["auto"] = "auto"
+    reruns: int = Field(2, gt=0)
+    """How often a case that flipped is run again on each side, if the model is noisy."""
+    keep_cheaper: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_rule(cls, value: Any) -> Any:
+        return {"rule": value} if isinstance(value, str) else value
+
+
+class BudgetSettings(Record):
+    max_calls: int | None = Field(None, ge=0)
+
+
+class Settings(Record):
+    graders: list[Check] = []
+    pass_at: float = Field(1.0, gt=0, le=1)
+    levers: list[str] | None = None
+    """Without it, every lever that can run."""
+    gate: GateSettings = GateSettings()
+    budget: BudgetSettings = BudgetSettings()
+    track: list[SystemPath] = []
+    seed: int = 0
+    workers: int = Field(4, gt=0)
+    wave: int = Field(32, gt=0)
+    """How many train cases run before a lever is asked again."""
+    tries: int = Field(4, gt=0)
+    """How many steps of one lever a parked case may be the subject of."""
+    providers: dict[str, Provider] = {}
+    analyst: ModelSpec | None = None
+    judge: ModelSpec | None = None
+    examples: ExamplesSettings = ExamplesSettings()
+    weights: WeightsSettings = WeightsSettings()

@@ -1,0 +1,128 @@
+"""The four small protocols that carry tuner: Model, Target, Grader and Lever."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from tuner.core.case import Case
+from tuner.core.config.settings import Settings
+from tuner.core.events import Listener
+from tuner.core.messages import Reply, Request
+from tuner.core.record import Record
+from tuner.core.system import System
+from tuner.core.tries import Score, Trajectory, Try
+
+
+class Model(Protocol):
+    def complete(self, request: Request) -> Reply:
+        """Raises `OutsideError` for an outage and `LimitError` for a prompt that is too long."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """The project around a target, a grader or a lever."""
+
+    root: Path
+    settings: Settings
+
+
+class Target(Protocol):
+    def run(self, system: System, case: Case, model: Model) -> Trajectory:
+        """Called from many threads at once."""
+
+    def check(self, system: System) -> None:
+        """Raise, before anything is spent, if no case could run on this system."""
+
+    def fingerprint(self, system: System) -> str:
+        """Of what decides a try although it is not in the system, such as untracked code."""
+
+    def obstacle(self, system: System, lever: str) -> str | None:
+        """Why that lever does not apply to this target, or None if it does."""
+
+
+class Grader(Protocol):
+    def grade(self, case: Case, trajectory: Trajectory, context: Context, model: Model) -> Score:
+        """Raises `OutsideError` where it cannot tell. `model` reaches the `judge`."""
+
+
+class Candidate(Record):
+    """A changed system that a lever proposed, and what became of it."""
+
+    number: int
+    lever: str
+    parent: str
+    hash: str
+    summary: str
+    cases: list[str] = []
+    state: Literal["proposed", "passed", "kept", "rejected", "dropped"] = "proposed"
+    why: str = ""
+    gained: list[str] = []
+    lost: list[str] = []
+    merit: float = 0.0
+    """The mean change in score on the gate's cases."""
+    tokens: float = 0.0
+    """A try's mean tokens on the gate's cases."""
+    version: str | None = None
+
+    @property
+    def label(self) -> str:
+        return f"c{self.number}"
+
+
+@dataclass(frozen=True)
+class Miss:
+    case: Case
+    last: Try
+
+
+@dataclass(frozen=True)
+class Brief:
+    """All that a lever is given. No held-out case is in it, and `run` refuses one."""
+
+    system: System
+    cases: Sequence[Case]
+    """The train cases, in the sampler's order."""
+    parked: Sequence[Miss]
+    completed: Sequence[Case]
+    pending: int
+    """How many train cases have yet to run; a lever may wait for them."""
+    step: int
+    """How many steps this lever has taken in this run."""
+    seed: int
+    """The same when a step is resumed, and new for each step and round."""
+    earlier: Sequence[Candidate]
+    run: Callable[[System, Sequence[Case]], list[Try]]
+    model: Model
+    """Reaches the `analyst`. Like `run`, it is metered against the budget and stored."""
+    scratch: Path
+    """This lever's folder, which outlasts a kill and a run."""
+    emit: Listener
+    """Raises `StoppedError` once the user has asked to stop, so long work should report its progress."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    system: System
+    summary: str
+    cases: Sequence[str] = ()
+    """The ids of the cases that it was made from."""
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A lever's answer. An empty one waits for more parked cases."""
+
+    drafts: Sequence[Draft] = ()
+    difficult: Mapping[str, str] = field(default_factory=dict)
+    """Cases that no lever can mend, each with the reason."""
+    done: str = ""
+    """Why the lever has nothing more to propose in this run."""
+
+
+class Lever(Protocol):
+    def obstacle(self, system: System, cases: Sequence[Case]) -> str | None:
+        """Why it cannot run on this system with these train cases, or None if it can."""
+
+    def propose(self, brief: Brief) -> Proposal:
+        """Must give the same answer to the same brief: a step that was killed is asked for again."""

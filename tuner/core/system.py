@@ -1,0 +1,82 @@
+"""A system: paths and their bytes. It reads from objects, never from the working files."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol
+
+from tuner.core.config.agents import AgentsConfig
+from tuner.core.config.document import Document
+from tuner.core.errors import InputError, suggest
+from tuner.core.hashing import canonical, digest, hash_bytes
+from tuner.core.layout import AGENTS_FILES
+from tuner.core.messages import Adapter
+from tuner.core.text import decode
+
+
+class Objects(Protocol):
+    def read(self, sha: str) -> bytes: ...
+
+    def path(self, sha: str) -> Path: ...
+
+    def put(self, data: bytes) -> str: ...
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    files: Mapping[str, str]
+    """Each path, with the SHA-256 of its bytes."""
+    objects: Objects
+
+    @property
+    def manifest(self) -> bytes:
+        return canonical(dict(self.files))
+
+    @cached_property
+    def hash(self) -> str:
+        return hash_bytes(self.manifest)
+
+    def read(self, path: str) -> bytes:
+        if path not in self.files:
+            raise InputError(
+                f"The system has no file {path}.",
+                f"A file belongs to it if it lies under agents/, adapters/ or `track:`. {suggest(path, self.files)}",
+            )
+        return self.objects.read(self.files[path])
+
+    def text(self, path: str) -> str:
+        return decode(self.read(path))
+
+    def under(self, folder: str) -> dict[str, str]:
+        prefix = folder.rstrip("/") + "/"
+        return {path: sha for path, sha in self.files.items() if path.startswith(prefix)}
+
+    def changed(self, files: Mapping[str, bytes | None]) -> "System":
+        """A copy with these files written, or removed where the content is None."""
+        kept = {path: sha for path, sha in self.files.items() if path not in files}
+        written = {path: self.objects.put(data) for path, data in files.items() if data is not None}
+        return System(kept | written, self.objects)
+
+    def adapter(self, folder: str) -> Adapter:
+        prefix = folder.rstrip("/") + "/"
+        files = {path.removeprefix(prefix): sha for path, sha in self.under(folder).items()}
+        if "adapter_config.json" not in files:
+            raise InputError(f"{prefix} holds no adapter_config.json.", "Put a peft adapter there, under adapters/.")
+        return Adapter(name=folder, hash=digest(files), files={n: self.objects.path(sha) for n, sha in files.items()})
+
+    @cached_property
+    def document(self) -> Document:
+        """`agents.yaml`, to validate or to edit."""
+        names = [name for name in AGENTS_FILES if name in self.files]
+        if not names:
+            raise InputError("The project has no agents.yaml.", "`tuner restore VERSION` puts a recorded one back.")
+        if len(names) > 1:
+            raise InputError("The project has both agents.yaml and agents.yml.", "Keep one of them.")
+        return Document(names[0], self.read(names[0]))
+
+    @cached_property
+    def config(self) -> AgentsConfig:
+        config = self.document.validate(AgentsConfig)
+        self.document.refuse(config.problems(self.files))
+        return config

@@ -1,0 +1,1 @@
+"""Durable writes, the journal, locks, objects and SQLite. Nothing here knows what it stores."""

@@ -1,0 +1,107 @@
+"""The one way that tuner changes a file: whole or not at all, and on the disk before the call returns."""
+
+import os
+import secrets
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+TEMP_SUFFIX = ".tuner-tmp"
+
+hooks: list[Callable[[str, Path], None]] = []
+"""Each is called just before every effect, with its name and path. Tests watch the order or inject faults here."""
+
+
+def announce(effect: str, path: Path) -> None:
+    for hook in hooks:
+        hook(effect, path)
+
+
+@contextmanager
+def replacing(path: Path, *, executable: bool | None = None) -> Iterator[BinaryIO]:
+    """A file to write to, which takes the place of `path`, and its permissions, if the block ends well."""
+    make_folder(path.parent)
+    temporary = path.with_name(f".{secrets.token_hex(6)}{TEMP_SUFFIX}")
+    try:
+        announce("write", path)
+        with temporary.open("xb") as file:
+            yield file
+            _set_mode(temporary, path, executable)
+            _sync(file, path)
+        rename(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_atomic(path: Path, data: bytes) -> None:
+    with replacing(path) as file:
+        file.write(data)
+
+
+def append_lines(path: Path, lines: Iterable[bytes]) -> None:
+    """Add lines, given without their line ends. The caller holds whatever lock guards the file."""
+    make_folder(path.parent)
+    created = not path.exists()
+    announce("append", path)
+    with path.open("a+b") as file:
+        if file.seek(0, os.SEEK_END):
+            file.seek(-1, os.SEEK_END)
+            if file.read(1) != b"\n":
+                file.write(b"\n")
+        file.writelines(line + b"\n" for line in lines)
+        _sync(file, path)
+    if created:
+        sync_folder(path.parent)
+
+
+def truncate(path: Path, size: int) -> None:
+    announce("truncate", path)
+    with path.open("r+b") as file:
+        file.truncate(size)
+        _sync(file, path)
+
+
+def rename(source: Path, target: Path) -> None:
+    make_folder(target.parent)
+    announce("rename", target)
+    source.replace(target)
+    sync_folder(target.parent)
+
+
+def remove(path: Path) -> None:
+    announce("remove", path)
+    path.unlink(missing_ok=True)
+    sync_folder(path.parent)
+
+
+def make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        sync_folder(folder.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    announce("fsync-folder", folder)
+    if os.name == "nt":  # Windows cannot open a folder.
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _sync(file: BinaryIO, path: Path) -> None:
+    file.flush()
+    announce("fsync", path)
+    os.fsync(file.fileno())
+
+
+def _set_mode(temporary: Path, path: Path, executable: bool | None) -> None:
+    mode = stat.S_IMODE((path if path.is_file() else temporary).stat().st_mode)
+    if executable is not None:
+        mode = mode | (mode & 0o444) >> 2 if executable else mode & ~0o111
+    temporary.chmod(mode)

@@ -1,0 +1,119 @@
+"""A change to several files and a log, all or nothing: the intent is written first, and carried out until done."""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tuner.core.errors import TunerError
+from tuner.core.hashing import digest, hash_file
+from tuner.core.record import Record
+from tuner.storage import durable
+from tuner.storage.logs import append_rows, encode_row, read_rows
+from tuner.storage.objects import ObjectStore, copy_checked
+
+
+class FileChange(Record):
+    """Content hashes, or None where there is no file. Both are in the object store before the intent is written."""
+
+    path: str
+    before: str | None
+    after: str | None
+    executable: bool | None = None
+
+
+class Intent(Record):
+    changes: list[FileChange]
+    row: dict[str, Any]
+    """What the log gets once the files are in place. It has an `id`."""
+    follows: str | None
+    """The id of the log's last row when the change began."""
+
+
+class Journal:
+    """The caller holds the writer's lock."""
+
+    def __init__(self, root: Path, folder: Path, log: Path, objects: ObjectStore) -> None:
+        self._root = root
+        self._file = folder / "intent.json"
+        self._aside = folder / "aside"
+        self._log = log
+        self._objects = objects
+
+    @property
+    def pending(self) -> bool:
+        return self._file.exists()
+
+    def commit(self, intent: Intent) -> list[str]:
+        for change in intent.changes:
+            self._confine(change.path)
+        durable.write_atomic(self._file, encode_row(intent.model_dump(mode="json")) + b"\n")
+        return self.recover()
+
+    def recover(self) -> list[str]:
+        """Finish the change that was begun, if any. Returns the paths that somebody else edited meanwhile."""
+        if not self.pending:
+            return []
+        intent = Intent.model_validate(next(read_rows(self._file)))
+        ids = [row["id"] for row in read_rows(self._log)]
+        edited = []
+        # Any other last row means that the change is done, or that the user has moved to another branch.
+        if (ids[-1] if ids else None) == intent.follows:
+            # Removals go first: a file may be giving way to a folder of the same name.
+            ordered = sorted(intent.changes, key=lambda change: change.after is not None)
+            edited = [change.path for change in ordered if not self._apply(change)]
+            append_rows(self._log, [intent.row])
+        durable.remove(self._file)
+        return edited
+
+    def _apply(self, change: FileChange) -> bool:
+        path = self._confine(change.path)
+        aside = self._aside / digest(change.path, change.before, change.after)
+        now = hash_file(path) if path.is_file() else None
+        if now not in (change.before, change.after):
+            return False
+        if now == change.before:
+            self._replace(path, change, aside)
+        if aside.exists():
+            # The link aside catches an edit that landed between the look at the file and its replacement.
+            if hash_file(aside) not in (change.before, change.after):
+                durable.rename(aside, path)
+                return False
+            aside.unlink()
+        if change.after is None:
+            self._prune(path.parent)
+        return True
+
+    def _replace(self, path: Path, change: FileChange, aside: Path) -> None:
+        if change.before is not None:
+            _set_aside(path, aside)
+        if change.after is None:
+            durable.remove(path)
+        else:
+            with self._objects.path(change.after).open("rb") as source:
+                copy_checked(source, path, change.after, executable=change.executable)
+
+    def _confine(self, relative: str) -> Path:
+        path = self._root / relative
+        if path.parent.resolve() != self._root.resolve() / Path(relative).parent or ".." in Path(relative).parts:
+            raise TunerError(
+                f"{relative} is reached through a link, and tuner writes only inside the project.",
+                "Replace the linked folder with a real one, then run the command again.",
+            )
+        return path
+
+    def _prune(self, folder: Path) -> None:
+        with suppress(OSError):
+            while folder != self._root:
+                folder.rmdir()
+                folder = folder.parent
+
+
+def _set_aside(path: Path, aside: Path) -> None:
+    aside.parent.mkdir(parents=True, exist_ok=True)
+    aside.unlink(missing_ok=True)
+    try:
+        os.link(path.resolve(), aside)
+    except OSError:
+        shutil.copy2(path, aside)

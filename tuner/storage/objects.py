@@ -1,0 +1,85 @@
+"""Content by SHA-256."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from io import BytesIO
+from pathlib import Path
+from typing import BinaryIO
+
+from tuner.core.errors import TunerError
+from tuner.core.hashing import hash_bytes, hash_file
+from tuner.storage import durable
+
+LARGE = 1 << 20
+"""Objects from this size on lie under `large/`, which git is told to ignore."""
+
+_SHA = re.compile(r"[0-9a-f]{64}")
+_MISSING = "Copy systems/objects/ from the machine that made it: git does not carry objects of 1 MB or more."
+_DAMAGED = "Put it back from git or a backup; `tuner verify` lists all damage."
+
+
+class ChangedError(TunerError):
+    """The bytes being copied are not the ones that were hashed."""
+
+
+class ObjectStore:
+    """Writes to `folder`. Reads from there, and then from `fallback`."""
+
+    def __init__(self, folder: Path, fallback: "ObjectStore | None" = None) -> None:
+        self.folder = folder
+        self.fallback = fallback
+
+    def find(self, sha: str) -> Path | None:
+        if not _SHA.fullmatch(sha):
+            raise TunerError(f"{sha!r} is not the hash of an object.", _DAMAGED)
+        for path in (self._place(sha, 0), self._place(sha, LARGE)):
+            if path.is_file():
+                return path
+        return self.fallback.find(sha) if self.fallback else None
+
+    def path(self, sha: str) -> Path:
+        if path := self.find(sha):
+            return path
+        raise TunerError(f"Object {sha} is missing.", _MISSING)
+
+    def read(self, sha: str) -> bytes:
+        data = self.path(sha).read_bytes()
+        if hash_bytes(data) != sha:
+            raise TunerError(f"Object {sha} is damaged.", _DAMAGED)
+        return data
+
+    def intact(self, sha: str) -> bool:
+        path = self.find(sha)
+        return path is not None and hash_file(path) == sha
+
+    def put(self, data: bytes) -> str:
+        sha = hash_bytes(data)
+        if not self.find(sha):
+            copy_checked(BytesIO(data), self._place(sha, len(data)), sha)
+        return sha
+
+    def put_file(self, source: Path, sha: str, *, mend: bool = False) -> None:
+        """Store a file whose hash is known. With `mend`, a damaged copy is replaced too."""
+        if not (self.intact(sha) if mend else self.find(sha)):
+            with source.open("rb") as file:
+                copy_checked(file, self._place(sha, source.stat().st_size), sha)
+
+    def __iter__(self) -> Iterator[str]:
+        for pattern in ("??/*", "large/??/*"):
+            names = (path.parent.name + path.name for path in self.folder.glob(pattern))
+            yield from sorted(filter(_SHA.fullmatch, names))
+
+    def _place(self, sha: str, size: int) -> Path:
+        return (self.folder / "large" if size >= LARGE else self.folder) / sha[:2] / sha[2:]
+
+
+def copy_checked(source: BinaryIO, target: Path, sha: str, *, executable: bool | None = None) -> None:
+    """Write `target` only if the bytes have that hash."""
+    seen = hashlib.sha256()
+    with durable.replacing(target, executable=executable) as file:
+        while block := source.read(LARGE):
+            seen.update(block)
+            file.write(block)
+        if seen.hexdigest() != sha:
+            raise ChangedError(f"{getattr(source, 'name', sha)} changed while it was read.", "Run the command again.")
