@@ -1,0 +1,81 @@
+"""What every command shares: the project, `-C`, `--json`, and where output goes."""
+
+import functools
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from tuner.core.errors import InputError
+from tuner.core.events import Event
+from tuner.report.terminal import Terminal
+
+if TYPE_CHECKING:
+    from tuner.project import Project
+
+Result = TypeVar("Result")
+
+
+class App:
+    def __init__(self) -> None:
+        self.folder = Path()
+        self.as_json = False
+        self.shown = False
+        self.out = Terminal(sys.stdout)
+        self.err = Terminal(sys.stderr)
+        self.listener: Callable[[Event], None] = self.err.event
+
+    def adopt(self, folder: Path | None, as_json: bool) -> None:
+        self.folder = folder or self.folder
+        self.as_json = self.as_json or as_json
+
+    @functools.cached_property
+    def project(self) -> "Project":
+        from tuner.project import Project
+
+        return Project(self.folder, on_event=self.emit)
+
+    def emit(self, event: Event) -> None:
+        self.listener(event)
+
+    def show(self, result: Result, view: Callable[[Terminal, Result], None]) -> None:
+        """The result as JSON if that was asked for, or else as `view` draws it."""
+        self.shown = True
+        if self.as_json:
+            print_json(result)
+        else:
+            view(self.out, result)
+
+    def confirm(self, question: str) -> bool:
+        if not sys.stdin.isatty():
+            raise InputError("There is no terminal to ask on.", "Add --yes to go ahead.")
+        return click.confirm(question, err=True)
+
+    def close(self) -> None:
+        if "project" in vars(self):
+            self.project.close()
+
+
+def pass_app(function: Callable[..., int | None]) -> Callable[..., None]:
+    """Gives a command `--json`, `-C` and the `App` as its first argument. What it returns is the exit code."""
+
+    @functools.wraps(function)
+    def run(project_folder: Path | None, as_json: bool, **options: Any) -> None:
+        context = click.get_current_context()
+        app = context.ensure_object(App)
+        app.adopt(project_folder, as_json)
+        if code := function(app, **options):
+            context.exit(code)
+
+    folder = click.option("-C", "project_folder", metavar="DIR", type=Path, help="The project's folder.")
+    as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON value.")
+    return folder(as_json(run))
+
+
+def print_json(value: object) -> None:
+    from pydantic_core import to_jsonable_python
+
+    click.echo(json.dumps(to_jsonable_python(value, by_alias=True), indent=2))

@@ -1,0 +1,1 @@
+"""Views of results and events, for terminals and beyond."""

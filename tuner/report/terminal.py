@@ -1,0 +1,75 @@
+"""Writing to a terminal or a pipe. Users' and models' text stays text: no markup, no control codes."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, TextIO
+
+from tuner.core.events import Event
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.text import Text
+
+Span = str | tuple[str, str]
+"""Text, or text with a rich style."""
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_EVENT_STYLES = {"warning": "yellow", "version": "green", "candidate": "cyan"}
+_PIPE_WIDTH = 200
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def styled(*spans: Span) -> "Text":
+    from rich.text import Text
+
+    return Text.assemble(*((printable(s), "") if isinstance(s, str) else (printable(s[0]), s[1]) for s in spans))
+
+
+def percent(score: float | None) -> str:
+    return "-" if score is None else f"{score:.1%}"
+
+
+def points(change: float) -> str:
+    return f"{change * 100:+.1f}"
+
+
+class Terminal:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    @cached_property
+    def console(self) -> "Console":
+        from rich.console import Console
+
+        width = None if self._stream.isatty() else _PIPE_WIDTH
+        return Console(file=self._stream, markup=False, emoji=False, highlight=False, width=width)
+
+    def line(self, *spans: Span) -> None:
+        self.console.print(styled(*spans), soft_wrap=True)
+
+    def table(self, headers: Sequence[str], rows: Iterable[Sequence[Span]], *, right: Sequence[str] = ()) -> None:
+        """The columns named in `right` hold numbers. Only the last column gives way on a narrow terminal."""
+        from rich.table import Table
+
+        table = Table(box=None, pad_edge=False, header_style="dim")
+        for number, header in enumerate(headers, 1):
+            table.add_column(
+                styled(header),
+                justify="right" if header in right else "left",
+                no_wrap=number < len(headers),
+                overflow="fold",
+            )
+        for row in rows:
+            table.add_row(*map(styled, row))
+        for segments in self.console.render_lines(table, pad=False):
+            line = styled(*((segment.text, str(segment.style or "")) for segment in segments))
+            line.rstrip()
+            self.console.print(line, soft_wrap=True)
+
+    def event(self, event: Event) -> None:
+        if event.text and event.kind != "progress":
+            self.line((event.text, _EVENT_STYLES.get(event.kind, "")))
