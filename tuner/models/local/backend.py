@@ -1,0 +1,80 @@
+"""The local back end: requests in, batches of replies out."""
+
+import time
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from tuner.core.config.models import Route
+from tuner.core.errors import LimitError, TunerError
+from tuner.core.messages import Request
+from tuner.models.backend import Batch
+from tuner.models.local.batching import form_batches
+from tuner.models.local.hardware import Placement, choose_placement
+from tuner.models.local.row import Row
+from tuner.models.local.source import Source, locate
+
+if TYPE_CHECKING:
+    from tuner.models.local.base import Base
+
+
+def require_extra() -> None:
+    if missing := [name for name in ("torch", "transformers", "safetensors") if find_spec(name) is None]:
+        raise TunerError(
+            f"Local models need packages that are not installed: {', '.join(missing)}.",
+            "Install tuner with its `local` extra: `pip install '.[local]'` in its checkout, "
+            "or `pip install 'tuner[local] @ git+URL'` with the URL of its repository.",
+        )
+
+
+class LocalBackend:
+    batches = True
+
+    def __init__(self, route: Route) -> None:
+        require_extra()
+        self._route = route
+
+    @cached_property
+    def _source(self) -> Source:
+        return locate(self._route.model.name, self._route.model.revision)
+
+    @cached_property
+    def _placement(self) -> Placement:
+        return choose_placement(self._route.provider)
+
+    @property
+    def identity(self) -> dict[str, str]:
+        return {
+            "model": self._source.name,
+            "revision": self._source.revision,
+            "dtype": self._placement.dtype,
+            "device": self._placement.device,
+        }
+
+    @cached_property
+    def base(self) -> "Base":
+        from tuner.models.local.base import load_base
+
+        return load_base(self._source, self._placement)
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[Batch]:
+        if not requests:
+            return
+        from tuner.models.local.decoding import decode
+
+        base = self.base
+        rows: list[Row] = []
+        refused: Batch = []
+        for index, request in enumerate(requests):
+            try:
+                rows.append(Row(index, request, base.chat, base.context))
+            except LimitError as error:
+                refused.append((index, error))
+        if refused:
+            yield refused
+        for batch in form_batches(rows, self._route.provider.batch_size if base.packs else 1):
+            began = time.perf_counter()
+            decode(base, batch, base.adapter(batch[0].request.adapter))
+            seconds = (time.perf_counter() - began) / len(batch)
+            yield [(row.index, row.reply(f"{base.source.name}@{base.source.revision[:12]}", seconds)) for row in batch]

@@ -1,0 +1,93 @@
+"""Running a batch of rows to their ends: packed where the architecture allows, otherwise through `generate`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tuner.models.local.attention import Decode, Prefill, run
+from tuner.models.local.base import Base
+from tuner.models.local.batching import choose_prefix, common_length
+from tuner.models.local.lora import Lora
+from tuner.models.local.row import Row
+from tuner.models.local.sampling import advance
+
+_PREFILL_TOKENS = 1024
+
+
+def decode(base: Base, rows: Sequence[Row], lora: Lora | None) -> None:
+    with base.using(lora), torch.inference_mode():
+        if base.packs:
+            _decode_packed(base, rows, lora.hash if lora else "")
+        else:
+            for row in rows:
+                _decode_plain(base.model, row)
+
+
+def _decode_packed(base: Base, rows: Sequence[Row], adapter: str | None) -> None:
+    tokens = choose_prefix([row.prompt for row in rows], base.prefixes.block)
+    prefix = base.prefixes.states(tokens, adapter)
+    for row in rows:
+        row.shared = common_length(tokens, row.prompt[:-1])
+    live = list(rows)
+    layout = Decode(prefix, [row.shared for row in rows], _read_prompts(base.model, rows, prefix))
+    while True:
+        for slot in reversed(range(len(live))):
+            if live[slot].finish:
+                layout.drop(slot)
+                live[slot] = live[-1]
+                live.pop()
+        if not live:
+            return
+        layout.begin_step()
+        advance(live, run(base.model, [row.tokens[-1] for row in live], layout))
+
+
+def _read_prompts(model: Any, rows: Sequence[Row], prefix: Tensor) -> list[Tensor]:
+    """Give every row its first token, and return the states of its own part of the prompt."""
+    states: list[Tensor] = []
+    for chunk in _chunks(rows):
+        lengths = [len(row.prompt) - row.shared for row in chunk]
+        layout = Prefill(prefix, [row.shared for row in chunk], lengths)
+        advance(chunk, run(model, [token for row in chunk for token in row.prompt[row.shared :]], layout))
+        states += layout.states.split(lengths, dim=3)
+    return states
+
+
+def _chunks(rows: Sequence[Row]) -> Iterator[list[Row]]:
+    chunk: list[Row] = []
+    size = 0
+    for row in rows:
+        length = len(row.prompt) - row.shared
+        if chunk and size + length > _PREFILL_TOKENS:
+            yield chunk
+            chunk, size = [], 0
+        chunk.append(row)
+        size += length
+    yield chunk
+
+
+def _decode_plain(model: Any, row: Row) -> None:
+    """`generate` manages whatever cache the model needs, while the row still chooses its tokens and its end."""
+
+    def choose(_: Tensor, scores: Tensor) -> Tensor:
+        # On a GPU, `generate` may look at its stopping criteria a step late.
+        if not row.finish:
+            advance([row], scores)
+        forced = torch.full_like(scores, -torch.inf)
+        forced[0, row.tokens[-1]] = 0
+        return forced
+
+    def finished(tokens: Tensor, *_: object, **__: object) -> Tensor:
+        return torch.tensor([row.finish is not None], device=tokens.device)
+
+    prompt = torch.tensor([row.prompt], device=model.device)
+    model.generate(
+        prompt,
+        attention_mask=torch.ones_like(prompt),
+        max_new_tokens=row.limit,
+        do_sample=False,
+        logits_processor=[choose],
+        stopping_criteria=[finished],
+    )

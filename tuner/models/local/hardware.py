@@ -1,0 +1,51 @@
+"""The device and dtype for this machine. They follow from its capabilities, never from a timing, so they repeat."""
+
+from dataclasses import dataclass
+
+from tuner.core.config.models import Provider
+from tuner.core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Placement:
+    device: str
+    dtype: str
+
+
+def choose_placement(provider: Provider) -> Placement:
+    device = _best_device() if provider.device == "auto" else _checked(provider.device)
+    return Placement(device, _best_dtype(device) if provider.dtype == "auto" else provider.dtype)
+
+
+def _best_device() -> str:
+    import torch
+
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def _checked(device: str) -> str:
+    if device == "cpu":
+        return device
+    import torch
+
+    present = ["cpu"]
+    if torch.cuda.is_available():
+        present += ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if torch.backends.mps.is_available():
+        present.append("mps")
+    if device not in present:
+        raise InputError(f"This machine has no device '{device}'.", f"Set `device:` to auto, {' or '.join(present)}.")
+    return device
+
+
+def _best_dtype(device: str) -> str:
+    """bfloat16 only where the hardware has it: emulated, it is many times slower than float32."""
+    import torch
+
+    if device == "cpu":
+        native = any(torch.cpu.get_capabilities().get(flag) for flag in ("avx512_bf16", "amx_bf16"))
+    else:
+        native = device.startswith("cuda") and torch.cuda.get_device_capability(device)[0] >= 8
+    return "bfloat16" if native else "float32"

@@ -1,0 +1,63 @@
+"""One request while it is being answered."""
+
+import random
+from typing import Literal
+
+from tuner.core.errors import LimitError
+from tuner.core.hashing import derive_seed
+from tuner.core.messages import Reply, Request, Usage
+from tuner.models.local.chat import Chat
+
+DEFAULT_MAX_TOKENS = 512
+
+
+class Row:
+    def __init__(self, index: int, request: Request, chat: Chat, context: int) -> None:
+        self.index = index
+        self.request = request
+        self.prompt = chat.prompt(request.messages, request.tools)
+        if len(self.prompt) >= context:
+            raise LimitError(
+                f"The prompt has {len(self.prompt)} tokens, and the model's context holds {context}.",
+                "Shorten the prompt or the input.",
+            )
+        self.limit = min(request.params.max_tokens or DEFAULT_MAX_TOKENS, context - len(self.prompt))
+        # With the seed alone, all the cases of a wave would be lucky or unlucky together.
+        self.random = random.Random(derive_seed(request.seed, self.prompt))
+        self.shared = 0
+        """How many of the prompt's tokens come from its batch's prefix."""
+        self.tokens: list[int] = []
+        self.logprobs: list[float] = []
+        self.finish: Literal["stop", "length"] | None = None
+        self._chat = chat
+        self._stops = [stop for stop in request.params.stop if stop]
+
+    def append(self, token: int, logprob: float) -> None:
+        self.tokens.append(token)
+        self.logprobs.append(logprob)
+        if token in self._chat.end_tokens or (self._stops and self._find_stop(self._text()) is not None):
+            self.finish = "stop"
+        elif len(self.tokens) >= self.limit:
+            self.finish = "length"
+
+    def reply(self, served_by: str, seconds: float) -> Reply:
+        generated = self._text()
+        text, calls = self._chat.parse(generated[: self._find_stop(generated)])
+        return Reply(
+            text=text,
+            tool_calls=calls,
+            finish="tool_calls" if calls else self.finish or "length",
+            usage=Usage(
+                calls=1, input_tokens=len(self.prompt), output_tokens=len(self.tokens), cached_tokens=self.shared
+            ),
+            served_by=served_by,
+            seconds=seconds,
+            token_ids=self.tokens,
+            logprobs=self.logprobs,
+        )
+
+    def _text(self) -> str:
+        return self._chat.text([token for token in self.tokens if token not in self._chat.end_tokens])
+
+    def _find_stop(self, text: str) -> int | None:
+        return min((text.index(stop) for stop in self._stops if stop in text), default=None)

@@ -1,0 +1,102 @@
+"""Where a model's files are, and which content they hold."""
+
+import hashlib
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from tuner.core.errors import InputError, TunerError
+from tuner.core.hashing import digest, hash_file
+
+_WANTED = ["*.json", "*.safetensors", "*.jinja", "*.model", "*.txt"]
+_UNWANTED = ["*/*", "consolidated*"]
+_SAMPLES = 8192
+_SAMPLE_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    """The hub name, or a folder's own name without the path to it."""
+    revision: str
+    folder: Path
+    from_hub: bool
+
+
+def locate(name: str, revision: str | None) -> Source:
+    """A hub model is downloaded once. From then on the cached commit is used, so it cannot move under a run."""
+    path = Path(name).expanduser()
+    if (path / "config.json").is_file():
+        folder = path.resolve()
+        return Source(folder.name, _fingerprint(folder), folder, from_hub=False)
+    if path.is_dir() or path.is_absolute() or name.startswith((".", "~")):
+        problem = "has no config.json" if path.is_dir() else "does not exist"
+        raise InputError(f"The model folder '{name}' {problem}.", "Name a folder that `save_pretrained` wrote.")
+    folder = _cached(name, revision) or _download(name, revision)
+    return Source(name, folder.name, folder, from_hub=True)
+
+
+def _cached(name: str, revision: str | None) -> Path | None:
+    with suppress(OSError, ValueError):
+        folder = _snapshot(name, revision, offline=True)
+        if _is_whole(folder):
+            return folder
+    return None
+
+
+def _is_whole(folder: Path) -> bool:
+    """An interrupted download leaves a snapshot with some of its files."""
+    index = folder / "model.safetensors.index.json"
+    weights = json.loads(index.read_bytes())["weight_map"].values() if index.exists() else ["model.safetensors"]
+    return all((folder / file).exists() for file in {"config.json", "tokenizer_config.json", *weights})
+
+
+def _download(name: str, revision: str | None) -> Path:
+    from huggingface_hub import errors
+
+    try:
+        return _snapshot(name, revision, offline=False)
+    except errors.GatedRepoError as error:
+        raise InputError(f"The model '{name}' is gated.", "Accept its terms on the hub and set HF_TOKEN.") from error
+    except errors.RevisionNotFoundError as error:
+        raise InputError(f"The model '{name}' has no revision '{revision}'.", "Correct `revision:`.") from error
+    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
+        raise InputError(
+            f"'{name}' is neither a folder nor a model on the Hugging Face hub.",
+            "Check the name, and set HF_TOKEN if the model is private.",
+        ) from error
+    except Exception as error:  # The hub client lets its HTTP library's own errors through.
+        reason = str(error).strip().partition("\n")[0]
+        raise TunerError(
+            f"The model '{name}' is not on this machine and could not be downloaded ({reason}).",
+            "Check its name and the network, or name a folder that holds it.",
+        ) from error
+
+
+def _snapshot(name: str, revision: str | None, *, offline: bool) -> Path:
+    from huggingface_hub import snapshot_download
+
+    return Path(
+        snapshot_download(
+            name, revision=revision, allow_patterns=_WANTED, ignore_patterns=_UNWANTED, local_files_only=offline
+        )
+    )
+
+
+def _fingerprint(folder: Path) -> str:
+    files = {file for pattern in [*_WANTED, "*.bin"] for file in folder.glob(pattern) if file.is_file()}
+    return digest({file.name: _sample(file) for file in files if not file.name.startswith(".")})
+
+
+def _sample(path: Path) -> str:
+    """Hashing gigabytes would slow every command, and any training moves bytes all through the weights."""
+    size = path.stat().st_size
+    if size <= _SAMPLES * _SAMPLE_BYTES:
+        return hash_file(path)
+    hasher = hashlib.sha256(str(size).encode())
+    with path.open("rb", buffering=0) as file:
+        for sample in range(_SAMPLES):
+            file.seek(sample * (size - _SAMPLE_BYTES) // (_SAMPLES - 1))
+            hasher.update(file.read(_SAMPLE_BYTES))
+    return hasher.hexdigest()

@@ -1,0 +1,90 @@
+"""Examples laid out as one sequence in which a shared prefix appears once, and their log-probabilities."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_EXTRA_TOKENS = 512
+"""How far a pack may grow past its first example. Attention over a pack costs the square of its length."""
+
+
+@dataclass(frozen=True)
+class Example:
+    prompt: list[int]
+    reply: list[int]
+
+
+class Pack:
+    """A tree of tokens, where each sees only its ancestors: exactly what it would see in its own example."""
+
+    def __init__(self) -> None:
+        self.tokens: list[int] = []
+        self._positions: list[int] = []
+        self._children: dict[tuple[int, int], int] = {}
+        self._paths: list[list[int]] = []
+        self._askers: list[int] = []
+        self._targets: list[int] = []
+
+    def growth(self, example: Example) -> int:
+        tokens = _inputs(example)
+        node = -1
+        for at, token in enumerate(tokens):
+            if (node, token) not in self._children:
+                return len(tokens) - at
+            node = self._children[node, token]
+        return 0
+
+    def add(self, example: Example) -> None:
+        path: list[int] = []
+        for at, token in enumerate(_inputs(example)):
+            node = self._children.setdefault((path[-1] if path else -1, token), len(self.tokens))
+            if node == len(self.tokens):
+                self.tokens.append(token)
+                self._positions.append(at)
+            path.append(node)
+        self._paths.append(path)
+        self._askers += path[len(example.prompt) - 1 :]
+        self._targets += example.reply
+
+    def logprobs(self, model: Any) -> Tensor:
+        """The log-probability of every reply token, in the order that the examples were added."""
+        device = model.device
+        askers, rows = torch.tensor(self._askers, device=device).unique(return_inverse=True)
+        inputs: dict[str, Any] = {"input_ids": torch.tensor([self.tokens], device=device), "use_cache": False}
+        if len(self._paths) > 1:
+            inputs["attention_mask"] = self._mask().to(device, model.dtype)
+            inputs["position_ids"] = torch.tensor([self._positions], device=device)
+        logits: Tensor = model(**inputs, logits_to_keep=askers).logits[0]
+        # Some architectures ignore `logits_to_keep`.
+        if len(logits) != len(askers):
+            logits = logits[askers]
+        return logits.float().log_softmax(-1)[rows, torch.tensor(self._targets, device=device)]
+
+    def _mask(self) -> Tensor:
+        on_path = torch.zeros(len(self._paths), len(self.tokens))
+        for row, path in enumerate(self._paths):
+            on_path[row, path] = 1
+        # A token comes after its ancestors, and shares a path with no other earlier token.
+        sees = (on_path.T @ on_path > 0).tril()
+        return torch.where(sees, 0.0, -torch.inf)[None, None]
+
+
+def pack(examples: Sequence[Example], *, together: bool) -> Iterator[Pack]:
+    """`together` is false for architectures that cannot take a mask of this kind; each example is then alone."""
+    current, limit = Pack(), 0
+    for example in examples:
+        if current.tokens and (not together or len(current.tokens) + current.growth(example) > limit):
+            yield current
+            current = Pack()
+        if not current.tokens:
+            limit = current.growth(example) + _EXTRA_TOKENS
+        current.add(example)
+    if current.tokens:
+        yield current
+
+
+def _inputs(example: Example) -> list[int]:
+    return [*example.prompt, *example.reply[:-1]]

@@ -1,0 +1,44 @@
+"""Which examples each step sees, and at what rate. Both follow from the seed, so a step can be resumed anywhere."""
+
+import math
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tuner.core.config.weights import WeightsSettings
+from tuner.core.hashing import derive_seed
+from tuner.training.packing import Example
+
+_RATE_TIMES_WIDTH = 1e-3 * 576
+"""A rate of 1e-3 suits a model 576 wide. Adam's effect on a layer's output grows with its width."""
+
+
+def plan_batches(examples: Sequence[Example], settings: WeightsSettings, seed: int) -> list[list[Example]]:
+    count = math.ceil(len(examples) / settings.batch_size)
+    batches = []
+    for epoch in range(settings.epochs):
+        order = _spread(examples, random.Random(derive_seed(seed, "epoch", epoch)))
+        batches += [order[at * len(order) // count : (at + 1) * len(order) // count] for at in range(count)]
+    return batches
+
+
+def _spread(examples: Sequence[Example], rng: random.Random) -> list[Example]:
+    """A shuffle that spaces equal replies evenly, so that no small batch pulls the model towards one label."""
+    by_reply = defaultdict(list)
+    for example in examples:
+        by_reply[tuple(example.reply)].append(example)
+    placed = []
+    for group in by_reply.values():
+        rng.shuffle(group)
+        placed += [((at + rng.random()) / len(group), example) for at, example in enumerate(group)]
+    return [example for _, example in sorted(placed, key=lambda pair: pair[0])]
+
+
+def peak_rate(settings: WeightsSettings, width: int) -> float:
+    return settings.learning_rate or min(_RATE_TIMES_WIDTH / width, 5e-3)
+
+
+def rate_factor(step: int, total: int, warmup: float) -> float:
+    """Up in a straight line over the warm-up, then down in another towards zero."""
+    rising = max(1, round(total * warmup))
+    return min((step + 1) / rising, (total - step) / (total - rising + 1))
