@@ -1,20 +1,18 @@
 """A case: an input with a way to grade the reply."""
 
 import json
-import re
 import unicodedata
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, JsonValue
 
-from tuner.core.hashing import digest
+from tuner.core.hashing import digest, hash_bytes
 from tuner.core.messages import Message
 from tuner.core.record import Record
 
 Split = Literal["train", "dev", "test"]
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
-
-_SPACE = re.compile(r"\s+")
 
 
 class Check(Record):
@@ -37,6 +35,8 @@ class Source(Record):
     row: int | None = None
     digest: str = ""
     """Of the row as it was imported, to tell a changed source from a corrected case."""
+    split: str = ""
+    """The split that the import gave it, if any."""
 
 
 class Case(Record):
@@ -78,19 +78,39 @@ class Case(Record):
     @property
     def key(self) -> str:
         """Identifies input and grading. Results stand while it does; class, tags and split are not part of it."""
-        rubric = [[line.id, line.text] for line in self.rubric]
-        checks = [check.compact() for check in self.checks]
-        return digest(self._input_data(), self.vars, self.setup, self.expected, rubric, checks)
+        return key_of(self.compact())
 
     @property
     def twin_key(self) -> str:
         """Shared by duplicates: cases whose inputs differ at most in letter case, spacing and the closing stop."""
-        if isinstance(self.input, str) and self.input:
-            return digest(fold(self.input), self.setup)
-        return digest(fold(as_text([self._input_data(), self.vars])), self.setup)
+        return twin_key_of(self.compact())
 
-    def _input_data(self) -> Any:
-        return self.input if isinstance(self.input, str) else [message.compact() for message in self.input]
+    @property
+    def gradable(self) -> bool:
+        return self.expected is not None or bool(self.rubric or self.checks)
+
+
+def key_of(case: Mapping[str, Any]) -> str:
+    """`Case.key` from `Case.compact()`, so that a large import need not build records."""
+    said, expected = case.get("input", ""), case.get("expected")
+    rest = [case.get("vars"), case.get("setup"), case.get("rubric"), case.get("checks")]
+    if isinstance(said, str) and isinstance(expected, str) and not any(rest):
+        return _hash_text(f"{len(said)}:{said}{expected}")
+    return digest(said, expected, rest)
+
+
+def twin_key_of(case: Mapping[str, Any]) -> str:
+    """`Case.twin_key` from `Case.compact()`."""
+    said = case.get("input", "")
+    if isinstance(said, list) and len(said) == 1 and said[0]["role"] == "user":
+        said = said[0].get("content", "")
+    if not isinstance(said, str) or not said:
+        said = json.dumps([said, case.get("vars")], ensure_ascii=False, sort_keys=True)
+    return digest(fold(said), case["setup"]) if case.get("setup") else _hash_text(fold(said))
+
+
+def _hash_text(text: str) -> str:
+    return hash_bytes(text.encode("utf-8", "surrogatepass"))[:16]
 
 
 def as_text(value: object) -> str:
@@ -98,4 +118,4 @@ def as_text(value: object) -> str:
 
 
 def fold(text: str) -> str:
-    return _SPACE.sub(" ", unicodedata.normalize("NFKC", text).casefold()).strip().rstrip(".!? ")
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".!? ")

@@ -1,0 +1,1 @@
+"""The cases: their store, their splits, and the files that they are imported from."""

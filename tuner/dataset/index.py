@@ -1,0 +1,125 @@
+"""The SQLite index of the cases. Everything in it can be rebuilt from dataset/."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tuner.core.case import Split, key_of, twin_key_of
+from tuner.dataset.lines import Draft
+from tuner.storage import durable
+from tuner.storage.database import Database
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS cases (
+    pos INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, rev INTEGER, state TEXT, key TEXT, twin TEXT, class TEXT,
+    grp TEXT, given TEXT, active INTEGER, gradable INTEGER, listed INTEGER, line BLOB);
+CREATE TABLE IF NOT EXISTS seats (pos INTEGER PRIMARY KEY, split TEXT, dealt TEXT, seen INTEGER, contested INTEGER);
+CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT);
+PRAGMA cache_size = -65536;
+PRAGMA journal_size_limit = 4194304;
+"""
+_PAGE = 5000
+
+
+class Entry(NamedTuple):
+    id: str
+    rev: int
+    key: str
+    class_: str
+    split: Split
+    gradable: bool
+    contested: bool
+    """It has a duplicate in another split, so gate and proof leave it out."""
+
+
+class Held(NamedTuple):
+    """A case as the index holds it."""
+
+    pos: int
+    id: str
+    rev: int
+    state: str
+    line: bytes
+    split: Split
+    listed: bool
+    """False once its line was deleted from cases.jsonl."""
+
+
+class Index:
+    def __init__(self, path: Path) -> None:
+        self.db = Database(path, derived=True)
+        try:
+            self.db.define(_SCHEMA)
+        except BaseException:
+            self.db.close()
+            raise
+
+    def facts(self) -> dict[str, str]:
+        return {name: value for name, value in self.db.query("SELECT name, value FROM facts")}
+
+    def record(self, **facts: str) -> None:
+        self.write("INSERT OR REPLACE INTO facts VALUES (?, ?)", facts.items())
+
+    def write(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        with self.db.transaction() as connection:
+            connection.executemany(sql, rows)
+
+    def put(self, rows: Iterable[Sequence[Any]]) -> None:
+        """Rows from `row_of`."""
+        self.write("INSERT OR REPLACE INTO cases VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)", rows)
+
+    def clear(self) -> None:
+        for table in ("cases", "seats", "facts"):
+            self.db.execute(f"DELETE FROM {table}")
+
+    def last(self) -> int:
+        return int(self.db.query("SELECT coalesce(max(pos), 0) FROM cases")[0][0])
+
+    def find(self, id: str) -> Held | None:
+        return next(iter(self._held("id = ?", id)), None)
+
+    def family(self, id: str) -> list[Held]:
+        """The case, and those whose ids add a `-suffix` to its id."""
+        return self._held("id >= ? AND id < ?", id, id + ".")
+
+    def scan(self, columns: str, where: str = "1", values: Sequence[Any] = (), after: int = 0) -> Iterator[sqlite3.Row]:
+        """In file order, a page at a time. `pos` follows the columns that were asked for."""
+        sql = (
+            f"SELECT {columns}, pos FROM cases LEFT JOIN seats USING (pos) "
+            f"WHERE pos > ? AND ({where}) ORDER BY pos LIMIT {_PAGE}"
+        )
+        while page := self.db.query(sql, (after, *values)):
+            yield from page
+            after = page[-1][-1]
+
+    def _held(self, where: str, *values: str) -> list[Held]:
+        columns = "pos, id, rev, state, line, coalesce(split, 'train'), listed"
+        rows = self.db.query(f"SELECT {columns} FROM cases LEFT JOIN seats USING (pos) WHERE {where}", values)
+        return [Held(*row) for row in rows]
+
+
+def row_of(pos: int, draft: Draft, rev: int, listed: bool = True) -> tuple[Any, ...]:
+    content = draft.content
+    return (
+        *(pos, draft.id, rev, draft.state, key_of(content), twin_key_of(content)),
+        *(content.get("class", ""), content.get("group", ""), draft.given),
+        *(int(not draft.retired), int(draft.gradable), int(listed), bytearray(draft.line())),
+    )
+
+
+def pages(rows: Iterable[Any]) -> Iterator[list[Any]]:
+    stream = iter(rows)
+    while page := list(islice(stream, _PAGE)):
+        yield page
+
+
+def is_damage(error: sqlite3.Error) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or str(error).startswith("no such ")
+
+
+def discard(path: Path) -> None:
+    for suffix in ("-wal", "-shm", ""):
+        durable.remove(path.with_name(path.name + suffix))

@@ -1,0 +1,118 @@
+"""A case as a line of cases.jsonl."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import PydanticSerializationError, from_json, to_json
+
+from tuner.core.case import Case
+from tuner.core.config.document import explain
+from tuner.core.errors import InputError
+from tuner.core.hashing import hash_bytes
+
+FIELDS = ("class", "input", "expected", "rubric", "checks", "vars", "setup", "complexity", "tags", "group")
+"""What a case says, in the order of `Case`. Its id, split, status and source are kept beside that."""
+
+
+@dataclass(slots=True)
+class Draft:
+    """A case as plain data, which costs a tenth of what a `Case` does."""
+
+    id: str
+    content: dict[str, Any]
+    """`FIELDS`, in that order and without defaults, as `Case.compact()` gives them."""
+    given: str = ""
+    """The split that the user chose. Automatic ones are in splits.jsonl."""
+    retired: bool = False
+    source: dict[str, Any] | None = None
+    _digest: str = ""
+
+    @classmethod
+    def of(cls, case: Case) -> "Draft":
+        draft = cls.unchecked(case.compact())
+        draft.given = case.split if "split" in case.model_fields_set else ""
+        return draft
+
+    @classmethod
+    def unchecked(cls, data: dict[str, Any]) -> "Draft":
+        """Takes `data` apart. For lines that tuner wrote itself."""
+        data.pop("rev", None)
+        retired = data.pop("status", "") == "retired"
+        return cls(data.pop("id", ""), data, data.pop("split", ""), retired, data.pop("source", None))
+
+    @classmethod
+    def parse(cls, line: bytes) -> "Draft":
+        return cls.unchecked(from_json(line))
+
+    @classmethod
+    def checked(cls, data: dict[str, Any]) -> "Draft":
+        """From what a person wrote. Without an id, it gets the one that its input gives."""
+        if type(data.get("id")) is int:
+            data = {**data, "id": str(data["id"])}
+        if isinstance(rubric := data.get("rubric"), list):
+            data = {**data, "rubric": number_rubric(rubric)}
+        try:
+            draft = cls.of(Case.model_validate({"id": "-", **data}))
+        except ValidationError as error:
+            problem = explain(Case, error)[0]
+            raise InputError(problem.cause, problem.hint) from None
+        draft.id = data.get("id") or derive_id(draft.content)
+        return draft
+
+    @property
+    def digest(self) -> str:
+        """Of the content alone."""
+        if not self._digest:
+            self._digest = hash_bytes(encode(self.content))[:16]
+        return self._digest
+
+    @property
+    def state(self) -> str:
+        """A new revision begins when this changes."""
+        return f"{self.digest}{self.given and '.'}{self.given}{'.retired' if self.retired else ''}"
+
+    @property
+    def gradable(self) -> bool:
+        return "expected" in self.content or "checks" in self.content or "rubric" in self.content
+
+    def data(self) -> dict[str, Any]:
+        data = {"id": self.id, **self.content}
+        if self.given:
+            data["split"] = self.given
+        if self.retired:
+            data["status"] = "retired"
+        if self.source:
+            data["source"] = self.source
+        return data
+
+    def line(self) -> bytes:
+        return encode(self.data())
+
+
+def encode(value: object) -> bytes:
+    try:
+        return to_json(value)
+    except PydanticSerializationError:
+        raise InputError("the text holds half of a Unicode character.", "Remove the lone \\ud… escape.") from None
+
+
+def derive_id(content: dict[str, Any]) -> str:
+    """From the input alone, so that it outlasts a corrected answer, a new row order and a renamed file."""
+    return "case-" + hash_bytes(encode(content.get("input") or [content.get("vars"), content.get("setup")]))[:10]
+
+
+def number_rubric(lines: list[Any]) -> list[Any]:
+    """Gives each line that is bare text the first free id."""
+    taken = {str(line.get("id")) for line in lines if isinstance(line, dict)}
+    free = (name for number in range(1, len(lines) + 1) if (name := f"r{number}") not in taken)
+    return [{"id": next(free), "text": line} if isinstance(line, str) else line for line in lines]
+
+
+def to_case(line: bytes, rev: int, split: str) -> Case:
+    """`split` is among its `model_fields_set` only if it was given, so adding it back changes nothing."""
+    data = from_json(line)
+    case = Case.model_validate({**data, "rev": rev, "split": split})
+    if data.get("split") != split:
+        case.model_fields_set.discard("split")
+    return case

@@ -1,0 +1,78 @@
+"""splits.jsonl: the automatic splits, and the cases that a lever has seen."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from tuner.core.errors import TunerError
+from tuner.dataset.index import Index, pages
+from tuner.dataset.splits import Seat, deal
+from tuner.storage.logs import append_rows, read_rows
+
+_DEALS = {"train", "dev", "test", "lent", ""}
+_PUT = "INSERT OR REPLACE INTO seats VALUES (?, ?, ?, ?, ?)"
+
+
+def load(index: Index, log: Path) -> None:
+    """Fills an index that has its cases but no seats."""
+    dealt: dict[str, str] = {}
+    seen: set[str] = set()
+    for row in read_rows(log):
+        if row.get("settled"):
+            index.record(settled="yes")
+        elif "seen" in row:
+            seen.update(row["seen"])
+        elif isinstance(row.get("dealt"), dict) and row["dealt"].keys() <= _DEALS:
+            for split, ids in row["dealt"].items():
+                dealt.update(dict.fromkeys(ids, split))
+        else:
+            raise TunerError(f"{log} holds a row that tuner did not write.", "Put the file back from git or a backup.")
+    for page in pages(index.scan("id, given")):
+        seats = (Seat(id, "", "", "", given, dealt.get(id, ""), id in seen, False, pos) for id, given, pos in page)
+        index.write(_PUT, map(_row, seats))
+
+
+def update(index: Index, log: Path, decide: Callable[[list[Seat]], object] | None = None) -> None:
+    """Seats the cases that have no split yet. `decide` may move some first."""
+    seats, before = [], []
+    columns = "id, class, twin, grp, given, dealt, seen, contested, split"
+    intern = sys.intern
+    for id, name, twin, group, given, dealt, seen, contested, split, pos in index.scan(columns, "active"):
+        seats.append(Seat(id, intern(name), twin, group, intern(given), intern(dealt or ""), bool(seen), False, pos))
+        before.append(split and intern(f"{dealt} {split} {contested}"))
+    if decide:
+        decide(seats)
+    deal(seats, "settled" in index.facts())
+    moved = defaultdict(list)
+    changed = []
+    for seat, was in zip(seats, before, strict=True):
+        if not was or was != f"{seat.dealt} {seat.split} {seat.contested:d}":
+            changed.append(seat)
+            if seat.dealt != (was.partition(" ")[0] if was else ""):
+                moved[seat.dealt].append(seat.id)
+    if moved:
+        # One row, so that a kill leaves the whole deal or none of it.
+        append_rows(log, [{"dealt": dict(moved)}])
+    index.write(_PUT, map(_row, changed))
+
+
+def mark_seen(index: Index, log: Path, ids: Iterable[str]) -> None:
+    fresh = sorted(ids)
+    append_rows(log, [{"seen": fresh}])
+    index.write("UPDATE seats SET seen = 1 WHERE pos = (SELECT pos FROM cases WHERE id = ?)", ([id] for id in fresh))
+
+
+def mark_settled(index: Index, log: Path) -> None:
+    append_rows(log, [{"settled": True}])
+    index.record(settled="yes")
+
+
+def overruled(index: Index) -> Iterator[str]:
+    """The cases that stay in train although they were given another split."""
+    return (row[0] for row in index.scan("id", "active AND seen AND given IN ('dev', 'test')"))
+
+
+def _row(seat: Seat) -> tuple[Any, ...]:
+    return seat.pos, seat.split, seat.dealt, int(seat.seen), int(seat.contested)

@@ -1,0 +1,249 @@
+"""The store of cases. dataset/ is the truth; the index only makes it quick to read."""
+
+import gc
+import secrets
+import sqlite3
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from tuner.core.case import Case, Split
+from tuner.core.errors import InputError, suggest
+from tuner.core.events import Event, Listener, ignore
+from tuner.core.layout import Layout
+from tuner.core.record import Record
+from tuner.core.text import count
+from tuner.dataset import revisions, seating
+from tuner.dataset.change import Change
+from tuner.dataset.files import Files, now, signature
+from tuner.dataset.index import Entry, Held, Index, discard, is_damage
+from tuner.dataset.lines import Draft, encode, to_case
+from tuner.dataset.rebuild import rebuild
+from tuner.dataset.revisions import Revision
+from tuner.dataset.splits import lend_dev
+from tuner.storage.locks import locked
+from tuner.storage.logs import append_rows, read_rows
+
+__all__ = ["Added", "CaseStore", "Entry", "Note"]
+
+Result = TypeVar("Result")
+_PATIENCE = 120.0
+
+
+class Added(Record):
+    added: int = 0
+    changed: int = 0
+    unchanged: int = 0
+
+
+class Note(Record):
+    id: str
+    rev: int
+    at: str
+    text: str
+    once: str = ""
+
+
+class CaseStore:
+    """Every read first records what a hand edit or a merge has changed."""
+
+    def __init__(self, layout: Layout, emit: Listener = ignore) -> None:
+        self.layout = layout
+        self.files = Files(layout.dataset)
+        self.emit = emit
+        self._path = layout.indexes / "cases.db"
+        self._index: Index | None = None
+        self._threads = threading.RLock()
+        self._holding = False
+
+    def close(self) -> None:
+        with self._threads:
+            if self._index:
+                self._index.db.close()
+            self._index = None
+
+    def cases(self, split: Split | None = None) -> list[Case]:
+        """The active ones, in file order."""
+        return [to_case(*row[:3]) for row in self._active("line, rev, split", split)]
+
+    def entries(self, split: Split | None = None) -> list[Entry]:
+        rows = self._active("id, rev, key, class, split, gradable, contested", split)
+        return [Entry(row[0], row[1], row[2], row[3], row[4], bool(row[5]), bool(row[6])) for row in rows]
+
+    def get(self, id: str, rev: int | None = None) -> Case:
+        held = self.held(id)
+        if rev is None or rev == held.rev:
+            return to_case(held.line, held.rev, held.split)
+        for revision in self.history(id):
+            if revision.rev == rev:
+                return to_case(encode(revision.case), rev, revision.case.get("split", held.split))
+        raise InputError(f"Case '{id}' has no revision {rev}.", f"The latest is {held.rev}.")
+
+    def held(self, id: str) -> Held:
+        if held := self.read(lambda index: index.find(id)):
+            return held
+        near = "SELECT id FROM (SELECT id FROM cases WHERE id {} ? ORDER BY id {} LIMIT 1000)"
+        sql = f"{near.format('<', 'DESC')} UNION {near.format('>', 'ASC')}"
+        ids = [row[0] for row in self.read(lambda index: index.db.query(sql, (id, id)))]
+        hint = suggest(id, ids)
+        raise InputError(f"There is no case '{id}'.", hint if hint.endswith("?") else "See `tuner dataset list`.")
+
+    def history(self, id: str | None = None) -> Iterator[Revision]:
+        self.stamp()
+        return revisions.history(self.files.revisions, id)
+
+    def stamp(self) -> str:
+        """Changes whenever any case, or its split, does."""
+        return self.read(lambda index: index.facts()["stamp"])
+
+    def add(self, cases: Iterable[Case], *, by: str = "add") -> Added:
+        """Adds or replaces by id. A split counts as given only if it was set on the record."""
+        drafts: dict[str, Draft] = {}
+        for case in cases:
+            if drafts.setdefault(case.id, draft := Draft.of(case)).state != draft.state:
+                raise InputError(f"Two different cases have the id '{case.id}'.", "Give each its own id.")
+        added = changed = 0
+        with self.changing(by) as change:
+            for draft in drafts.values():
+                if held := change.index.find(draft.id):
+                    before = Draft.parse(held.line)
+                    draft.given, draft.source = draft.given or before.given, draft.source or before.source
+                revised = change.put(draft, held)
+                added += held is None
+                changed += revised and held is not None
+        return Added(added=added, changed=changed, unchanged=len(drafts) - added - changed)
+
+    def note(self, id: str, text: str, *, once: str = "") -> None:
+        """A second note with the same `once` token is dropped."""
+        with self.lock():
+            rev = self.held(id).rev
+            if not once or all(note.once != once for note in self.notes(id)):
+                append_rows(self.files.notes, [Note(id=id, rev=rev, at=now(), text=text, once=once).compact()])
+
+    def notes(self, id: str) -> list[Note]:
+        return [Note.model_validate(row) for row in read_rows(self.files.notes) if row.get("id") == id]
+
+    def settle(self) -> list[str]:
+        """From now on tuner moves no case to another split. Returns sentences for the user."""
+        lent: list[int] = []
+        sql = "SELECT 1 FROM seats JOIN cases USING (pos) WHERE active AND split = 'dev' LIMIT 1"
+        if self.read(lambda index: not index.last() or ("settled" in index.facts() and bool(index.db.query(sql)))):
+            return []
+        with self._writing() as index:
+            if not index.db.query(sql):
+                seating.update(index, self.files.splits, lambda seats: lent.append(lend_dev(seats)))
+            if "settled" not in index.facts():
+                seating.mark_settled(index, self.files.splits)
+            self._seal(index)
+        if not any(lent):
+            return []
+        return [f"There was no dev split, so {count(lent[0], 'train case')} moved to dev: a quarter of each class."]
+
+    def mark_seen(self, ids: Iterable[str]) -> None:
+        """A lever has seen these, so they are train for good."""
+        wanted = set(ids)
+        sql = "SELECT id, split FROM cases JOIN seats USING (pos) WHERE id = ? AND NOT seen"
+        if unseen := dict(self.read(lambda index: [row for id in wanted for row in index.db.query(sql, [id])])):
+            with self._writing() as index:
+                seating.mark_seen(index, self.files.splits, unseen)
+                if set(unseen.values()) != {"train"}:
+                    seating.update(index, self.files.splits)
+                self._seal(index, moved=set(unseen.values()) != {"train"})
+
+    def read(self, look: Callable[[Index], Result]) -> Result:
+        """What `look` finds in an index that is up to date."""
+        with self._threads:
+            try:
+                return look(self._fresh())
+            except sqlite3.Error as error:
+                if not is_damage(error):
+                    raise
+            self.drop_index()
+            return look(self._fresh())
+
+    def drop_index(self) -> None:
+        with self.lock():
+            self.close()
+            discard(self._path)
+
+    @contextmanager
+    def changing(self, by: str) -> Iterator[Change]:
+        """`by` names the command in the log."""
+        with self._writing() as index:
+            before = set(seating.overruled(index))
+            change = Change(index, self.files, by)
+            yield change
+            if change.commit():
+                self._seal(index)
+                self._tell_overruled(index, before)
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        with self._threads:
+            if self._holding:
+                yield
+                return
+            busy = "Another tuner command is changing the cases."
+            with locked(self.layout.local / "dataset.lock", wait=_PATIENCE, busy=busy):
+                self._holding = True
+                try:
+                    yield
+                finally:
+                    self._holding = False
+
+    @contextmanager
+    def _writing(self) -> Iterator[Index]:
+        with self.lock():
+            index = self.read(lambda index: index)
+            try:
+                with index.db.transaction(), _without_collection():
+                    yield index
+            except sqlite3.Error as error:
+                if is_damage(error):
+                    self.drop_index()
+                raise
+
+    def _active(self, columns: str, split: Split | None) -> Sequence[Any]:
+        sql = f"SELECT {columns} FROM cases JOIN seats USING (pos) WHERE active AND split = coalesce(?, split)"
+        return self.read(lambda index: index.db.query(f"{sql} ORDER BY pos", [split]))
+
+    def _fresh(self) -> Index:
+        index = self._index = self._index or Index(self._path)
+        if not self._is_current(index):
+            with self.lock():
+                if not self._is_current(index):
+                    with index.db.transaction(), _without_collection():
+                        before = set(seating.overruled(index))
+                        sentences = rebuild(index, self.files)
+                        self._seal(index)
+                    for sentence in sentences:
+                        self.emit(Event("notice", sentence))
+                    self._tell_overruled(index, before)
+        return index
+
+    def _is_current(self, index: Index) -> bool:
+        facts = index.facts()
+        return facts.get("cases") == signature(self.files.cases) and facts.get("logs") == self.files.logs_signature()
+
+    def _seal(self, index: Index, *, moved: bool = True) -> None:
+        index.record(logs=self.files.logs_signature())
+        if moved:
+            index.record(stamp=secrets.token_hex(8))
+
+    def _tell_overruled(self, index: Index, before: set[str]) -> None:
+        if ids := [id for id in seating.overruled(index) if id not in before]:
+            text = f"A lever has already seen {count(len(ids), 'case')} given to dev or test (such as {ids[0]})."
+            self.emit(Event("notice", f"{text} Such cases stay in train."))
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Python's collector would walk a million live rows again and again, and find no cycle among them."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
