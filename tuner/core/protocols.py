@@ -15,8 +15,11 @@ from tuner.core.tries import Score, Trajectory, Try
 
 
 class Model(Protocol):
-    def complete(self, request: Request) -> Reply:
-        """Raises `OutsideError` for an outage and `LimitError` for a prompt that is too long."""
+    def complete(self, request: Request, usable: Callable[[Reply], bool] | None = None) -> Reply:
+        """Raises `OutsideError` for an outage and `LimitError` for a prompt that is too long.
+
+        A reply that is not `usable` is drawn again, a few times at most; after that it is an `OutsideError`.
+        """
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from pydantic import Field, JsonValue
 
+from tuner.core.hashing import digest
 from tuner.core.messages import Message, ToolCall, Usage
 from tuner.core.record import Record
 
@@ -57,6 +58,11 @@ class Try(Record):
     served: dict[str, str] = {}
     """For each back end used, the model that really answered."""
     seconds: float = 0.0
+
+    @property
+    def basis(self) -> str:
+        """Two scores of a case can be compared only if they share this."""
+        return digest(self.key, self.graders)
 
     @property
     def failed(self) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from tuner.core.errors import TunerError
+from tuner.core.errors import OutsideError, TunerError
 from tuner.core.messages import Reply, Request
 
 Batch = list[tuple[int, Reply | TunerError]]
@@ -24,7 +24,15 @@ class Backend(Protocol):
     def generate(self, requests: Sequence[Request]) -> Iterator[Batch]:
         """Answer every request once, without retrying.
 
-        A request's own trouble is its result: `LimitError` for an overlong prompt, `OutsideError` for a passing
+        A request's own trouble is its result: `LimitError` for an overlong prompt, `PassingError` for a passing
         fault. What no request can get past is raised. Each batch is stored before the next is computed, so
         called again without the batches that it has yielded, a back end must form the remaining ones as before.
         """
+
+
+class PassingError(OutsideError):
+    """A fault that another attempt may get past, after `wait` seconds if the provider named a time."""
+
+    def __init__(self, message: str, hint: str = "", wait: float | None = None) -> None:
+        super().__init__(message, hint)
+        self.wait = wait

@@ -6,8 +6,10 @@ from pydantic import Field, model_validator
 
 from tuner.core.case import Check
 from tuner.core.config.agents import SystemPath
+from tuner.core.config.budget import BudgetSettings
 from tuner.core.config.examples import ExamplesSettings
 from tuner.core.config.models import ModelSpec, Provider
+from tuner.core.config.sandbox import SandboxSettings
 from tuner.core.config.weights import WeightsSettings
 from tuner.core.record import Record
 
@@ -31,10 +33,6 @@ class GateSettings(Record):
         return {"rule": value} if isinstance(value, str) else value
 
 
-class BudgetSettings(Record):
-    max_calls: int | None = Field(None, ge=0)
-
-
 class Settings(Record):
     graders: list[Check] = []
     pass_at: float = Field(1.0, gt=0, le=1)
@@ -42,6 +40,7 @@ class Settings(Record):
     """Without it, every lever that can run."""
     gate: GateSettings = GateSettings()
     budget: BudgetSettings = BudgetSettings()
+    sandbox: SandboxSettings = SandboxSettings()
     track: list[SystemPath] = []
     seed: int = 0
     workers: int = Field(4, gt=0)

@@ -1,0 +1,31 @@
+"""Asking a run to stop: from a signal handler, or from another process by way of a file."""
+
+import time
+from pathlib import Path
+
+from tuner.core.errors import StoppedError
+
+_POLL = 0.1
+
+
+class Stop:
+    # A plain flag, because a signal handler that takes a lock can deadlock the thread that it interrupts.
+    def __init__(self) -> None:
+        self._asked = False
+        self.file: Path | None = None
+
+    def ask(self) -> None:
+        self._asked = True
+
+    def clear(self) -> None:
+        self._asked = False
+
+    def check(self) -> None:
+        if self._asked or (self.file is not None and self.file.exists()):
+            raise StoppedError("Stopped.", "Nothing is lost: the same command goes on from here.")
+
+    def sleep(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            self.check()
+            time.sleep(min(left, _POLL))

@@ -1,0 +1,65 @@
+"""The reply store. Each reply is written before it is used, under the hash of the whole request."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tuner.core.hashing import canonical, hash_bytes
+from tuner.core.messages import Reply, Request
+from tuner.storage.database import Database
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS replies (
+    key TEXT PRIMARY KEY, backend TEXT NOT NULL, model TEXT NOT NULL, stage TEXT NOT NULL, case_id TEXT NOT NULL,
+    body TEXT NOT NULL
+);
+CREATE TABLE IF NOT EXISTS served (backend TEXT PRIMARY KEY, name TEXT NOT NULL);
+"""
+
+
+@dataclass(frozen=True)
+class Call:
+    """A request on its way, with what it is for."""
+
+    key: str
+    backend: str
+    model: str
+    request: Request
+    stage: str
+    case: str
+
+
+def reply_key(backend: str, request: Request, draw: str, attempt: int) -> str:
+    """`backend` stands for endpoint, model, revision and dtype. The name that a config gives the model is left out."""
+    asked = request.model_dump(mode="json", exclude_defaults=True, exclude={"model", "adapter"})
+    return hash_bytes(canonical([backend, request.adapter and request.adapter.hash, asked, draw, attempt]))
+
+
+class ReplyStore:
+    def __init__(self, database: Database) -> None:
+        database.define(_SCHEMA)
+        self._database = database
+        self._served = {row["backend"]: row["name"] for row in database.query("SELECT * FROM served")}
+
+    def get(self, key: str) -> Reply | None:
+        rows = self._database.query("SELECT body FROM replies WHERE key = ?", (key,))
+        return Reply.model_validate_json(rows[0]["body"]) if rows else None
+
+    def put(self, answered: Sequence[tuple[Call, Reply]]) -> list[Reply]:
+        """Store them as one. Where another process was first, its reply is the one returned."""
+        kept = []
+        with self._database.transaction() as connection:
+            for call, reply in answered:
+                row = (call.key, call.backend, call.model, call.stage, call.case, reply.model_dump_json())
+                fresh = connection.execute("INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?, ?)", row).rowcount
+                kept.append(reply if fresh else self.get(call.key) or reply)
+                if reply.served_by and self._served.get(call.backend) != reply.served_by:
+                    connection.execute("REPLACE INTO served VALUES (?, ?)", (call.backend, reply.served_by))
+                    self._served[call.backend] = reply.served_by
+        return kept
+
+    def serving(self, backend: str) -> str:
+        """The model that last answered for this back end, or an empty string."""
+        return str(self._served.get(backend, ""))
+
+    def is_current(self, backend: str, served_by: str) -> bool:
+        return not served_by or self.serving(backend) in ("", served_by)

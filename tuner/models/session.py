@@ -1,0 +1,58 @@
+"""The `Model` that a try or a lever is handed."""
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from itertools import count
+
+from tuner.core.config.models import Route
+from tuner.core.errors import InputError, OutsideError, suggest
+from tuner.core.hashing import derive_seed
+from tuner.core.messages import Reply, Request, Usage
+from tuner.core.text import clip
+from tuner.models.gateway import Gateway
+from tuner.models.replies import Call, reply_key
+
+UNUSABLE_DRAWS = 3
+
+
+@dataclass
+class Session:
+    """Sends each request to the model that it names, under one draw, and adds up what was used."""
+
+    gateway: Gateway
+    routes: Mapping[str, Route]
+    draw: str
+    stage: str
+    case: str = ""
+    together: Callable[[Call], Reply] | None = None
+    """How to reach a back end that batches, when other tries run beside this one."""
+    usage: Usage = field(default_factory=Usage)
+    served: dict[str, str] = field(default_factory=dict)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def complete(self, request: Request, usable: Callable[[Reply], bool] | None = None) -> Reply:
+        if request.model not in self.routes:
+            raise InputError(f"No model '{request.model}' is configured.", suggest(request.model, self.routes))
+        route = self.routes[request.model]
+        params = route.model.params.model_copy(update=request.params.compact())
+        request = request.model_copy(update={"params": params})
+        backend = self.gateway.connect(route)
+        fetch = self.together if self.together and self.gateway.batches(backend) else self.gateway.fetch
+        drawn = 0
+        for attempt in count():
+            key = reply_key(backend, request, self.draw, attempt)
+            stored = self.gateway.replies.get(key)
+            if stored and not self.gateway.replies.is_current(backend, stored.served_by):
+                continue
+            seeded = request.model_copy(update={"seed": derive_seed(key)})
+            reply = fetch(Call(key, backend, route.model.name, seeded, self.stage, self.case))
+            with self._lock:
+                self.usage += reply.usage
+            if usable is None or usable(reply):
+                self.served[backend] = reply.served_by
+                return reply
+            drawn += stored is None
+            if drawn == UNUSABLE_DRAWS:
+                break
+        raise OutsideError(f"{route.model.name} gave {drawn} unusable replies. The last: {clip(reply.text, 200)!r}")
