@@ -1,0 +1,1 @@
+"""Running one system on one case."""

@@ -1,0 +1,73 @@
+"""Worked examples: their file, and which of them a case is shown."""
+
+import json
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
+
+from pydantic import JsonValue, ValidationError
+
+from tuner.agent.retrieval import TextIndex
+from tuner.core.case import Case
+from tuner.core.config.agents import Examples
+from tuner.core.errors import InputError
+from tuner.core.messages import Message
+from tuner.core.record import Record
+from tuner.core.system import System
+
+
+class Example(Record):
+    case: str = ""
+    """The id of the case that it was made from, if any."""
+    input: str | list[Message] = ""
+    vars: dict[str, JsonValue] = {}
+    reply: str
+
+    def as_case(self) -> Case:
+        return Case(id=self.case or "example", input=self.input, vars=self.vars)
+
+    def exchange(self, question: list[Message]) -> list[Message]:
+        return [*question, Message(role="assistant", content=self.reply)]
+
+    @classmethod
+    def of(cls, case: Case, reply: str) -> "Example":
+        return cls(case=case.id, input=case.input, vars={} if case.messages else case.vars, reply=reply)
+
+
+def dump_examples(examples: Iterable[Example]) -> bytes:
+    return "".join(json.dumps(example.compact(), ensure_ascii=False) + "\n" for example in examples).encode()
+
+
+def read_examples(system: System, path: str) -> list[Example]:
+    examples = []
+    for number, line in enumerate(system.text(path).split("\n"), 1):
+        try:
+            examples += [Example.model_validate_json(line)] if line.strip() else []
+        except ValidationError:
+            hint = 'Write each line as {"input": "…", "reply": "…"}.'
+            raise InputError(f"{path}, line {number}, is not an example.", hint) from None
+    return examples
+
+
+def examples_for(system: System, settings: Examples, case: Case) -> list[Example]:
+    """Never one made from the case itself or from its duplicate. The nearest comes last, next to the question."""
+    pool = _pool(system, settings.file)
+    twin = Example.of(case, "").as_case().twin_key
+    own = {n for n, example in enumerate(pool.examples) if example.case == case.id or pool.twins[n] == twin}
+    if settings.nearest is None:
+        return [example for n, example in enumerate(pool.examples) if n not in own]
+    return [pool.examples[n] for n in reversed(pool.index.nearest(case.text, settings.nearest, without=own))]
+
+
+class _Pool:
+    def __init__(self, examples: Sequence[Example]) -> None:
+        self.examples = examples
+        self.twins = [example.as_case().twin_key for example in examples]
+
+    @cached_property
+    def index(self) -> TextIndex:
+        return TextIndex([example.as_case().text for example in self.examples])
+
+
+@lru_cache(maxsize=8)
+def _pool(system: System, path: str) -> _Pool:
+    return _Pool(read_examples(system, path))

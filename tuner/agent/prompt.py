@@ -1,0 +1,43 @@
+"""The messages that an agent starts a case with."""
+
+import re
+
+from tuner.agent.examples import examples_for
+from tuner.core.case import Case, as_text
+from tuner.core.config.agents import Agent
+from tuner.core.messages import Message
+from tuner.core.system import System
+
+PLACEHOLDER = re.compile(r"\{\{\s*([^{}\n]+?)\s*\}\}")
+
+
+def render(template: str, case: Case) -> str:
+    """In one pass, so that braces in a case are data. A placeholder that the case has no value for stays as text."""
+    values = {"input": case.text, **case.vars}
+    return PLACEHOLDER.sub(lambda found: as_text(values[found[1]]) if found[1] in values else found[0], template)
+
+
+def opening(system: System, agent: Agent, case: Case) -> tuple[list[Message], list[Message]]:
+    """The prompt with its worked examples, and then the case's own turns."""
+    template = system.text(agent.prompt).strip() if agent.prompt else ""
+    shown = examples_for(system, agent.examples, case) if agent.examples else []
+    # A case that is only variables has the filled-in prompt as its question, and so has each example.
+    if not case.messages:
+        examples = [m for e in shown for m in e.exchange(_question(template, e.as_case()))]
+        return examples, _question(template, case)
+    own = [message for message in case.messages if message.role == "system"]
+    text = "\n\n".join(filter(None, [render(template, case), *(message.text for message in own)]))
+    prompt = [Message(role="system", content=text)] if text else []
+    examples = [m for e in shown for m in e.exchange(_turns(e.as_case()) or _question("", e.as_case()))]
+    return [*prompt, *examples], _turns(case)
+
+
+def _turns(case: Case) -> list[Message]:
+    return [message for message in case.messages if message.role != "system"]
+
+
+def _question(template: str, case: Case) -> list[Message]:
+    filled = render(template, case)
+    if filled == template:
+        filled = "\n".join([template, *(f"{name}: {as_text(value)}" for name, value in case.vars.items())]).strip()
+    return _turns(case) or [Message(role="user", content=filled)]

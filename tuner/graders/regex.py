@@ -1,0 +1,40 @@
+"""A regular expression matches somewhere in the reply."""
+
+import re
+
+from pydantic import field_validator
+
+from tuner.core.case import Case
+from tuner.core.errors import OutsideError
+from tuner.core.protocols import Context, Model
+from tuner.core.tries import Score, Trajectory
+from tuner.graders.base import BaseGrader, quote, verdict
+
+
+class Regex(BaseGrader):
+    pattern: str | None = None
+    case_sensitive: bool = True
+
+    @field_validator("pattern")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"not a regular expression ({error})") from None
+        return pattern
+
+    def applies(self, case: Case) -> bool:
+        return bool(self.pattern or case.answer)
+
+    def grade(self, case: Case, trajectory: Trajectory, context: Context, model: Model) -> Score:
+        pattern = self.pattern or case.answer or ""
+        try:
+            found = re.search(pattern, trajectory.text.strip(), 0 if self.case_sensitive else re.IGNORECASE)
+        except re.error as error:
+            raise OutsideError(f"The case's `expected` is not a regular expression ({error}).") from None
+        missed = f"Nothing in {quote(trajectory.text)} matches /{pattern}/."
+        return verdict(found is not None, f"The reply matches /{pattern}/.", missed)
+
+
+GRADER = Regex
