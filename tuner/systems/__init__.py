@@ -1,0 +1,1 @@
+"""Versions: snapshots of the working files, their history, and the evidence about them."""

@@ -1,0 +1,170 @@
+"""Recording the working files as versions, and putting versions in their place.
+
+Whatever adds a row needs the writer's lock.
+"""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tuner.core.errors import InputError, TunerError
+from tuner.core.events import Event, Listener
+from tuner.core.layout import Layout
+from tuner.core.system import System
+from tuner.storage.journal import FileChange, Intent, Journal
+from tuner.storage.logs import append_rows
+from tuner.storage.objects import ObjectStore
+from tuner.systems.history import History, Origin, Version
+from tuner.systems.keys import refuse_keys
+from tuner.systems.tracking import covers
+from tuner.systems.working import Scan, scan
+
+
+class VersionStore:
+    def __init__(self, layout: Layout, emit: Listener) -> None:
+        self.layout = layout
+        self.log = layout.systems / "systems.jsonl"
+        self.objects = ObjectStore(layout.systems / "objects")
+        self.drafts = ObjectStore(layout.local / "candidates", fallback=self.objects)
+        """Where candidates and unsaved edits lie. Only what becomes a version moves to `objects`."""
+        self.journal = Journal(layout.root, layout.local / "journal", self.log, self.objects)
+        self._emit = emit
+        self._read: tuple[tuple[int, int], History] | None = None
+        self._systems: dict[str, System] = {}
+
+    @property
+    def history(self) -> History:
+        status = self.log.stat() if self.log.exists() else None
+        mark = (status.st_size, status.st_mtime_ns) if status else (0, 0)
+        if self._read is None or self._read[0] != mark:
+            self._read = mark, History(self.log)
+        return self._read[1]
+
+    def system(self, hash: str) -> System:
+        if hash not in self._systems:
+            self._systems[hash] = System(json.loads(self.drafts.read(hash)), self.drafts)
+        return self._systems[hash]
+
+    def working(self, roots: Sequence[str]) -> System:
+        """The working files as they are now, frozen without being recorded."""
+        found = scan(self.layout, roots)
+        self._store(found, self.drafts)
+        return System(found.files, self.drafts)
+
+    def recover(self) -> None:
+        if self.journal.pending:
+            self._emit(Event("notice", "Finishing a change that was cut short."))
+            self._report_edits(self.journal.recover())
+
+    def snapshot(self, roots: Sequence[str], message: str = "") -> Version:
+        """The version that the working files are, recorded now if they moved."""
+        return self._record(scan(self.layout, roots), message)
+
+    def keep(self, parent: Version, system: System, **details: Any) -> Version:
+        """Put a candidate in place of its parent, which is the head."""
+        self._require_inside(system, parent.roots, "The candidate")
+        for sha in system.files.values():
+            self.objects.put_file(system.objects.path(sha), sha)
+        executable = [path for path in parent.executable if path in system.files]
+        before = Scan(parent.roots, dict(self.system(parent.hash).files), parent.executable)
+        return self._move(before, Scan(parent.roots, dict(system.files), executable), "apply", **details)
+
+    def restore(self, target: Version | None, roots: Sequence[str]) -> tuple[Version, Version]:
+        """The new head, and the version that was put back: `target`, or else the parent of what is in place."""
+        head = self.snapshot(roots)
+        target = target or self.history.parent_of_content(head)
+        if target is None:
+            undo = (
+                f"`tuner restore {self.history.name(head.parent)}` takes the last restore back. " if head.parent else ""
+            )
+            raise InputError("Nothing came before the content now in place.", f"{undo}`tuner log` lists the versions.")
+        wanted = self.system(target.hash)
+        self._require_inside(wanted, target.roots, target.version)
+        # The version may cover files that are no longer tracked, and those must be recorded before they are replaced.
+        before = scan(self.layout, list(dict.fromkeys([*roots, *target.roots])))
+        for path, sha in wanted.files.items():
+            if before.files.get(path) != sha and not self.objects.intact(sha):
+                raise TunerError(
+                    f"{target.version} needs object {sha} for {path}, which is missing or damaged. Nothing changed.",
+                    "Copy systems/objects/ from the machine that made it: git does not carry objects of 1 MB or more.",
+                )
+        head = self._record(before, "")
+        outside = {path: sha for path, sha in before.files.items() if not covers(target.roots, path)}
+        executable = sorted({*target.executable, *(path for path in before.executable if path in outside)})
+        after = Scan(before.roots, outside | dict(wanted.files), executable)
+        if (after.files, after.executable) != (before.files, before.executable):
+            head = self._move(before, after, "restore", restores=target.id, message=f"back to {target.version}")
+        return head, target
+
+    def _record(self, found: Scan, message: str) -> Version:
+        self._store(found, self.objects)
+        head = self.history.head
+        if head and head.hash == found.hash and all(covers(head.roots, path) for path in found.files):
+            return head
+        if head and not message:
+            message = self._describe(head, found)
+        version = self._row(found, "external" if head else "start", message=message)
+        append_rows(self.log, [version.compact()])
+        if head:
+            self._emit(Event("version", f"Recorded your edits as {version.version}.", version.compact()))
+        return version
+
+    def _store(self, found: Scan, objects: ObjectStore) -> None:
+        new = [path for path, sha in found.files.items() if not objects.find(sha)]
+        refuse_keys(self.layout.root, new)
+        for path in new:
+            objects.put_file(self.layout.root / path, found.files[path])
+        objects.put(System(found.files, objects).manifest)
+
+    def _move(self, before: Scan, after: Scan, origin: Origin, **details: Any) -> Version:
+        changes = []
+        for path in sorted(before.files.keys() | after.files.keys()):
+            old, new, runs = before.files.get(path), after.files.get(path), path in after.executable
+            if old != new or runs != (path in before.executable):
+                changes.append(FileChange(path=path, before=old, after=new, executable=runs))
+            if old not in (new, None) and (self.layout.root / path).is_file() and not self.objects.intact(old):
+                # The working file is the last good copy, so it mends the object before it goes.
+                self.objects.put_file(self.layout.root / path, old, mend=True)
+        self.objects.put(System(after.files, self.objects).manifest)
+        version = self._row(after, origin, **details)
+        self._report_edits(self.journal.commit(Intent(changes=changes, row=version.compact(), follows=version.follows)))
+        return version
+
+    def _row(self, found: Scan, origin: Origin, **details: Any) -> Version:
+        commit = _git_commit(self.layout.root)
+        return self.history.next(
+            found.hash, origin, roots=list(found.roots), executable=found.executable, commit=commit, **details
+        )
+
+    def _describe(self, head: Version, found: Scan) -> str:
+        if not self.drafts.find(head.hash):
+            return ""
+        old = self.system(head.hash).files
+        paths = sorted(path for path in old.keys() | found.files.keys() if old.get(path) != found.files.get(path))
+        return (
+            f"edited {', '.join(paths[:3])}{f' and {len(paths) - 3} more' if len(paths) > 3 else ''}" if paths else ""
+        )
+
+    def _require_inside(self, system: System, roots: Sequence[str], name: str) -> None:
+        for path in system.files:
+            if not covers(roots, path):
+                raise TunerError(f"{name} holds {path}, which is outside its tracked paths.", "Nothing was changed.")
+
+    def _report_edits(self, paths: Sequence[str]) -> None:
+        for path in paths:
+            self._emit(Event("warning", f"{path} was edited meanwhile, so it stays as it is and becomes a version."))
+
+
+def _git_commit(root: Path) -> str | None:
+    if not any((folder / ".git").exists() for folder in (root, *root.parents)):
+        return None
+    try:
+        import git
+    except ImportError:  # GitPython raises this where git itself is not installed.
+        return None
+    try:
+        with git.Repo(root, search_parent_directories=True) as repository:
+            return git.SymbolicReference.dereference_recursive(repository, "HEAD")
+    except (git.GitError, ValueError, OSError):  # No commit yet, or not a repository after all.
+        return None

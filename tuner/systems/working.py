@@ -1,0 +1,51 @@
+"""The working files, hashed. A file whose size and times have not moved is not read again."""
+
+import json
+import os
+import stat
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from tuner.core.hashing import canonical, hash_bytes, hash_file
+from tuner.core.layout import Layout
+from tuner.storage import durable
+from tuner.storage.formats import FORMAT
+from tuner.systems.tracking import tracked_files
+
+_SETTLED_NS = 2_000_000_000
+"""A file younger than this could be edited again without its times moving."""
+
+
+@dataclass(frozen=True)
+class Scan:
+    roots: Sequence[str]
+    files: dict[str, str]
+    executable: list[str]
+
+    @property
+    def hash(self) -> str:
+        return hash_bytes(canonical(self.files))
+
+
+def scan(layout: Layout, roots: Sequence[str]) -> Scan:
+    index = layout.indexes / f"files-{FORMAT}.json"
+    known: dict[str, list[int | str]] = {}
+    with suppress(OSError, ValueError, TypeError):
+        known = dict(json.loads(index.read_bytes()))
+    files, executable, settled = {}, [], {}
+    for path in tracked_files(layout.root, roots):
+        with suppress(FileNotFoundError):  # An editor may be replacing it at this moment.
+            now, status = time.time_ns(), (layout.root / path).stat()
+            mark = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+            entry = known.get(path, [])
+            files[path] = str(entry[-1]) if entry[:-1] == mark else hash_file(layout.root / path)
+            if now - status.st_ctime_ns > _SETTLED_NS:
+                settled[path] = [*mark, files[path]]
+            if status.st_mode & stat.S_IXUSR and os.name != "nt":
+                executable.append(path)
+    if settled != known:
+        with suppress(OSError):  # It is only a short cut, and a read-only project must still be readable.
+            durable.write_atomic(index, canonical(settled))
+    return Scan(roots, files, executable)
