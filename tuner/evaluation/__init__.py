@@ -1,0 +1,1 @@
+"""Running many cases, paired statistics, and the gate."""

@@ -1,0 +1,155 @@
+"""The gate: is a candidate worth keeping? It keeps on modest evidence, and so claims nothing."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from statistics import fmean, median_low
+
+from tuner.core.case import Case
+from tuner.core.config.settings import GateSettings
+from tuner.core.system import System
+from tuner.evaluation.pairs import EPSILON, Measure, Pair, Side, measure, numbered_draws, pair_up, require_resolved
+from tuner.evaluation.runner import Runner
+from tuner.evaluation.statistics import is_significant, paired_test
+
+CHEAPER = 0.9
+"""The share of its parent's tokens at which a system counts as cheaper."""
+_PROBE = 20
+
+
+def keeps(differences: Sequence[float], settings: GateSettings, *, cheaper: bool = False) -> bool:
+    """The rule. Raising any difference never turns a yes into a no, which is what makes an early stop exact."""
+    gained, lost = sum(d > 0 for d in differences), sum(d < 0 for d in differences)
+    if settings.rule == "strict":
+        return not lost and (gained > 0 or cheaper)
+    if cheaper and gained >= lost and sum(differences) > -EPSILON:
+        return True
+    return gained > lost and is_significant(differences, settings.threshold)
+
+
+@dataclass(frozen=True)
+class Ruling:
+    keep: bool
+    why: str
+    pairs: Sequence[Pair]
+    gained: list[str]
+    lost: list[str]
+    merit: float
+    tokens: float
+
+
+@dataclass(frozen=True)
+class Gate:
+    runner: Runner
+    settings: GateSettings
+    cases: Sequence[Case]
+    noisy: bool
+
+    def baseline(self, parent: System) -> list[Measure]:
+        measures = list(measure(self.runner, self._parent(parent), self.cases, "gate"))
+        require_resolved([first.error for first in measures], len(self.cases), "The gate")
+        return measures
+
+    def judge(self, parent: System, candidate: System, label: str, bar: float | None = None) -> Ruling:
+        """`bar` is the merit of a rival that has passed: a candidate that cannot reach it is not run to the end."""
+        before = self._parent(parent)
+        # On a noisy model these draws serve this decision only. If it is kept, its baseline is drawn afresh.
+        after = Side(candidate, label, numbered_draws(self.settings.trials, "candidate-" if self.noisy else ""))
+        # Gains can only come from the parent's misses, so those go first and a useless candidate costs little.
+        baseline = sorted(self.baseline(parent), key=lambda first: first.score)
+        hopes = [-1.0 if first.error else 1 - first.score for first in baseline]
+        pairs: list[Pair] = []
+        with closing(pair_up(self.runner, baseline, before, after, "gate", sparing=True)) as results:
+            for number, pair in enumerate(results):
+                pairs.append(pair)
+                if pair.error:  # An outage must end as undecided, not as a rejection.
+                    require_resolved([pair.error for pair in pairs], len(self.cases), f"The gate of {label}")
+                    continue
+                hopes[number] = pair.difference
+                if len(pairs) < len(baseline) and (why := self._hopeless(hopes, pairs, bar)):
+                    return self._ruling(pairs, False, f"{why} after {len(pairs)} of {len(baseline)} cases")
+        if self.noisy and not self._hopeless([pair.difference for pair in pairs], pairs, None):
+            pairs = self._run_flips_again(pairs, before, after)
+        differences = self._differences(pairs)
+        if keeps(differences, self.settings):
+            return self._ruling(pairs, True, self._evidence(differences))
+        if keeps(differences, self.settings, cheaper=self._is_cheaper(pairs, CHEAPER)):
+            return self._ruling(pairs, True, f"no worse, on {1 - _token_ratio(pairs):.0%} fewer tokens")
+        return self._ruling(pairs, False, self._evidence(differences))
+
+    def _parent(self, parent: System) -> Side:
+        return Side(parent, "baseline", numbered_draws(self.settings.trials))
+
+    def _hopeless(self, hopes: Sequence[float], pairs: Sequence[Pair], bar: float | None) -> str:
+        """`hopes` holds each case's difference, or the best that it may yet be."""
+        cheaper = self._is_cheaper(pairs, 1)
+        if self.noisy and self.settings.rule == "strict":  # A loss is not one until it has been seen again.
+            hopes = [max(hope, 0) for hope in hopes] if sum(hopes) > -EPSILON else hopes
+        if not keeps(hopes, self.settings, cheaper=cheaper):
+            return "could no longer win"
+        return "could no longer beat its rival" if bar is not None and fmean(hopes) < bar - EPSILON else ""
+
+    def _run_flips_again(self, pairs: list[Pair], before: Side, after: Side) -> list[Pair]:
+        flipped = [pair.case for pair in pairs if pair.difference and not pair.error]
+        draws = numbered_draws(self.settings.reruns, "again-")
+        before, after = replace(before, draws=draws), replace(after, draws=draws)
+        baseline = list(measure(self.runner, before, flipped, "gate"))
+        again = {pair.case.id: pair for pair in pair_up(self.runner, baseline, before, after, "gate")}
+        merged = [
+            Pair(pair.before.plus(more.before), pair.after.plus(more.after))
+            if (more := again.get(pair.case.id))
+            else pair
+            for pair in pairs
+        ]
+        require_resolved([pair.error for pair in merged], len(self.cases), f"The gate of {after.label}")
+        return merged
+
+    def _differences(self, pairs: Sequence[Pair]) -> list[float]:
+        """`strict` bears no loss at all, so there a case counts by its usual score and not by its mean."""
+        if self.settings.rule != "strict":
+            return [pair.difference for pair in pairs]
+        return [pair.difference if pair.error else _usual(pair.after) - _usual(pair.before) for pair in pairs]
+
+    def _is_cheaper(self, pairs: Sequence[Pair], share: float) -> bool:
+        return self.settings.keep_cheaper and _token_ratio(pairs) < share
+
+    def _evidence(self, differences: Sequence[float]) -> str:
+        return "strict" if self.settings.rule == "strict" else f"p = {paired_test(differences):.2g}"
+
+    def _ruling(self, pairs: Sequence[Pair], keep: bool, why: str) -> Ruling:
+        changes = list(zip(pairs, self._differences(pairs), strict=True))
+        gained = [pair.case.id for pair, change in changes if change > 0]
+        lost = [pair.case.id for pair, change in changes if change < 0 and not pair.error]
+        unresolved = [pair.case.id for pair in pairs if pair.error]
+        note = f"; could not run {', '.join(unresolved)}, which counted against it" if unresolved else ""
+        return Ruling(
+            keep=keep,
+            why=f"gained {len(gained)}, lost {len(lost)} ({why}){note}",
+            pairs=pairs,
+            gained=gained,
+            lost=lost,
+            merit=sum(change for _, change in changes) / len(self.cases),
+            tokens=fmean(pair.after.tokens for pair in pairs),
+        )
+
+
+def is_noisy(runner: Runner, system: System, cases: Sequence[Case]) -> bool:
+    """Whether the same request can get different replies. Where config does not tell, some cases are run twice."""
+    routes = runner.routes(system)
+    if any(route.model.temperature for route in routes):
+        return True
+    if routes and all(route.provider.type == "local" for route in routes):
+        return False
+    first, second = (runner.run(system, cases[:_PROBE], "gate", draw) for draw in numbered_draws(2))
+    scored = [(a, b) for a, b in zip(first, second, strict=True) if not (a.failed or b.failed)]
+    return any(a.value != b.value or a.trajectory.text != b.trajectory.text for a, b in scored)
+
+
+def _usual(measured: Measure) -> float:
+    return median_low(result.value for result in measured.tries)
+
+
+def _token_ratio(pairs: Sequence[Pair]) -> float:
+    # A try that overran a limit used no tokens, and that is no saving.
+    counted = [pair for pair in pairs if pair.before.tokens and pair.after.tokens]
+    return sum(pair.after.tokens for pair in counted) / sum(pair.before.tokens for pair in counted) if counted else 1.0

@@ -1,0 +1,71 @@
+"""One try: run the target, then grade what it did."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from tuner.core.case import Case
+from tuner.core.config.models import Route
+from tuner.core.errors import LimitError, OutsideError
+from tuner.core.messages import Reply
+from tuner.core.protocols import Target
+from tuner.core.system import System
+from tuner.core.tries import Score, Trajectory, Try
+from tuner.graders.grading import Grading
+from tuner.models.gateway import Gateway
+from tuner.models.replies import Call
+from tuner.models.session import Session
+
+Together = Callable[[Call], Reply]
+
+
+@dataclass(frozen=True)
+class Job:
+    system: System
+    case: Case
+    draw: str
+    """Tries that differ only in their draw get separate replies."""
+    stage: str
+
+
+@dataclass(frozen=True)
+class Worker:
+    target: Target
+    grading: Grading
+    gateway: Gateway
+    roles: Mapping[str, Route]
+    """The models of `tuner.yaml`, which are no part of the system."""
+
+    def run(self, job: Job, together: Together | None = None) -> Try:
+        case, began = job.case, time.monotonic()
+        agent = Session(self.gateway, job.system.config.routes, job.draw, job.stage, case.id, together)
+        judge = Session(self.gateway, self.roles, job.draw, "judge", case.id, together)
+        trajectory, score, error = Trajectory(messages=case.messages), None, ""
+        try:
+            trajectory, score = self._act(job, agent)
+            score = score or self.grading.grade(case, trajectory, judge)
+        except (OutsideError, LimitError) as outside:  # A limit that reaches here is the judge's, not the system's.
+            error = str(outside)
+        return Try(
+            case=case.id,
+            rev=case.rev,
+            key=case.key,
+            system=job.system.hash,
+            graders=self.grading.fingerprint(case),
+            draw=job.draw,
+            trajectory=trajectory.model_copy(update={"usage": agent.usage}),
+            score=score,
+            passed=score is not None and self.grading.passes(score),
+            error=error,
+            usage=agent.usage + judge.usage,
+            served=agent.served | judge.served,
+            seconds=round(time.monotonic() - began, 3),
+        )
+
+    def _act(self, job: Job, model: Session) -> tuple[Trajectory, Score | None]:
+        """With a score only where the system overran a limit, which leaves nothing to grade."""
+        blind = job.case.model_copy(update={"expected": None, "rubric": [], "checks": []})
+        try:
+            return self.target.run(job.system, blind, model), None
+        except LimitError as limit:
+            return Trajectory(messages=job.case.messages, finish="limit"), Score(value=0, feedback=str(limit))

@@ -1,0 +1,121 @@
+"""The same cases on two systems, side by side."""
+
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from statistics import fmean
+
+from tuner.core.case import Case
+from tuner.core.errors import TunerError
+from tuner.core.system import System
+from tuner.core.text import count
+from tuner.core.tries import Try
+from tuner.evaluation.runner import FIRST_DRAW, Runner
+
+EPSILON = 1e-9
+
+
+class UndecidedError(TunerError):
+    """Too many tries failed for a comparison to mean anything."""
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One case's tries on one system."""
+
+    case: Case
+    tries: Sequence[Try]
+
+    @property
+    def error(self) -> str:
+        return next((result.error for result in self.tries if result.failed), "")
+
+    @property
+    def score(self) -> float:
+        return fmean(result.value for result in self.tries)
+
+    @property
+    def tokens(self) -> float:
+        return fmean(result.trajectory.usage.tokens for result in self.tries)
+
+    def plus(self, more: "Measure") -> "Measure":
+        return Measure(self.case, [*self.tries, *more.tries])
+
+
+@dataclass(frozen=True)
+class Pair:
+    before: Measure
+    after: Measure
+
+    @property
+    def case(self) -> Case:
+        return self.before.case
+
+    @property
+    def swapped(self) -> bool:
+        """Whether one back end answered with different models."""
+        served = {
+            entry for result in (*self.before.tries, *self.after.tries) for entry in result.served.items() if entry[1]
+        }
+        return len(served) > len(dict(served))
+
+    @property
+    def error(self) -> str:
+        """Why the pair is unresolved, if it is."""
+        return self.before.error or self.after.error or ("Different models answered." if self.swapped else "")
+
+    @property
+    def difference(self) -> float:
+        """An unresolved pair counts against the second system."""
+        change = -1.0 if self.error else self.after.score - self.before.score
+        return change if abs(change) > EPSILON else 0.0
+
+
+@dataclass(frozen=True)
+class Side:
+    """A system, and the draws that each case gets on it."""
+
+    system: System
+    label: str
+    draws: Sequence[str] = (FIRST_DRAW,)
+
+
+def numbered_draws(trials: int, prefix: str = "") -> list[str]:
+    return [f"{prefix}{trial}" for trial in range(trials)]
+
+
+def measure(
+    runner: Runner, side: Side, cases: Sequence[Case], stage: str, *, sparing: bool = False
+) -> Generator[Measure, None, None]:
+    work = [(case, draw) for case in cases for draw in side.draws]
+    with closing(runner.stream(side.system, work, stage, sparing=sparing, label=f"{stage}: {side.label}")) as results:
+        for case in cases:
+            yield Measure(case, list(islice(results, len(side.draws))))
+
+
+def pair_up(
+    runner: Runner, baseline: Sequence[Measure], before: Side, after: Side, stage: str, *, sparing: bool = False
+) -> Generator[Pair, None, None]:
+    """`after` against a measured baseline, in its order. If another model answers, the baseline's rest is redrawn."""
+    known, redrawn = list(baseline), False
+    with closing(measure(runner, after, [first.case for first in known], stage, sparing=sparing)) as seconds:
+        for number, second in enumerate(seconds):
+            if Pair(known[number], second).swapped and not redrawn:
+                known[number:] = measure(runner, before, [first.case for first in known[number:]], stage)
+                redrawn = True
+            yield Pair(known[number], second)
+
+
+def compare(runner: Runner, before: Side, after: Side, cases: Sequence[Case], stage: str) -> list[Pair]:
+    return list(pair_up(runner, list(measure(runner, before, cases, stage)), before, after, stage))
+
+
+def require_resolved(errors: Sequence[str], total: int, what: str) -> None:
+    """A few unresolved cases are borne: two, or one in twenty. More leave the question open."""
+    found = [error for error in errors if error]
+    if len(found) > max(min(2, total // 4), total // 20):
+        raise UndecidedError(
+            f"{what} is undecided: {len(found)} of {count(total, 'case')} could not be run. {found[-1]}",
+            "Mend that, then run `tuner start` again; it goes on from here.",
+        )

@@ -1,0 +1,66 @@
+"""The proof: the only comparison that may say `better`."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+from typing import Literal
+
+from tuner.core.record import Record
+from tuner.evaluation.pairs import Pair
+from tuner.evaluation.statistics import paired_interval, paired_test
+
+ALPHA = 0.025
+
+Verdict = Literal["better", "worse", "unproven"]
+
+
+class Proof(Record):
+    before: float
+    after: float
+    low: float
+    high: float
+    """`low` and `high` bound the change in score, at 95%."""
+    verdict: Verdict
+    p: float
+    alpha: float
+    number: int
+    """This is the k-th proof on these test cases, and is held to 0.025/k."""
+    cases: int
+    gained: list[str]
+    lost: list[str]
+    unresolved: list[str]
+    split: str = "test"
+    first: str = ""
+    last: str = ""
+    note: str = ""
+
+
+def prove(pairs: Sequence[Pair], number: int = 1) -> Proof:
+    """Unresolved pairs count against `better`, and for nothing else."""
+    resolved = [pair for pair in pairs if not pair.error]
+    alpha = ALPHA / number
+    p = paired_test([sum(unit) for unit in _units(pairs)])
+    p_worse = paired_test([-sum(unit) for unit in _units(resolved)])
+    low, high = paired_interval(_units(resolved))
+    return Proof(
+        before=fmean(pair.before.score for pair in resolved),
+        after=fmean(pair.after.score for pair in resolved),
+        low=low,
+        high=high,
+        verdict="better" if p <= alpha else "worse" if p_worse <= alpha else "unproven",
+        p=p_worse if p_worse <= alpha else p,
+        alpha=alpha,
+        number=number,
+        cases=len(resolved),
+        gained=[pair.case.id for pair in resolved if pair.difference > 0],
+        lost=[pair.case.id for pair in resolved if pair.difference < 0],
+        unresolved=[pair.case.id for pair in pairs if pair.error],
+    )
+
+
+def _units(pairs: Iterable[Pair]) -> list[list[float]]:
+    """Duplicates, and the cases of a group, are one piece of evidence."""
+    units = defaultdict(list)
+    for pair in pairs:
+        units[pair.case.group or pair.case.twin_key].append(pair.difference)
+    return list(units.values())

@@ -1,0 +1,69 @@
+"""Running cases on a system. A try that was made before, under the same conditions, is not made again."""
+
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+
+from tuner.core.case import Case
+from tuner.core.config.models import Route
+from tuner.core.events import Event, Listener
+from tuner.core.hashing import digest
+from tuner.core.system import System
+from tuner.core.tries import Try
+from tuner.evaluation.executors import in_lockstep, in_threads
+from tuner.evaluation.jobs import Job, Together, Worker
+from tuner.evaluation.tries import TryStore
+
+FIRST_DRAW = "0"
+_AHEAD = 64
+
+
+@dataclass(frozen=True)
+class Runner:
+    worker: Worker
+    tries: TryStore
+    workers: int
+    emit: Listener
+
+    def run(self, system: System, cases: Sequence[Case], stage: str, draw: str = FIRST_DRAW) -> list[Try]:
+        return list(self.stream(system, [(case, draw) for case in cases], stage))
+
+    def stream(
+        self, system: System, work: Sequence[tuple[Case, str]], stage: str, *, sparing: bool = False, label: str = ""
+    ) -> Generator[Try, None, None]:
+        """A try for each case and draw, in order. `sparing` runs little ahead, for a caller that may stop early."""
+        if not work:
+            return
+        gateway, routes = self.worker.gateway, self.routes(system)
+        setup = digest(
+            [(gateway.connect(route), route.model.params.compact()) for route in routes],
+            self.worker.target.fingerprint(system),
+        )
+        attempt, jobs = partial(self._attempt, setup), (Job(system, case, draw, stage) for case, draw in work)
+        if sizes := [route.provider.batch_size for route in routes if gateway.batches(gateway.connect(route))]:
+            # Twice a batch gives the back end room to put cases of like length together.
+            results = in_lockstep(attempt, jobs, self.workers, max(sizes) * (1 if sparing else 2), gateway.fetch_many)
+        else:
+            results = in_threads(attempt, jobs, self.workers, self.workers * (1 if sparing else _AHEAD))
+        with closing(results):
+            self.emit(Event("progress", label or stage, {"done": 0, "total": len(work)}))
+            for done, result in enumerate(results, 1):
+                self.emit(Event("progress", label or stage, {"done": done, "total": len(work)}))
+                yield result
+
+    def routes(self, system: System) -> list[Route]:
+        """Of every model that a try may call."""
+        config, judge = system.config, self.worker.roles.get("judge")
+        names = dict.fromkeys(agent.model for agent in config.agents.values()) or config.models
+        return [*(config.routes[name] for name in names), *([judge] if judge else [])]
+
+    def _attempt(self, setup: str, job: Job, together: Together | None) -> Try:
+        case, replies = job.case, self.worker.gateway.replies
+        key = digest(job.system.hash, case.id, case.key, self.worker.grading.fingerprint(case), setup, job.draw)
+        known = self.tries.get(key)
+        if known and not known.failed and all(replies.is_current(*served) for served in known.served.items()):
+            return known
+        result = self.worker.run(job, together)
+        self.tries.put(key, job.stage, result)
+        return result

@@ -1,0 +1,77 @@
+"""Paired tests and intervals. A difference is one case's score after, less its score before."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Sequence
+from statistics import NormalDist
+
+_RESOLUTION = 10**9
+_EXACT_WORK = 2_000_000
+_DRAWS = 20_000
+_Z95 = NormalDist().inv_cdf(0.975)
+
+
+def sign_test(gained: int, lost: int) -> float:
+    """One-sided and exact: the chance of at least this many gains if each flip were a coin toss."""
+    flips = gained + lost
+    ways = total = 1
+    for losses in range(1, lost + 1):
+        ways = ways * (flips - losses + 1) // losses
+        total += ways
+    return total / (1 << flips)
+
+
+def paired_test(differences: Sequence[float]) -> float:
+    """The one-sided permutation test of the sum, which for passes and misses is the sign test.
+
+    Exact, unless the sums are too many to count; then it is estimated from seeded draws, in the way that keeps
+    the test valid.
+    """
+    steps = sorted(step for difference in differences if (step := round(difference * _RESOLUTION)))
+    if len({abs(step) for step in steps}) <= 1:
+        return sign_test(sum(step > 0 for step in steps), sum(step < 0 for step in steps))
+    # Flipping a subset leaves the sum as large or larger exactly when that subset adds up to zero or less.
+    # Thirds do not round to sums that cancel, so each step is allowed its rounding error.
+    slack, work, sums = len(steps), 0, Counter({0: 1})
+    for step in steps:
+        sums.update({total + step: ways for total, ways in sums.items() if step < 0 or total + step <= slack})
+        if (work := work + len(sums)) > _EXACT_WORK:
+            return _sampled_test(steps, slack)
+    return sum(ways for total, ways in sums.items() if total <= slack) / (1 << len(steps))
+
+
+def _sampled_test(steps: Sequence[int], slack: int) -> float:
+    tables = []
+    for start in range(0, len(steps), 8):
+        table = [0]
+        for step in (*steps[start : start + 8], *[0] * 7)[:8]:
+            table += [total + step for total in table]
+        tables.append(table)
+    draw = random.Random(0).randbytes
+    hits = sum(sum(map(list.__getitem__, tables, draw(len(tables)))) <= slack for _ in range(_DRAWS))
+    return (hits + 1) / (_DRAWS + 1)
+
+
+def is_significant(differences: Sequence[float], level: float) -> bool:
+    """Whether `paired_test` is at most `level`, skipping the count where Hoeffding's bound settles it."""
+    total, squares = sum(differences), sum(difference**2 for difference in differences)
+    if total > 0 and math.exp(-(total**2) / (2 * squares)) <= level:
+        return True
+    return paired_test(differences) <= level
+
+
+def paired_interval(units: Sequence[Sequence[float]]) -> tuple[float, float]:
+    """A 95% interval for the mean difference. A unit holds the differences of cases that are not independent.
+
+    This is Bonett and Price's interval, which adds one unit that gains and one that loses. It holds at small sizes
+    and when hardly any case differs.
+    """
+    if not units:
+        return -1.0, 1.0
+    size = sum(map(len, units)) / len(units)
+    totals = [*((sum(unit), float(len(unit))) for unit in units), (size, size), (-size, size)]
+    cases = sum(count for _, count in totals)
+    mean = sum(total for total, _ in totals) / cases
+    spread = _Z95 * math.sqrt(sum((total - mean * count) ** 2 for total, count in totals)) / cases
+    return max(mean - spread, -1.0), min(mean + spread, 1.0)
