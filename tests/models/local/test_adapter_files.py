@@ -1,0 +1,94 @@
+import json
+from dataclasses import replace
+
+import peft
+import pytest
+import safetensors.torch
+import torch
+
+from tests.models.local.harness import Plain, request, route, store_adapter, tokens
+from tests.tiny_model import TOY_CASES, build_tiny_model
+from tuner.core.errors import InputError
+from tuner.models.local import connect
+from tuner.models.local.adapter_files import CONFIG, WEIGHTS, read_adapter
+
+QUERY = "base_model.model.model.layers.0.self_attn.q_proj"
+
+
+def peft_files(model, folder, **config):
+    torch.manual_seed(0)
+    settings = {"r": 4, "lora_alpha": 16, "target_modules": "all-linear", "init_lora_weights": False} | config
+    peft.get_peft_model(Plain(model).model, peft.LoraConfig(**settings)).save_pretrained(folder)
+    return {name: (folder / name).read_bytes() for name in (CONFIG, WEIGHTS)}
+
+
+def wave(adapter=None):
+    return [request(text, examples=TOY_CASES[:6], adapter=adapter) for text in ("a cat", "my red plum")]
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {},
+        {"use_rslora": True, "rank_pattern": {"v_proj": 2}, "alpha_pattern": {"layers.1.mlp.up_proj": 3}},
+        {"target_modules": ["q_proj", "v_proj"], "layers_to_transform": [1]},
+        {"target_modules": r".*\.mlp\.\w+_proj"},
+    ],
+)
+def test_an_adapter_that_peft_wrote_gives_the_tokens_of_peft(tiny, backend, tmp_path, config):
+    adapter = store_adapter(peft_files(tiny, tmp_path, **config), tmp_path)
+    expected = Plain(tiny, tmp_path).tokens(wave())
+    assert tokens(backend, wave(adapter)) == expected != tokens(backend, wave())
+
+
+def test_adapters_swap_within_a_call_and_leave_the_base_as_it_was(tiny, backend, tmp_path):
+    one, other = (store_adapter(peft_files(tiny, tmp_path / str(r), r=r), tmp_path) for r in (2, 3))
+    expected = [Plain(tiny, folder).tokens(wave()) for folder in (tmp_path / "2", None, tmp_path / "3")]
+    for _ in range(2):
+        assert tokens(backend, [*wave(one), *wave(), *wave(other)]) == [reply for part in expected for reply in part]
+
+
+@pytest.mark.parametrize(
+    ("damage", "problem"),
+    [
+        (lambda tensors, _: tensors.pop(f"{QUERY}.lora_B.weight"), "lacks a tensor for model.layers.0"),
+        (lambda tensors, _: [tensors.pop(f"{QUERY}.lora_{side}.weight") for side in "AB"], "lacks a tensor"),
+        (lambda tensors, _: tensors.update(stray=torch.zeros(1)), "fit no layer, such as stray"),
+        (lambda _, config: config.update(r=8), "shape at rank 8"),
+        (lambda _, config: config.update(use_dora=True), "use_dora"),
+        (lambda _, config: config.update(init_lora_weights="pissa"), "changed base weights"),
+        (lambda _, config: config.update(peft_type="IA3"), "not a LoRA"),
+        (lambda _, config: config.pop("lora_alpha"), "no `lora_alpha`"),
+    ],
+)
+def test_an_adapter_that_does_not_load_whole_is_an_error(tiny, backend, tmp_path, damage, problem):
+    files = peft_files(tiny, tmp_path)
+    tensors, config = safetensors.torch.load(files[WEIGHTS]), json.loads(files[CONFIG])
+    damage(tensors, config)
+    adapter = store_adapter({WEIGHTS: safetensors.torch.save(tensors), CONFIG: json.dumps(config).encode()}, tmp_path)
+    with pytest.raises(InputError, match=problem):
+        tokens(backend, wave(adapter))
+
+
+def test_a_missing_or_cut_file_is_an_error(tiny, backend, tmp_path):
+    files = peft_files(tiny, tmp_path)
+    for broken in ({CONFIG: files[CONFIG]}, files | {WEIGHTS: files[WEIGHTS][:-9]}):
+        with pytest.raises(InputError, match="'main' cannot be used"):
+            tokens(backend, wave(store_adapter(broken, tmp_path)))
+
+
+@pytest.mark.parametrize("config", [{"intermediate_size": 96}, {"num_hidden_layers": 1}, {"num_hidden_layers": 3}])
+def test_an_adapter_for_a_model_of_another_shape_is_an_error(tiny, tmp_path, config):
+    adapter = store_adapter(peft_files(tiny, tmp_path, target_modules=["up_proj"]), tmp_path)
+    with pytest.raises(InputError, match="cannot be used with 'other'"):
+        tokens(connect(route(build_tiny_model(tmp_path / "other", **config))), wave(adapter))
+
+
+def test_an_adapter_for_another_hub_model_of_the_same_shape_is_an_error(tiny, backend, tmp_path):
+    files = peft_files(tiny, tmp_path)
+    config = json.loads(files[CONFIG]) | {"base_model_name_or_path": "maker/tiny"}
+    adapter = store_adapter(files | {CONFIG: json.dumps(config).encode()}, tmp_path)
+    source = replace(backend.base.source, from_hub=True)
+    assert read_adapter(adapter, backend.base.model, replace(source, name="mirror/Tiny")).updates
+    with pytest.raises(InputError, match="trained on 'maker/tiny'"):
+        read_adapter(adapter, backend.base.model, replace(source, name="maker/tiny-instruct"))
