@@ -5,4 +5,4 @@ from tuner.core.protocols import Context, Target
 
 
 def make_answerer(context: Context) -> Target:
-    return BuiltinAgent()
+    return BuiltinAgent(context.root)

@@ -1,21 +1,27 @@
 """The agent that `agents.yaml` describes."""
 
-from tuner.agent.prompt import opening
+from functools import partial
+from pathlib import Path
+
+from tuner.agent.episode import Episode
+from tuner.agent.examples import read_examples
+from tuner.agent.memory import read_notes
+from tuner.agent.tools.toolbox import Toolbox
+from tuner.agent.workspace import Workspace
 from tuner.core.case import Case
 from tuner.core.config.document import Problem
-from tuner.core.messages import Request
 from tuner.core.protocols import Model
 from tuner.core.system import System
 from tuner.core.tries import Trajectory
 
 
 class BuiltinAgent:
+    def __init__(self, root: Path) -> None:
+        self._toolbox = Toolbox(root)
+
     def run(self, system: System, case: Case, model: Model) -> Trajectory:
-        agent = system.config.agents[system.config.entry]
-        preamble, turns = opening(system, agent, case)
-        adapter = system.adapter(agent.adapter) if agent.adapter else None
-        reply = model.complete(Request(model=agent.model, messages=[*preamble, *turns], adapter=adapter))
-        return Trajectory(messages=[*preamble, *turns, reply.message], start=len(preamble), finish=reply.finish)
+        with Workspace(case) as workspace:
+            return Episode(system, workspace, model, partial(self._toolbox.of, system)).play()
 
     def check(self, system: System) -> None:
         config = system.config
@@ -24,9 +30,18 @@ class BuiltinAgent:
             for name, agent in config.agents.items()
             if agent.adapter and config.routes[agent.model].provider.type != "local"
         )
+        for name, agent in config.agents.items():
+            self._toolbox.of(system, name)
+            if agent.examples:
+                read_examples(system, agent.examples.file)
+            if agent.memory:
+                read_notes(system, agent.memory.file)
 
     def fingerprint(self, system: System) -> str:
-        return ""
+        return self._toolbox.fingerprint(system)
 
     def obstacle(self, system: System, lever: str) -> str | None:
         return None
+
+    def close(self) -> None:
+        self._toolbox.close()

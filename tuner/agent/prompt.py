@@ -3,6 +3,7 @@
 import re
 
 from tuner.agent.examples import examples_for
+from tuner.agent.memory import recall, recital
 from tuner.core.case import Case, as_text
 from tuner.core.config.agents import Agent
 from tuner.core.messages import Message
@@ -18,18 +19,23 @@ def render(template: str, case: Case) -> str:
 
 
 def opening(system: System, agent: Agent, case: Case) -> tuple[list[Message], list[Message]]:
-    """The prompt with its worked examples, and then the case's own turns."""
+    """The prompt with its recalled notes and worked examples, and then the case's own turns."""
     template = system.text(agent.prompt).strip() if agent.prompt else ""
     shown = examples_for(system, agent.examples, case) if agent.examples else []
+    notes = recital(recall(system, agent.memory, case)) if agent.memory else ""
     # A case that is only variables has the filled-in prompt as its question, and so has each example.
     if not case.messages:
         examples = [m for e in shown for m in e.exchange(_question(template, e.as_case()))]
-        return examples, _question(template, case)
+        return [*_instruction(notes), *examples], _question(template, case)
     own = [message for message in case.messages if message.role == "system"]
-    text = "\n\n".join(filter(None, [render(template, case), *(message.text for message in own)]))
-    prompt = [Message(role="system", content=text)] if text else []
+    prompt = _instruction(render(template, case), *(message.text for message in own), notes)
     examples = [m for e in shown for m in e.exchange(_turns(e.as_case()) or _question("", e.as_case()))]
     return [*prompt, *examples], _turns(case)
+
+
+def _instruction(*parts: str) -> list[Message]:
+    text = "\n\n".join(filter(None, parts))
+    return [Message(role="system", content=text)] if text else []
 
 
 def _turns(case: Case) -> list[Message]:

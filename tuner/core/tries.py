@@ -2,8 +2,9 @@
 
 from pydantic import Field, JsonValue
 
+from tuner.core.errors import LimitError
 from tuner.core.hashing import digest
-from tuner.core.messages import Message, ToolCall, Usage
+from tuner.core.messages import Message, ToolCall, ToolSpec, Usage
 from tuner.core.record import Record
 
 
@@ -13,6 +14,8 @@ class Trajectory(Record):
     messages: list[Message] = []
     start: int = 0
     """Where the case's own turns begin. What comes before is the prompt and the worked examples."""
+    tools: list[ToolSpec] = []
+    """Those that were on offer at the start."""
     finish: str = "stop"
     rewards: dict[str, float] = {}
     state: dict[str, JsonValue] = {}
@@ -31,6 +34,14 @@ class Trajectory(Record):
     @property
     def tool_calls(self) -> list[ToolCall]:
         return [call for message in self.turns for call in message.tool_calls]
+
+
+class OverrunError(LimitError):
+    """A miss that leaves nothing to grade, with what had happened until then."""
+
+    def __init__(self, message: str, hint: str = "", trajectory: Trajectory | None = None) -> None:
+        super().__init__(message, hint)
+        self.trajectory = trajectory or Trajectory(finish="limit")
 
 
 class Score(Record):

@@ -1,18 +1,16 @@
 """The schema of `agents.yaml`."""
 
 from collections.abc import Collection, Iterator
-from posixpath import normpath
-from typing import Annotated
+from typing import Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from tuner.core.config.document import Problem
 from tuner.core.config.models import ModelSpec, Provider, Route
+from tuner.core.config.programs import App, Tool
+from tuner.core.config.programs import SystemPath as SystemPath
 from tuner.core.errors import suggest
 from tuner.core.record import Record
-
-SystemPath = Annotated[str, AfterValidator(lambda path: normpath(path.replace("\\", "/")))]
-"""A path from the project's folder, spelt as a version spells it."""
 
 
 class Examples(Record):
@@ -21,22 +19,44 @@ class Examples(Record):
     """How many to show, chosen for each input. Without it, all are shown."""
 
 
+class Memory(Record):
+    file: SystemPath = "agents/memory.jsonl"
+    """The notes. Until the file exists there are none."""
+    tokens: int = Field(400, ge=0)
+    """The most that recalled notes may add to a request."""
+    remember: bool = True
+    """Whether the agent is offered the `remember` tool."""
+
+
 class Agent(Record):
     model: str
     prompt: SystemPath | None = None
     examples: Examples | None = None
     adapter: SystemPath | None = None
+    memory: Memory | None = None
+    tools: list[str] = []
+    """Names under `tools:`."""
+    skills: list[str] | Literal["all"] = []
+    """The names of skills under agents/skills/, or `all`."""
+    handoffs: list[str] = []
+    """The agents that it may pass the conversation to."""
+    description: str = ""
+    """What an agent that can hand off to this one is told about it."""
+    max_turns: int = Field(8, gt=0)
+    """The most model calls for one message of the user's. The agent that a case goes to sets it for all."""
 
 
 class AgentsConfig(Record):
     providers: dict[str, Provider] = {}
     models: dict[str, ModelSpec] = {}
-    agents: dict[str, Agent] = Field(min_length=1)
+    tools: dict[str, Tool] = {}
+    agents: dict[str, Agent] = {}
+    app: App | None = None
 
     @property
     def entry(self) -> str:
-        """The agent that a case goes to: `main`, or else the first."""
-        return "main" if "main" in self.agents else next(iter(self.agents))
+        """The agent that a case goes to: `main`, or else the first. An application has none."""
+        return "main" if "main" in self.agents else next(iter(self.agents), "")
 
     @property
     def routes(self) -> dict[str, Route]:
@@ -47,14 +67,38 @@ class AgentsConfig(Record):
         for name, model in self.models.items():
             yield from unknown(("models", name, "provider"), "provider", model.provider, self.providers)
         for name, agent in self.agents.items():
-            at = ("agents", name)
-            yield from unknown((*at, "model"), "model", agent.model, self.models)
-            if agent.prompt:
-                yield from unknown((*at, "prompt"), "tracked file", agent.prompt, files)
-            if agent.examples:
-                yield from unknown((*at, "examples", "file"), "tracked file", agent.examples.file, files)
-            if agent.adapter:
-                yield from unknown((*at, "adapter"), "tracked file", f"{agent.adapter}/adapter_config.json", files)
+            yield from self._agent_problems(("agents", name), agent, files)
+        if self.app:
+            yield from self._app_problems(self.app, files)
+        elif not self.agents:
+            yield Problem(("agents",), "`agents` is missing.", "Add an agent, or your own application under `app`.")
+
+    def _agent_problems(self, at: tuple[str, ...], agent: Agent, files: Collection[str]) -> Iterator[Problem]:
+        yield from unknown((*at, "model"), "model", agent.model, self.models)
+        if agent.prompt:
+            yield from unknown((*at, "prompt"), "tracked file", agent.prompt, files)
+        if agent.examples:
+            yield from unknown((*at, "examples", "file"), "tracked file", agent.examples.file, files)
+        if agent.adapter:
+            yield from unknown((*at, "adapter"), "tracked file", f"{agent.adapter}/adapter_config.json", files)
+        if agent.memory and not agent.memory.file.startswith("agents/"):
+            yield from unknown((*at, "memory", "file"), "tracked file", agent.memory.file, files)
+        for number, tool in enumerate(agent.tools):
+            yield from unknown((*at, "tools", number), "tool", tool, self.tools)
+        for number, other in enumerate(agent.handoffs):
+            yield from unknown((*at, "handoffs", number), "other agent", other, self.agents.keys() - {at[-1]})
+
+    def _app_problems(self, app: App, files: Collection[str]) -> Iterator[Problem]:
+        if self.agents:
+            yield Problem(("app",), "both `app` and `agents` would answer the cases.", "Keep one of them.")
+        if app.model:
+            yield from unknown(("app", "model"), "model", app.model, self.models)
+        elif app.proxy and not self.models:
+            hint = "Name one under `models`, or set `proxy: false` to leave its calls unmetered."
+            yield Problem(("app",), "there is no model to serve the application's calls.", hint)
+        if app.examples:
+            yield from unknown(("app", "examples", "file"), "tracked file", app.examples.file, files)
+            yield from unknown(("app", "examples", "into"), "tracked file", app.examples.into, files)
 
 
 def unknown(at: tuple[str | int, ...], noun: str, name: str, known: Collection[str]) -> Iterator[Problem]:

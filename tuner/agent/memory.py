@@ -1,0 +1,78 @@
+"""An agent's notes: their file, and which of them a case is shown."""
+
+import json
+from collections.abc import Iterable
+from functools import lru_cache
+
+from pydantic import Field, ValidationError
+
+from tuner.agent.retrieval import TextIndex
+from tuner.core.case import Case
+from tuner.core.config.agents import Memory
+from tuner.core.errors import InputError
+from tuner.core.record import Record
+from tuner.core.system import System
+
+_BYTES_A_TOKEN = 4
+
+
+class Note(Record):
+    text: str = Field(min_length=1)
+    cases: list[str] = []
+    """The ids of the cases that it was made from."""
+    twins: list[str] = []
+    """Their `Case.twin_key`s."""
+
+    @classmethod
+    def of(cls, text: str, cases: Iterable[Case]) -> "Note":
+        sources = list(cases)
+        return cls(text=text, cases=sorted({c.id for c in sources}), twins=sorted({c.twin_key for c in sources}))
+
+
+def dump_notes(notes: Iterable[Note]) -> bytes:
+    return "".join(json.dumps(note.compact(), ensure_ascii=False) + "\n" for note in notes).encode()
+
+
+def read_notes(system: System, path: str) -> list[Note]:
+    """None where the system has no such file yet."""
+    notes = []
+    for number, line in enumerate(system.text(path).split("\n") if path in system.files else [], 1):
+        try:
+            notes += [Note.model_validate_json(line)] if line.strip() else []
+        except ValidationError:
+            raise InputError(f"{path}, line {number}, is not a note.", 'Write each line as {"text": "…"}.') from None
+    return notes
+
+
+def recall(system: System, settings: Memory, case: Case) -> list[str]:
+    """The most relevant notes that fit the budget. Never one made from the case itself or from its duplicate."""
+    notes, index = _shelf(system, settings.file)
+    twin = case.twin_key
+    own = {n for n, note in enumerate(notes) if case.id in note.cases or twin in note.twins}
+    recalled, left = [], settings.tokens
+    for number in index.nearest(case.text, len(notes), without=own):
+        if (cost := estimate_tokens(_line(notes[number].text))) <= left:
+            recalled.append(notes[number].text)
+            left -= cost
+    return recalled
+
+
+def recital(notes: Iterable[str]) -> str:
+    """Notes as the prompt shows them."""
+    lines = "".join(map(_line, notes))
+    return f"Notes from earlier work:{lines}" if lines else ""
+
+
+def estimate_tokens(text: str) -> int:
+    """Without a tokenizer, since an endpoint offers none."""
+    return -(-len(text.encode(errors="replace")) // _BYTES_A_TOKEN)
+
+
+def _line(note: str) -> str:
+    return "\n- " + " ".join(note.split())
+
+
+@lru_cache(maxsize=8)
+def _shelf(system: System, path: str) -> tuple[list[Note], TextIndex]:
+    notes = read_notes(system, path)
+    return notes, TextIndex([note.text for note in notes])

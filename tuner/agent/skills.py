@@ -1,0 +1,71 @@
+"""Skills: Markdown files whose description an agent always sees, and whose text it loads when it needs it."""
+
+import json
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import PurePosixPath
+
+from tuner.core.config.agents import Agent
+from tuner.core.config.document import Document
+from tuner.core.errors import InputError, suggest
+from tuner.core.system import System
+
+FOLDER = "agents/skills"
+_FRONT_MATTER = re.compile(r"(\s*---[ \t]*\n.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Skill:
+    name: str
+    description: str
+    body: str
+    path: str
+
+
+def dump_skill(name: str, description: str, body: str) -> bytes:
+    front = "".join(
+        f"{k}: {json.dumps(v, ensure_ascii=False)}\n" for k, v in [("name", name), ("description", description)]
+    )
+    return f"---\n{front}---\n{body.strip()}\n".encode()
+
+
+@lru_cache(maxsize=8)
+def read_skills(system: System) -> dict[str, Skill]:
+    """By name: each `agents/skills/NAME.md` and `agents/skills/NAME/SKILL.md`."""
+    skills: dict[str, Skill] = {}
+    for path in sorted(filter(_is_skill, system.under(FOLDER))):
+        skill = _parse(path, system.text(path))
+        if (other := skills.setdefault(skill.name, skill)) is not skill:
+            raise InputError(f"{other.path} and {path} are both the skill '{skill.name}'.", "Rename one of them.")
+    return skills
+
+
+def skills_of(system: System, agent: Agent) -> dict[str, Skill]:
+    if not agent.skills:
+        return {}
+    skills = read_skills(system)
+    if agent.skills == "all":
+        return skills
+    for name in agent.skills:
+        if name not in skills:
+            raise InputError(f"There is no skill '{name}' under {FOLDER}/.", suggest(name, skills))
+    return {name: skills[name] for name in agent.skills}
+
+
+def _is_skill(path: str) -> bool:
+    parts = path.removeprefix(FOLDER + "/").lower().split("/")
+    return parts[1:] == ["skill.md"] or (len(parts) == 1 and parts[0].endswith(".md") and parts[0] != "readme.md")
+
+
+def _parse(path: str, text: str) -> Skill:
+    found = _FRONT_MATTER.match(text)
+    front = Document(path, found[1].encode()).data if found else {}
+    if not found or not isinstance(front.get("description"), str) or not front["description"].strip():
+        raise InputError(
+            f"The skill {path} has no description.",
+            "Begin the file with a line `---`, a line `description: when to use it`, and a line `---`.",
+        )
+    file = PurePosixPath(path)
+    name = str(front.get("name") or (file.stem if str(file.parent) == FOLDER else file.parent.name))
+    return Skill(name, " ".join(front["description"].split()), text[found.end() :].strip(), path)

@@ -1,0 +1,81 @@
+"""The tools that need no user's code: loading a skill, writing a note, handing off, and those that a case brings."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tuner.agent.skills import Skill, skills_of
+from tuner.agent.tools.base import Arguments, BoundTool, failure, strings
+from tuner.agent.workspace import OfferedTool, Workspace
+from tuner.core.case import as_text
+from tuner.core.config.agents import Agent
+from tuner.core.messages import ToolSpec
+from tuner.core.system import System
+
+LOAD_SKILL = "load_skill"
+REMEMBER = "remember"
+MAX_NOTE = 1000
+
+_PYTHON_TYPES = {"dict": "object", "float": "number", "tuple": "array", "list": "array", "str": "string"}
+_PYTHON_TYPES |= {"int": "integer", "bool": "boolean"}
+
+
+def native_tools(system: System, agent: Agent) -> Iterator[BoundTool]:
+    if skills := skills_of(system, agent):
+        yield _skill_loader(skills)
+    if agent.memory and agent.memory.remember:
+        description = "Keep a short, general note that would help with other tasks of this kind."
+        yield BoundTool(ToolSpec(name=REMEMBER, description=description, parameters=strings({"text": ""})), _remember)
+    for name in agent.handoffs:
+        yield _handoff(name, system.config.agents[name])
+
+
+def offered_tool(tool: OfferedTool) -> BoundTool:
+    spec = ToolSpec(name=tool.name, description=tool.description, parameters=_as_json_schema(tool.parameters))
+    return BoundTool(spec, None if tool.result is None else lambda arguments, workspace: as_text(tool.result))
+
+
+def _skill_loader(skills: Mapping[str, Skill]) -> BoundTool:
+    def load(arguments: Arguments, workspace: Workspace) -> str:
+        skill = skills[arguments["name"]]
+        workspace.skills += [] if skill.name in workspace.skills else [skill.name]
+        return skill.body
+
+    catalogue = "".join(f"\n- {skill.name}: {skill.description}" for skill in skills.values())
+    parameters = {
+        "type": "object",
+        "properties": {"name": {"type": "string", "enum": list(skills)}},
+        "required": ["name"],
+    }
+    description = f"Read a skill's instructions before you do a task that it covers. The skills:{catalogue}"
+    return BoundTool(ToolSpec(name=LOAD_SKILL, description=description, parameters=parameters), load)
+
+
+def _remember(arguments: Arguments, workspace: Workspace) -> str:
+    text = " ".join(arguments["text"].encode(errors="replace").decode().split())
+    if not 0 < len(text) <= MAX_NOTE:
+        return failure(f"a note has 1 to {MAX_NOTE:,} characters.")
+    workspace.notes += [] if text in workspace.notes else [text]
+    return "Noted."
+
+
+def _handoff(name: str, other: Agent) -> BoundTool:
+    spec = ToolSpec(
+        name=f"transfer_to_{name}", description=f"Pass the conversation to {name}. {other.description}".strip()
+    )
+    return BoundTool(spec, lambda arguments, workspace: f"{name} has taken over.", hands_to=name)
+
+
+def _as_json_schema(schema: Any) -> Any:
+    """Data sets name types as Python does, which endpoints refuse."""
+    if not isinstance(schema, dict):
+        return schema
+    fixed = dict(schema)
+    if fixed.get("type") == "any":
+        del fixed["type"]
+    elif isinstance(fixed.get("type"), str):
+        fixed["type"] = _PYTHON_TYPES.get(fixed["type"], fixed["type"])
+    if isinstance(fixed.get("properties"), dict):
+        fixed["properties"] = {name: _as_json_schema(part) for name, part in fixed["properties"].items()}
+    if "items" in fixed:
+        fixed["items"] = _as_json_schema(fixed["items"])
+    return fixed
