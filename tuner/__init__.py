@@ -1,0 +1,24 @@
+"""Improve an LLM system against your cases, keep every change as a version, and know how sure to be."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tuner.core.case import Case
+    from tuner.core.errors import InputError, LockedError, TunerError
+    from tuner.core.events import Event
+    from tuner.core.messages import Message
+    from tuner.core.tries import Score, Trajectory
+    from tuner.project import Project
+
+__all__ = ["Case", "Event", "InputError", "LockedError", "Message", "Project", "Score", "Trajectory", "TunerError"]
+
+_HOMES = ("core.errors", "core.events", "core.messages", "core.case", "core.tries", "project")
+
+
+def __getattr__(name: str) -> Any:
+    """The public names are imported on first use, so that the command line starts quickly."""
+    for home in _HOMES if name in __all__ else ():
+        if hasattr(module := importlib.import_module(f"tuner.{home}"), name):
+            return getattr(module, name)
+    raise AttributeError(f"module 'tuner' has no attribute {name!r}")

@@ -55,5 +55,9 @@ class Layout:
         return self.local / "indexes"
 
     @property
+    def stop(self) -> Path:
+        return self.local / "stop"
+
+    @property
     def lock(self) -> Path:
         return self.local / "loop.lock"

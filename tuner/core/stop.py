@@ -1,6 +1,8 @@
 """Asking a run to stop: from a signal handler, or from another process by way of a file."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from tuner.core.errors import StoppedError
@@ -12,7 +14,17 @@ class Stop:
     # A plain flag, because a signal handler that takes a lock can deadlock the thread that it interrupts.
     def __init__(self) -> None:
         self._asked = False
-        self.file: Path | None = None
+        self._file: Path | None = None
+
+    @contextmanager
+    def watching(self, file: Path) -> Iterator[None]:
+        """The caller holds the writer's lock, so a file that is there already was meant for an earlier run."""
+        file.unlink(missing_ok=True)
+        self._file = file
+        try:
+            yield
+        finally:
+            self._file = None
 
     def ask(self) -> None:
         self._asked = True
@@ -21,7 +33,7 @@ class Stop:
         self._asked = False
 
     def check(self) -> None:
-        if self._asked or (self.file is not None and self.file.exists()):
+        if self._asked or (self._file is not None and self._file.exists()):
             raise StoppedError("Stopped.", "Nothing is lost: the same command goes on from here.")
 
     def sleep(self, seconds: float) -> None:

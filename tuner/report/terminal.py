@@ -17,6 +17,7 @@ Span = str | tuple[str, str]
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _EVENT_STYLES = {"warning": "yellow", "version": "green", "candidate": "cyan"}
 _PIPE_WIDTH = 200
+_TITLE = 11
 
 
 def printable(text: str) -> str:
@@ -37,6 +38,21 @@ def points(change: float) -> str:
     return f"{change * 100:+.1f}"
 
 
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return (
+        f"{minutes // 60} h {minutes % 60} min"
+        if minutes >= 60
+        else f"{minutes} min {rest} s"
+        if minutes
+        else f"{rest} s"
+    )
+
+
+def some(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
 class Terminal:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -50,6 +66,12 @@ class Terminal:
 
     def line(self, *spans: Span) -> None:
         self.console.print(styled(*spans), soft_wrap=True)
+
+    def field(self, title: str, *spans: Span) -> None:
+        """Text beside a title, wrapped so that it stays in its column."""
+        for number, line in enumerate(styled(*spans).wrap(self.console, max(self.console.width - _TITLE, 20))):
+            line.rstrip()
+            self.console.print(styled((("" if number else title).ljust(_TITLE), "dim")) + line, soft_wrap=True)
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[Span]], *, right: Sequence[str] = ()) -> None:
         """The columns named in `right` hold numbers. Only the last column gives way on a narrow terminal."""

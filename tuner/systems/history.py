@@ -70,6 +70,9 @@ class History:
     def head(self) -> Version | None:
         return self.versions[-1] if self.versions else None
 
+    def row(self, id: str) -> Version | None:
+        return self._by_id.get(id)
+
     def holding(self, system: str) -> Version | None:
         """The latest version with this hash."""
         return self._by_hash.get(system)

@@ -57,9 +57,9 @@ class VersionStore:
             self._emit(Event("notice", "Finishing a change that was cut short."))
             self._report_edits(self.journal.recover())
 
-    def snapshot(self, roots: Sequence[str], message: str = "") -> Version:
+    def snapshot(self, roots: Sequence[str], message: str = "", *, quiet: bool = False) -> Version:
         """The version that the working files are, recorded now if they moved."""
-        return self._record(scan(self.layout, roots), message)
+        return self._record(scan(self.layout, roots), message, quiet=quiet)
 
     def keep(self, parent: Version, system: System, **details: Any) -> Version:
         """Put a candidate in place of its parent, which is the head."""
@@ -97,7 +97,7 @@ class VersionStore:
             head = self._move(before, after, "restore", restores=target.id, message=f"back to {target.version}")
         return head, target
 
-    def _record(self, found: Scan, message: str) -> Version:
+    def _record(self, found: Scan, message: str, *, quiet: bool = False) -> Version:
         self._store(found, self.objects)
         head = self.history.head
         if head and head.hash == found.hash and all(covers(head.roots, path) for path in found.files):
@@ -106,7 +106,7 @@ class VersionStore:
             message = self._describe(head, found)
         version = self._row(found, "external" if head else "start", message=message)
         append_rows(self.log, [version.compact()])
-        if head:
+        if head and not quiet:
             self._emit(Event("version", f"Recorded your edits as {version.version}.", version.compact()))
         return version
 

@@ -26,7 +26,7 @@ _LITTER = (
     *("__pycache__", "*.pyc", ".ipynb_checkpoints", ".*_cache", ".git", ".tuner", ".venv", "node_modules"),
     *(".env", ".env.*"),
 )
-_IS_LITTER = re.compile("|".join(map(translate, _LITTER)), re.IGNORECASE).match
+is_litter = re.compile("|".join(map(translate, _LITTER)), re.IGNORECASE).match
 _RESERVED = ("dataset", "systems", *SETTINGS_FILES)
 _WILD = re.compile(r"[*?]")
 
@@ -36,14 +36,14 @@ def root_problem(root: str) -> str | None:
     parts = root.split("/")
     if not _is_plain(root):
         return "lies outside the project's folder" if root != "." else "is the whole project"
-    if parts[0].lower() in _RESERVED or any(_IS_LITTER(part) for part in parts if not _WILD.search(part)):
+    if parts[0].lower() in _RESERVED or any(is_litter(part) for part in parts if not _WILD.search(part)):
         return "is never part of a system"
     return None
 
 
 def covers(roots: Sequence[str], path: str) -> bool:
     parts = path.split("/")
-    if not _is_plain(path) or parts[0].lower() in _RESERVED or any(map(_IS_LITTER, parts)):
+    if not _is_plain(path) or parts[0].lower() in _RESERVED or any(map(is_litter, parts)):
         return False
     return any(_pattern(root).match(path) for root in roots)
 
@@ -70,5 +70,5 @@ def _walk(folder: Path, relative: str, above: tuple[Path, ...]) -> Iterator[str]
         yield relative
     elif path.is_dir() and (real := path.resolve()) not in above:
         for entry in os.scandir(path):
-            if not _IS_LITTER(entry.name) and (relative or entry.name not in _RESERVED):
+            if not is_litter(entry.name) and (relative or entry.name not in _RESERVED):
                 yield from _walk(folder, f"{relative}/{entry.name}".lstrip("/"), (*above, real))

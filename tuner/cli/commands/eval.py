@@ -1,0 +1,24 @@
+import click
+
+from tuner.cli.app import App, pass_app
+from tuner.cli.watching import watching
+from tuner.report.runs import show_evaluation
+
+
+@click.command("eval")
+@click.argument("version", metavar="[V]", required=False)
+@click.option("--split", type=click.Choice(["train", "dev", "test", "all"]), help="Which cases (default: dev).")
+@click.option("-N", "--workers", type=click.IntRange(1, 1024), metavar="N", help="How many cases run at once.")
+@click.option("--fresh", is_flag=True, help="Ask the model again instead of using stored replies.")
+@pass_app
+def command(app: App, version: str | None, split: str | None, workers: int | None, fresh: bool) -> int:
+    """Score a version or the working files.
+
+    \b
+    tuner eval
+    tuner eval v01 --split train -N 16
+    """
+    with watching(app):
+        result = app.project.eval(version, split=split, workers=workers, fresh=fresh)
+    app.show(result, show_evaluation)
+    return int(result.errors > 0)

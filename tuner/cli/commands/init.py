@@ -1,0 +1,43 @@
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tuner.cli.app import App, pass_app
+from tuner.core.text import count
+from tuner.report.terminal import Terminal
+
+
+@click.command("init")
+@click.argument("folder", metavar="[DIR]", type=Path, default=".")
+@click.option("--example", metavar="NAME", help="A starter that comes with its cases, such as `support`.")
+@click.option("--model", metavar="NAME", help="The model's name at the endpoint, or a hub name or folder to run here.")
+@click.option("--base-url", metavar="URL", help="An OpenAI-compatible endpoint.")
+@click.option("--analyst", metavar="NAME", help="A model at the same place that reads failures.")
+@click.option("--prompt", metavar="FILE", type=Path, help="The system prompt to begin with.")
+@pass_app
+def command(app: App, folder: Path, **source: Any) -> None:
+    """Make a project, and record it as v01.
+
+    \b
+    tuner init demo --example support
+    tuner init --model qwen3 --base-url http://localhost:11434/v1 --prompt prompt.txt
+    """
+    from tuner.project import Project
+
+    app.folder = app.folder / folder
+    with Project.init(app.folder, **source) as project:
+        status = project.status()
+    cases = sum(status.splits.values())
+    result = {"path": str(project.root), "version": status.version, "hash": status.hash, "cases": cases}
+
+    def view(terminal: Terminal, _: object) -> None:
+        terminal.line(
+            f"Made {project.root} as {status.version}" + (f", with {count(cases, 'case')}." if cases else ".")
+        )
+        steps = [] if project.root == Path.cwd() else [f"cd {shlex.quote(str(app.folder))}"]
+        for number, step in enumerate([*steps, *([] if cases else ["tuner dataset add FILE"]), "tuner start"]):
+            terminal.field("" if number else "Next", step)
+
+    app.show(result, view)

@@ -1,0 +1,1 @@
+"""Ways to change a system. A file or folder that defines `LEVER` is a lever, named after it."""

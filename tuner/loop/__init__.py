@@ -1,0 +1,1 @@
+"""Rounds, steps and retry: the work behind each command."""

@@ -1,0 +1,101 @@
+"""The cases of a run, with the round that each is in."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from statistics import fmean
+
+from tuner.core.case import Case
+from tuner.core.events import Event
+from tuner.core.protocols import Miss
+from tuner.core.system import System
+from tuner.core.tries import Try
+from tuner.loop.engine import Engine
+from tuner.loop.pools import load_pools, select
+from tuner.loop.rounds import Round, State
+from tuner.loop.runs import Run
+from tuner.loop.status import tally
+
+_SAVE_EVERY = 32
+
+
+class Board:
+    def __init__(self, engine: Engine, run: Run) -> None:
+        self._engine = engine
+        self._run = run
+        self._stamp = ""
+        self._tried: set[str] = set()
+        self.calls_a_try = 1.0
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Take in cases that were added or changed meanwhile."""
+        workspace = self._engine.workspace
+        if (stamp := workspace.cases.stamp()) == self._stamp:
+            return
+        self._stamp = stamp
+        self.pools = load_pools(workspace.cases, self._engine.grading.can_grade, self._run.seed)
+        self.cases = select(self.pools.train, self._run.selection)
+        known, keys = workspace.rounds.current(), {case.id: case.key for case in self.cases}
+        self.rounds = {id: known.get((id, key)) or Round(case=id, key=key) for id, key in keys.items()}
+        self._graders = {case.id: self._engine.grading.fingerprint(case) for case in self.cases}
+
+    @property
+    def teaching(self) -> list[Case]:
+        """What levers may learn from. A class or an id narrows what is run, not that; a limit narrows both."""
+        limit = self._run.selection.limit
+        ids = {case.id for case in (*self.cases, *self.pools.train[:limit])}
+        return [case for case in self.pools.train if case.id in ids]
+
+    def having(self, state: State) -> list[Case]:
+        return [case for case in self.cases if self.rounds[case.id].state == state]
+
+    def unplayed(self) -> list[Case]:
+        """Pending cases, and then those that failed in an earlier `start`."""
+        return [*self.having("pending"), *(case for case in self.having("failed") if case.id not in self._tried)]
+
+    def stale(self, state: State, system: System) -> list[Case]:
+        """Whose result was reached on another system or with other graders."""
+        return [
+            case
+            for case in self.having(state)
+            if (self.rounds[case.id].system, self.rounds[case.id].graders) != (system.hash, self._graders[case.id])
+        ]
+
+    def tries(self, system: System, cases: Sequence[Case], stage: str) -> list[Try]:
+        """Each under the draw of its round, without moving the round."""
+        return list(self._engine.runner.stream(system, self._with_draws(cases), stage))
+
+    def misses(self, system: System, cases: Sequence[Case]) -> list[Miss]:
+        pairs = zip(cases, self.tries(system, cases, "train"), strict=True)
+        return [Miss(case, result) for case, result in pairs if not result.failed]
+
+    def play(self, system: System, cases: Sequence[Case], stage: str, label: str) -> None:
+        """Run them and move their rounds. What has come in is kept, however it ends."""
+        results: list[Try] = []
+        try:
+            with closing(self._engine.runner.stream(system, self._with_draws(cases), stage, label=label)) as stream:
+                for result in stream:
+                    results.append(result)
+                    if len(results) == _SAVE_EVERY:
+                        self._take(results)
+                        results = []
+        finally:
+            self._take(results)
+
+    def put(self, rounds: Iterable[Round]) -> None:
+        if changed := {round.case: round for round in rounds}:
+            self._engine.workspace.rounds.put(changed.values())
+            self.rounds |= changed
+
+    def announce(self) -> None:
+        _, classes = tally((case.class_, self.rounds[case.id].state) for case in self.cases)
+        self._engine.emit(Event("cases", data={name: counts.model_dump() for name, counts in classes.items()}))
+
+    def _take(self, results: Sequence[Try]) -> None:
+        self._engine.evidence.add_outcomes(results)
+        self.put(self.rounds[result.case].after(result) for result in results)
+        self.calls_a_try = max(self.calls_a_try, fmean([result.usage.calls for result in results] or [0]))
+        self._tried.update(result.case for result in results)
+
+    def _with_draws(self, cases: Sequence[Case]) -> list[tuple[Case, str]]:
+        return [(case, self.rounds[case.id].draw if case.id in self.rounds else "0") for case in cases]

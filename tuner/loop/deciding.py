@@ -1,0 +1,125 @@
+"""The second half of a step: gating its candidates, and keeping one or none."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tuner.core.events import Event
+from tuner.core.protocols import Candidate
+from tuner.core.system import System
+from tuner.evaluation.gate import Gate, is_noisy
+from tuner.loop.engine import Engine
+from tuner.loop.pools import Pools
+from tuner.loop.runs import Run, Turn
+from tuner.systems.history import Version
+
+REJECTIONS_IN_A_ROW = 3
+
+
+def best(candidates: Sequence[Candidate]) -> Candidate | None:
+    """Of those that passed: the largest gain, then the fewest tokens, then the first."""
+    passed = [candidate for candidate in candidates if candidate.state == "passed"]
+    return min(passed, key=lambda c: (-round(c.merit, 9), c.tokens, c.number), default=None)
+
+
+def rebase(parent: System, candidate: System, head: System) -> System | None:
+    """The candidate's changes on top of `head`, unless `head` has changed one of the same files."""
+    paths = {path for path in {*parent.files, *candidate.files} if parent.files.get(path) != candidate.files.get(path)}
+    if any(head.files.get(path) != parent.files.get(path) for path in paths):
+        return None
+    files = {path: sha for path, sha in head.files.items() if path not in paths}
+    return System(files | {path: sha for path, sha in candidate.files.items() if path in paths}, candidate.objects)
+
+
+@dataclass(frozen=True)
+class Decider:
+    engine: Engine
+    run: Run
+    record_edits: Callable[[], Version]
+
+    def advance(self, pools: Pools) -> None:
+        """Take the open step one move further. Each move is stored, so a kill between two loses nothing."""
+        workspace = self.engine.workspace
+        candidates = self._candidates()
+        head, winner = self.record_edits(), best(candidates)
+        if winner and (version := self._version_of(winner)):
+            self._close(candidates, winner, version)
+        elif overtaken := [c for c in candidates if c.state in ("proposed", "passed") and c.parent != head.hash]:
+            workspace.runs.put(self.run, [self._rebased(candidate, head) for candidate in overtaken])
+        elif waiting := [candidate for candidate in candidates if candidate.state == "proposed"]:
+            workspace.runs.put(self.run, [self._gated(waiting[0], winner, pools)])
+        elif winner:
+            details = {
+                "lever": winner.lever,
+                "candidate": winner.label,
+                "cases": winner.cases,
+                "message": winner.summary,
+            }
+            workspace.versions.keep(head, workspace.versions.system(winner.hash), **details)
+        else:
+            self._close(candidates)
+
+    def cut_short(self, pools: Pools) -> None:
+        """End the open step without another call. A candidate that has already passed is still kept."""
+        while self.run.step:
+            dropped = {"state": "dropped", "why": "the budget ran out first"}
+            ungated = [c.model_copy(update=dropped) for c in self._candidates() if c.state == "proposed"]
+            self.engine.workspace.runs.put(self.run, ungated)
+            self.advance(pools)
+
+    def _candidates(self) -> list[Candidate]:
+        return [candidate for number in self.run.step if (candidate := self.engine.workspace.runs.candidate(number))]
+
+    def _close(
+        self, candidates: Sequence[Candidate], winner: Candidate | None = None, version: Version | None = None
+    ) -> None:
+        decided = [self._final(candidate, winner, version) for candidate in candidates]
+        for candidate in decided:
+            self.engine.evidence.add_once("candidate", candidate.model_copy(update={"cases": []}).compact())
+        turn = self.run.turns.setdefault(decided[0].lever, Turn())
+        turn.rejected = 0 if winner else turn.rejected + sum(c.state == "rejected" for c in decided)
+        if turn.rejected >= REJECTIONS_IN_A_ROW:
+            turn.done = f"{turn.rejected} candidates in a row were rejected"
+        self.run.step = []
+        self.engine.workspace.runs.put(self.run, decided)
+        for candidate in sorted(decided, key=lambda candidate: candidate.state == "kept"):
+            fate = f"kept as {candidate.version}" if candidate.version else candidate.state
+            text = f"{candidate.label} {fate}: {candidate.why}"
+            self.engine.emit(Event("version" if candidate.version else "decision", text, candidate.compact()))
+
+    def _final(self, candidate: Candidate, winner: Candidate | None, version: Version | None) -> Candidate:
+        update: dict[str, Any] = {}
+        if winner and version and candidate.number == winner.number:
+            update = {"state": "kept", "version": version.version}
+        elif winner and candidate.state == "passed":
+            update = {"state": "dropped", "why": f"{candidate.why}, but {winner.label} won"}
+        return candidate.model_copy(update=update)
+
+    def _version_of(self, winner: Candidate) -> Version | None:
+        versions = self.engine.workspace.versions.history.versions
+        return next((v for v in reversed(versions) if (v.candidate, v.hash) == (winner.label, winner.hash)), None)
+
+    def _rebased(self, candidate: Candidate, head: Version) -> Candidate:
+        store = self.engine.workspace.versions
+        system = rebase(store.system(candidate.parent), store.system(candidate.hash), store.system(head.hash))
+        if system is None:
+            return candidate.model_copy(update={"state": "dropped", "why": f"{head.version} changed the same files"})
+        system.objects.put(system.manifest)
+        self.engine.emit(Event("notice", f"{candidate.label} is gated again, on top of {head.version}."))
+        return candidate.model_copy(update={"state": "proposed", "parent": head.hash, "hash": system.hash})
+
+    def _gated(self, candidate: Candidate, rival: Candidate | None, pools: Pools) -> Candidate:
+        engine, store = self.engine, self.engine.workspace.versions
+        parent = store.system(candidate.parent)
+        cases, settings = pools.gate(engine.settings.gate)
+        if self.run.noisy is None:
+            self.run.noisy = is_noisy(engine.runner, parent, cases) if settings.noisy == "auto" else settings.noisy
+        gate = Gate(engine.runner, settings, cases, self.run.noisy)
+        baseline = [result for measure in gate.baseline(parent) for result in measure.tries]
+        engine.evidence.add_outcomes(baseline, "dev" if pools.gates_on_dev else "all")
+        ruling = gate.judge(parent, store.system(candidate.hash), candidate.label, rival.merit if rival else None)
+        engine.evidence.add_outcomes(result for pair in ruling.pairs for result in pair.after.tries)
+        figures = {"gained": ruling.gained, "lost": ruling.lost, "merit": ruling.merit, "tokens": ruling.tokens}
+        return candidate.model_copy(
+            update={"state": "passed" if ruling.keep else "rejected", "why": ruling.why, **figures}
+        )

@@ -1,0 +1,81 @@
+"""All that it takes to run cases, put together for one command."""
+
+from dataclasses import replace
+from io import StringIO
+from types import TracebackType
+
+from tuner.agent.targets import make_target
+from tuner.core.config.agents import unknown
+from tuner.core.config.models import Route
+from tuner.core.events import Event
+from tuner.core.protocols import Context
+from tuner.core.text import decode
+from tuner.evaluation.jobs import Worker
+from tuner.evaluation.runner import Runner
+from tuner.evaluation.tries import TryStore
+from tuner.graders.grading import Grading, problems
+from tuner.loop.workspace import Workspace
+from tuner.models.gateway import Gateway
+from tuner.models.meter import Meter
+from tuner.models.replies import ReplyStore
+from tuner.models.session import Session
+
+
+class Engine:
+    """The settings are read once, and hold until the command ends."""
+
+    def __init__(self, workspace: Workspace, workers: int | None = None, max_calls: int | None = None) -> None:
+        self.workspace = workspace
+        self.settings = settings = workspace.settings
+        self.roots = workspace.roots
+        workspace.document.refuse(
+            p for n, check in enumerate(settings.graders) for p in problems(check, ("graders", n))
+        )
+        self._load_environment()
+        self.context = Context(workspace.layout.root, settings)
+        self.evidence = workspace.evidence()
+        self.grading = Grading(self.context)
+        self.target = make_target(self.context)
+        self.meter = Meter(settings.budget.max_calls if max_calls is None else max_calls)
+        self.gateway = Gateway(ReplyStore(workspace.database), self.meter, workspace.stop, workspace.emit)
+        self.roles = self._roles()
+        worker = Worker(self.target, self.grading, self.gateway, self.roles)
+        self.runner = Runner(worker, TryStore(workspace.database), workers or settings.workers, self.emit)
+
+    def __enter__(self) -> "Engine":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self.workspace.stop.clear()
+        if close := getattr(self.target, "close", None):
+            close()
+
+    def emit(self, event: Event) -> None:
+        """Progress carries the spend so far, and is where long work notices a request to stop."""
+        if event.kind == "progress":
+            self.workspace.stop.check()
+            event = replace(event, data={**event.data, "usage": self.meter.total.model_dump()})
+        self.workspace.emit(event)
+
+    def role_model(self, stage: str, draw: str) -> Session:
+        """Reaches the analyst and the judge."""
+        return Session(self.gateway, self.roles, draw, stage)
+
+    def _roles(self) -> dict[str, Route]:
+        named = {"analyst": self.settings.analyst, "judge": self.settings.judge}
+        models = {role: model for role, model in named.items() if model}
+        providers = self.settings.providers
+        if any(model.provider not in providers for model in models.values()):
+            providers = self.workspace.versions.working(self.roots).config.providers | providers
+        self.workspace.document.refuse(
+            problem
+            for role, model in models.items()
+            for problem in unknown((role, "provider"), "provider", model.provider, providers)
+        )
+        return {role: Route(providers[model.provider], model) for role, model in models.items()}
+
+    def _load_environment(self) -> None:
+        if (file := self.workspace.layout.root / ".env").is_file():
+            from dotenv import load_dotenv
+
+            load_dotenv(stream=StringIO(decode(file.read_bytes())))

@@ -1,0 +1,108 @@
+"""The loop."""
+
+from collections.abc import Sequence
+
+from tuner.core.case import Case
+from tuner.core.errors import BudgetError
+from tuner.core.events import Event
+from tuner.core.system import System
+from tuner.core.text import count
+from tuner.evaluation.proof import Proof
+from tuner.loop.board import Board
+from tuner.loop.deciding import Decider
+from tuner.loop.engine import Engine
+from tuner.loop.proposing import Proposer
+from tuner.loop.proving import proof_cases, run_proof
+from tuner.loop.runs import Run
+from tuner.systems.history import Version
+
+_LARGEST_WAVE = 1024
+
+
+class Loop:
+    """Every decision follows from what is stored, so the loop can be killed anywhere and entered again."""
+
+    def __init__(self, engine: Engine, run: Run, board: Board) -> None:
+        self.engine, self.run, self.board = engine, run, board
+        self.workspace = engine.workspace
+        self.proposer = Proposer(engine, run, board)
+        self.decider = Decider(engine, run, self.record_edits)
+
+    def tune(self) -> None:
+        board, run = self.board, self.run
+        while True:
+            board.refresh()
+            board.announce()
+            system = self.workspace.versions.system(self.record_edits().hash)
+            self._reserve_for_proof()
+            if run.step:
+                self.decider.advance(board.pools)
+            elif run.wave:
+                self._finish_wave(system)
+            elif parked := board.stale("parked", system):
+                self._begin_wave(parked)
+            elif self.proposer.open_step(system):
+                continue
+            elif unplayed := board.unplayed():
+                self._begin_wave(unplayed[: self._wave_size(system)])
+            elif completed := board.stale("completed", system):
+                self._begin_wave(completed)
+            elif parked := board.having("parked"):
+                board.put(board.rounds[case.id].given_up(self._why_difficult(case)) for case in parked)
+            else:
+                return
+
+    def tune_and_prove(self) -> Proof:
+        try:
+            self.tune()
+        except BudgetError as spent:
+            if not self.engine.meter.reserved:
+                raise
+            self.engine.emit(Event("warning", f"{spent.message} What was held back goes to the proof."))
+            self.decider.cut_short(self.board.pools)
+        self.engine.meter.reserved = 0
+        history = self.workspace.versions.history
+        last = self.record_edits()
+        proof = run_proof(self.engine, self.board.pools, history.row(self.run.first) or last, last)
+        self.run.proof, self.run.ended = proof.model_dump(), True
+        self.workspace.runs.put(self.run)
+        return proof
+
+    def record_edits(self) -> Version:
+        """A broken edit stops the run and is not recorded, so it can be mended without leaving a version behind."""
+        versions = self.workspace.versions
+        working, head = versions.working(self.engine.roots), versions.history.head
+        if head is None or head.hash != working.hash:
+            self.engine.target.check(working)
+        return versions.snapshot(self.engine.roots)
+
+    def _begin_wave(self, cases: Sequence[Case]) -> None:
+        self.run.wave = [case.id for case in cases[:_LARGEST_WAVE]]
+        self.workspace.runs.put(self.run)
+
+    def _finish_wave(self, system: System) -> None:
+        ids = set(self.run.wave)
+        cases = [case for case in self.board.cases if case.id in ids]
+        stage = "recheck" if all(self.board.rounds[case.id].state == "completed" for case in cases) else "train"
+        name = self.workspace.versions.history.name(system.hash)
+        self.board.play(system, cases, stage, f"{stage}: {name}")
+        self.run.wave = []
+        self.workspace.runs.put(self.run)
+        passed = sum(self.board.rounds[case.id].state == "completed" for case in cases)
+        kind = "rechecked case" if stage == "recheck" else "train case"
+        self.engine.emit(Event("notice", f"{name} passes {passed} of {count(len(cases), kind)}."))
+
+    def _wave_size(self, system: System) -> int:
+        """Small while a lever may still change the system, so that few cases have to run twice."""
+        return self.engine.settings.wave if self.proposer.active_levers(system) else _LARGEST_WAVE
+
+    def _why_difficult(self, case: Case) -> str:
+        tried = self.board.rounds[case.id].steps or [name for name, turn in self.run.turns.items() if turn.steps]
+        return f"still missed after {' and '.join(tried)}" if tried else "no lever had anything to try"
+
+    def _reserve_for_proof(self) -> None:
+        meter = self.engine.meter
+        if meter.max_calls is not None:
+            _, cases = proof_cases(self.board.pools, self.engine.settings.gate.max_cases)
+            needed = round(2 * len(cases) * self.engine.settings.gate.trials * self.board.calls_a_try)
+            meter.reserved = needed if needed < meter.max_calls else 0

@@ -1,0 +1,114 @@
+"""Which cases a run learns from, gates on and proves on."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from tuner.core.case import Case
+from tuner.core.config.settings import SMALL, GateSettings
+from tuner.core.errors import InputError, suggest
+from tuner.core.text import count
+from tuner.dataset.sampler import order
+from tuner.dataset.store import CaseStore
+from tuner.loop.runs import Selection
+
+_LEAST_DEV = 5
+
+
+@dataclass(frozen=True)
+class Pools:
+    """Each in the sampler's order."""
+
+    train: list[Case]
+    dev: list[Case]
+    test: list[Case]
+    ungradable: list[Case]
+    contested: list[Case]
+
+    @property
+    def small(self) -> bool:
+        return len(self.train) + len(self.dev) + len(self.test) + len(self.contested) < SMALL
+
+    @property
+    def gates_on_dev(self) -> bool:
+        return len(self.dev) >= _LEAST_DEV
+
+    def gate(self, settings: GateSettings) -> tuple[list[Case], GateSettings]:
+        if self.gates_on_dev:
+            return self.dev[: settings.max_cases], settings
+        return [*self.dev, *self.train][: settings.max_cases], settings.model_copy(update={"rule": "strict"})
+
+    def warnings(self) -> list[str]:
+        """What the user should know before anything is spent."""
+        said = []
+        if self.small:
+            said.append(
+                f"With {count(len(self.train), 'case')}, under {SMALL}, nothing is held out: the gate is strict over "
+                "all cases, and the verdict will be `unproven`."
+            )
+        elif not self.gates_on_dev:
+            said.append(f"With {count(len(self.dev), 'dev case')}, the gate is strict and includes the train cases.")
+        if not self.small and not self.test:
+            said.append("There are no test cases, so the verdict will be `unproven`.")
+        if self.ungradable:
+            said.append(f"Left out, since nothing grades them: {_named(self.ungradable)}.")
+        if self.contested:
+            said.append(
+                f"Left out of gate and proof, as duplicates given to different splits: {_named(self.contested)}."
+            )
+        return said
+
+
+def load_pools(store: CaseStore, can_grade: Callable[[Case], bool], seed: int) -> Pools:
+    disputed = {entry.id for entry in store.entries() if entry.contested}
+    gradable: list[Case] = []
+    ungradable: list[Case] = []
+    for case in store.cases():
+        (gradable if can_grade(case) else ungradable).append(case)
+    if not gradable:
+        if ungradable:
+            raise InputError("No case can be graded.", "Give the cases `expected`, or add `graders` to tuner.yaml.")
+        raise InputError("The project has no cases.", "Add some with `tuner dataset add FILE`.")
+    if len(gradable) < SMALL:
+        return Pools(order(gradable, seed), [], [], ungradable, [])
+    contested = [case for case in gradable if case.id in disputed and case.split != "train"]
+    train, dev, test = (
+        order(
+            [case for case in gradable if case.split == split and (split == "train" or case.id not in disputed)], seed
+        )
+        for split in ("train", "dev", "test")
+    )
+    return Pools(train, dev, test, ungradable, contested)
+
+
+def select(train: Sequence[Case], selection: Selection) -> list[Case]:
+    require_classes(selection.classes, {case.class_ for case in train})
+    for pattern in selection.ids:
+        if not any(matches(case.id, pattern) for case in train):
+            raise InputError(f"No train case matches '{pattern}'.", "`tuner dataset list --split train` shows the ids.")
+    chosen = [
+        case
+        for case in train
+        if (not selection.classes or case.class_ in selection.classes)
+        and (not selection.ids or any(matches(case.id, pattern) for pattern in selection.ids))
+    ]
+    if not chosen:
+        raise InputError(
+            "There is no train case to work on.", "`tuner dataset list` shows each case's split and class."
+        )
+    return chosen[: selection.limit]
+
+
+def matches(id: str, pattern: str) -> bool:
+    return id == pattern or fnmatchcase(id, pattern)
+
+
+def require_classes(wanted: Sequence[str], known: Collection[str]) -> None:
+    for name in wanted:
+        if name not in known:
+            raise InputError(f"No train case is of the class '{name}'.", suggest(name, filter(None, known)))
+
+
+def _named(cases: Sequence[Case]) -> str:
+    more = f" and {len(cases) - 3} more" if len(cases) > 3 else ""
+    return ", ".join(case.id for case in cases[:3]) + more

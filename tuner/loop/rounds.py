@@ -1,0 +1,89 @@
+"""Rounds: where each train case stands."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from tuner.core.record import Record
+from tuner.core.tries import Try
+from tuner.storage.database import Database
+
+State = Literal["pending", "parked", "completed", "difficult", "failed"]
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS rounds (
+    written INTEGER PRIMARY KEY AUTOINCREMENT, case_id TEXT NOT NULL, key TEXT NOT NULL, number INTEGER NOT NULL,
+    state TEXT NOT NULL, body TEXT NOT NULL, UNIQUE (case_id, key, number)
+);
+"""
+
+
+class Round(Record):
+    case: str
+    key: str
+    """Of the case's input and grading. When that changes, the case has no round and starts afresh."""
+    number: int = 1
+    state: State = "pending"
+    rev: int = 1
+    system: str = ""
+    graders: str = ""
+    """`rev`, `system` and `graders` are those of the last try."""
+    feedback: str = ""
+    why: str = ""
+    """Why it is difficult."""
+    tokens: int = 0
+    steps: dict[str, int] = {}
+    """By lever, how many steps the case has been the subject of."""
+
+    @property
+    def draw(self) -> str:
+        return "0" if self.number == 1 else f"round-{self.number}"
+
+    def after(self, result: Try) -> "Round":
+        again = (self.system, self.graders) == (result.system, result.graders) and self.state != "failed"
+        return self.model_copy(
+            update={
+                "state": "failed" if result.failed else "completed" if result.passed else "parked",
+                "rev": result.rev,
+                "system": result.system,
+                "graders": result.graders,
+                "feedback": result.feedback,
+                "tokens": self.tokens + (0 if again else result.usage.tokens),
+            }
+        )
+
+    def given_up(self, why: str) -> "Round":
+        return self.model_copy(update={"state": "difficult", "why": why})
+
+    def next(self) -> "Round":
+        return Round(case=self.case, key=self.key, number=self.number + 1, rev=self.rev)
+
+
+class RoundStore:
+    """Earlier rounds stay. The current one of a case is the highest number under its present key."""
+
+    def __init__(self, database: Database) -> None:
+        database.define(_SCHEMA)
+        self._database = database
+
+    def current(self) -> dict[tuple[str, str], Round]:
+        rows = self._database.query("SELECT case_id, key, body, max(number) FROM rounds GROUP BY case_id, key")
+        return {(row[0], row[1]): Round.model_validate_json(row[2]) for row in rows}
+
+    def states(self) -> dict[tuple[str, str], State]:
+        rows = self._database.query("SELECT case_id, key, state, max(number) FROM rounds GROUP BY case_id, key")
+        return {(row[0], row[1]): row[2] for row in rows}
+
+    def of_case(self, case: str) -> list[Round]:
+        rows = self._database.query("SELECT body FROM rounds WHERE case_id = ? ORDER BY written", (case,))
+        return [Round.model_validate_json(row[0]) for row in rows]
+
+    def stamp(self) -> int:
+        """Grows with every change."""
+        return int(self._database.query("SELECT coalesce(max(written), 0) FROM rounds")[0][0])
+
+    def put(self, rounds: Iterable[Round]) -> None:
+        with self._database.transaction() as connection:
+            rows = [(r.case, r.key, r.number, r.state, r.model_dump_json(exclude_defaults=True)) for r in rounds]
+            connection.executemany(
+                "REPLACE INTO rounds (case_id, key, number, state, body) VALUES (?, ?, ?, ?, ?)", rows
+            )

@@ -1,0 +1,76 @@
+"""Runs and their candidates: all that the loop needs to go on after a kill."""
+
+from collections.abc import Iterable
+
+from pydantic import ConfigDict
+
+from tuner.core.protocols import Candidate
+from tuner.core.record import Record
+from tuner.storage.database import Database
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS runs (number INTEGER PRIMARY KEY, body TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS candidates (number INTEGER PRIMARY KEY, run INTEGER NOT NULL, body TEXT NOT NULL);
+"""
+
+
+class Selection(Record):
+    """Which train cases a run works on."""
+
+    classes: list[str] = []
+    ids: list[str] = []
+    limit: int | None = None
+
+
+class Turn(Record):
+    """How one lever has fared in a run."""
+
+    model_config = ConfigDict(frozen=False)
+
+    steps: int = 0
+    rejected: int = 0
+    """Candidates in a row."""
+    done: str = ""
+
+
+class Run(Record):
+    model_config = ConfigDict(frozen=False)
+
+    number: int
+    first: str
+    """The id of the version that it began on."""
+    seed: int
+    selection: Selection = Selection()
+    levers: list[str] | None = None
+    turns: dict[str, Turn] = {}
+    noisy: bool | None = None
+    wave: list[str] = []
+    """The cases being run. A wave that was cut short is finished before anything is decided."""
+    step: list[int] = []
+    """The candidates being gated."""
+    proof: dict[str, object] | None = None
+    ended: bool = False
+
+
+class RunStore:
+    def __init__(self, database: Database) -> None:
+        database.define(_SCHEMA)
+        self._database = database
+
+    def latest(self) -> Run | None:
+        rows = self._database.query("SELECT body FROM runs ORDER BY number DESC LIMIT 1")
+        return Run.model_validate_json(rows[0][0]) if rows else None
+
+    def put(self, run: Run, candidates: Iterable[Candidate] = ()) -> None:
+        with self._database.transaction() as connection:
+            connection.execute("REPLACE INTO runs VALUES (?, ?)", (run.number, run.model_dump_json()))
+            rows = [(candidate.number, run.number, candidate.model_dump_json()) for candidate in candidates]
+            connection.executemany("REPLACE INTO candidates VALUES (?, ?, ?)", rows)
+
+    def candidates(self, run: int | None = None) -> list[Candidate]:
+        rows = self._database.query("SELECT body FROM candidates WHERE run = coalesce(?, run) ORDER BY number", (run,))
+        return [Candidate.model_validate_json(row[0]) for row in rows]
+
+    def candidate(self, number: int) -> Candidate | None:
+        rows = self._database.query("SELECT body FROM candidates WHERE number = ?", (number,))
+        return Candidate.model_validate_json(rows[0][0]) if rows else None

@@ -1,0 +1,101 @@
+"""The commands over versions: `log`, `diff`, `restore`, `tag`."""
+
+import re
+
+from tuner.core.errors import InputError
+from tuner.core.record import Record
+from tuner.loop.workspace import CANDIDATE, WORKING, Workspace
+from tuner.systems.diff import Diff, diff
+from tuner.systems.history import NUMBER, Version
+
+_TAG = re.compile(r"\w[\w.+/-]{0,63}")
+
+
+class LoggedVersion(Version):
+    tags: list[str]
+    scores: dict[str, float]
+    """By split. All versions are scored on the same cases and graders, or not at all."""
+
+
+class Recorded(Record):
+    version: str
+    hash: str
+    changed: bool
+    """False if there was nothing to do."""
+    restored: str | None = None
+    previous: str | None = None
+    """The version that was in place before."""
+
+
+def log(workspace: Workspace) -> list[LoggedVersion]:
+    workspace.recover_if_idle()
+    evidence = workspace.evidence()
+    tags, yardsticks = evidence.tags, {split: evidence.yardstick(split) for split in ("train", "dev", "test", "all")}
+    logged = []
+    for version in workspace.versions.history.versions:
+        scores = {split: evidence.score(version.hash, cases) for split, cases in yardsticks.items()}
+        logged.append(
+            LoggedVersion(
+                **dict(version),
+                tags=sorted(name for name, id in tags.items() if id == version.id),
+                scores={split: score for split, score in scores.items() if score is not None},
+            )
+        )
+    return logged
+
+
+def compare_files(workspace: Workspace, a: str | int | None, b: str | int | None) -> Diff:
+    workspace.recover_if_idle()
+    head = workspace.versions.history.head
+    if a is None and head is None:
+        raise InputError("There is no version to compare with.", "`tuner snapshot` records the first.")
+    first, before = workspace.resolve(head.version if a is None and head else a)
+    second, after = workspace.resolve(b)
+    return diff((first, WORKING if b is None else second), before, after, workspace.evidence().outcomes)
+
+
+def snapshot(workspace: Workspace, message: str) -> Recorded:
+    with workspace.writing():
+        before = workspace.versions.history.head
+        head = workspace.versions.snapshot(workspace.roots, message, quiet=True)
+        return Recorded(version=head.version, hash=head.hash, changed=before is None or head.id != before.id)
+
+
+def restore(workspace: Workspace, name: str | int | None) -> Recorded:
+    with workspace.writing():
+        target = None if name is None else workspace.version(name)
+        before = workspace.versions.snapshot(workspace.roots)
+        head, restored = workspace.versions.restore(target, workspace.roots)
+        return Recorded(
+            version=head.version,
+            hash=head.hash,
+            changed=head.id != before.id,
+            restored=restored.version,
+            previous=before.version,
+        )
+
+
+def tag(workspace: Workspace, name: str, version: str | int | None) -> Version:
+    if not _TAG.fullmatch(name) or looks_like_version(name):
+        raise InputError(f"'{name}' cannot be a tag.", "Use a word, such as `prod`, that does not look like a version.")
+    if version is None:
+        with workspace.writing():
+            target = workspace.versions.snapshot(workspace.roots)
+    else:
+        target = workspace.version(version)
+    workspace.evidence().add("tag", {"name": name, "version": target.id})
+    return target
+
+
+def untag(workspace: Workspace, name: str) -> Version:
+    if name not in workspace.evidence().tags:
+        raise InputError(f"There is no tag '{name}'.", "`tuner log` shows the tags.")
+    target = workspace.version(name)
+    workspace.evidence().add("tag", {"name": name, "version": None})
+    return target
+
+
+def looks_like_version(name: str) -> bool:
+    return bool(
+        NUMBER.fullmatch(name) or CANDIDATE.fullmatch(name) or re.fullmatch(f"[0-9a-f]{{8,64}}|{WORKING}", name)
+    )

@@ -1,0 +1,175 @@
+"""The library's front door. Each method is a command, and returns what that command's `--json` prints."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tuner.core.errors import InputError
+from tuner.core.events import Listener, ignore
+from tuner.core.layout import Layout
+from tuner.loop.workspace import Workspace
+
+# What runs cases is imported by the methods that need it, which keeps `status` and `log` quick.
+if TYPE_CHECKING:
+    from tuner.dataset.store import CaseStore
+    from tuner.loop.retry import RetryPlan
+    from tuner.loop.scoring import Evaluation
+    from tuner.loop.start import Summary
+    from tuner.loop.status import Status
+    from tuner.loop.story import CaseStory
+    from tuner.loop.verify import Verification
+    from tuner.loop.versions import LoggedVersion, Recorded
+    from tuner.systems.diff import Diff
+    from tuner.systems.history import Version
+
+Name = str | int
+"""Of a version: `v03`, `v3`, 3, the start of its hash, or a tag."""
+
+
+class Project:
+    """The project in `folder` or above it. `on_event` hears what a run is doing."""
+
+    def __init__(self, folder: str | PathLike[str] = ".", *, on_event: Listener = ignore) -> None:
+        self.workspace = Workspace(Layout.find(Path(folder)), on_event)
+
+    @classmethod
+    def init(
+        cls,
+        folder: str | PathLike[str] = ".",
+        *,
+        example: str | None = None,
+        model: str | None = None,
+        base_url: str | None = None,
+        analyst: str | None = None,
+        prompt: str | PathLike[str] | None = None,
+        on_event: Listener = ignore,
+    ) -> Project:
+        """Make a project from a starter or around a model, and record `v01`."""
+        from tuner import scaffold
+
+        if example and (model or base_url or analyst or prompt):
+            raise InputError("An example brings its own model and prompt.", "Give --example alone, or --model instead.")
+        if example:
+            scaffold.from_starter(Path(folder), example)
+        elif model:
+            scaffold.around_model(Path(folder), model, base_url, analyst, Path(prompt) if prompt else None)
+        else:
+            names = ", ".join(scaffold.starters())
+            raise InputError("Say what the project starts from.", f"Give --model NAME, or --example NAME ({names}).")
+        return cls(folder, on_event=on_event)
+
+    def __enter__(self) -> Project:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.workspace.close()
+
+    @property
+    def root(self) -> Path:
+        return self.workspace.layout.root
+
+    @property
+    def dataset(self) -> CaseStore:
+        return self.workspace.cases
+
+    def start(
+        self,
+        *,
+        levers: Sequence[str] = (),
+        workers: int | None = None,
+        classes: Sequence[str] = (),
+        ids: Sequence[str] = (),
+        limit: int | None = None,
+        seed: int | None = None,
+        max_calls: int | None = None,
+        force: bool = False,
+    ) -> Summary:
+        """Run or resume the loop. A run that is stopped, or ends short of its proof, says so in `ending`."""
+        from tuner.loop.engine import Engine
+        from tuner.loop.runs import Selection
+        from tuner.loop.start import Options, start
+
+        selection = Selection(classes=classes, ids=ids, limit=limit) if classes or ids or limit else None
+        with Engine(self.workspace, workers, max_calls) as engine:
+            return start(engine, Options(levers, selection, seed, force))
+
+    def stop(self, *, wait: float = 60) -> bool:
+        """Ask the run that holds the project, in whatever process, to stop. Returns whether there was one."""
+        return self.workspace.ask_to_stop(wait)
+
+    def status(self) -> Status:
+        from tuner.loop.status import read_status
+
+        return read_status(self.workspace)
+
+    def retry(
+        self,
+        *ids: str,
+        difficult: bool = False,
+        classes: Sequence[str] = (),
+        confirm: Callable[[RetryPlan], bool] = lambda plan: True,
+    ) -> RetryPlan:
+        """Open another round for difficult cases, if `confirm` agrees to the plan. `start` then runs it."""
+        from tuner.loop.retry import retry
+
+        return retry(self.workspace, ids, difficult, classes, confirm)
+
+    def eval(
+        self, version: Name | None = None, *, split: str | None = None, workers: int | None = None, fresh: bool = False
+    ) -> Evaluation:
+        """Score a version, a candidate or the working files, on dev by default."""
+        from tuner.loop.engine import Engine
+        from tuner.loop.scoring import evaluate
+
+        with Engine(self.workspace, workers) as engine:
+            return evaluate(engine, version, split, fresh)
+
+    def show(self, case: str) -> CaseStory:
+        from tuner.loop.story import case_story
+
+        return case_story(self.workspace, case)
+
+    def snapshot(self, message: str = "") -> Recorded:
+        from tuner.loop.versions import snapshot
+
+        return snapshot(self.workspace, message)
+
+    def log(self) -> list[LoggedVersion]:
+        """Oldest first."""
+        from tuner.loop.versions import log
+
+        return log(self.workspace)
+
+    def diff(self, a: Name | None = None, b: Name | None = None) -> Diff:
+        """`a` defaults to the latest version, and `b` to the working files."""
+        from tuner.loop.versions import compare_files
+
+        return compare_files(self.workspace, a, b)
+
+    def restore(self, version: Name | None = None) -> Recorded:
+        """Record unsaved edits, then put a version back exactly. Without one, undo the last change."""
+        from tuner.loop.versions import restore
+
+        return restore(self.workspace, version)
+
+    def tag(self, name: str, version: Name | None = None) -> Version:
+        """Name a version, by default the working files. A tag that exists moves."""
+        from tuner.loop.versions import tag
+
+        return tag(self.workspace, name, version)
+
+    def untag(self, name: str) -> Version:
+        from tuner.loop.versions import untag
+
+        return untag(self.workspace, name)
+
+    def verify(self) -> Verification:
+        from tuner.loop.verify import verify
+
+        return verify(self.workspace)

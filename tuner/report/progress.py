@@ -1,0 +1,85 @@
+"""A run as it goes: a live panel on a terminal, and plain lines in a pipe."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+
+from tuner.core.events import Event
+from tuner.core.messages import Usage
+from tuner.core.text import clip
+from tuner.report.runs import STATES, spend
+from tuner.report.terminal import Terminal, duration, styled
+
+_QUIET_SECONDS = 20.0
+_CLASSES = 10
+_STATE_STYLES = {"completed": "green", "difficult": "yellow", "failed": "red", "pending": ""}
+
+
+class Progress:
+    def __init__(self, terminal: Terminal, clock: Callable[[], float] = time.monotonic) -> None:
+        self._terminal = terminal
+        self._clock = clock
+        self._began = self._last_line = self._moved = clock()
+        self._task, self._done, self._total = "loading", 0, 0
+        self._task_began = (self._began, 0)
+        self._usage = Usage()
+        self._classes: dict[str, dict[str, Any]] = {}
+        self._live = terminal.console.is_terminal and not terminal.console.is_dumb_terminal
+
+    @contextmanager
+    def shown(self) -> Iterator[None]:
+        if not self._live:
+            yield
+            return
+        with Live(console=self._terminal.console, get_renderable=self._panel, transient=True, redirect_stdout=False):
+            yield
+
+    def hear(self, event: Event) -> None:
+        now = self._clock()
+        if event.kind == "cases":
+            self._classes = event.data
+        elif event.kind != "progress":
+            self._terminal.event(event)
+            self._last_line = now
+        else:
+            if event.text != self._task or event.data["done"] < self._done:
+                self._task_began = (now, event.data["done"])
+            self._task, self._done, self._total, self._moved = event.text, event.data["done"], event.data["total"], now
+            self._usage = Usage(**event.data.get("usage", {}))
+            if not self._live and now - self._last_line >= _QUIET_SECONDS:
+                self._terminal.line(f"{self._task} {self._position()}; {spend(self._usage)}")
+                self._last_line = now
+
+    def _position(self) -> str:
+        began, done_before = self._task_began
+        if not done_before < self._done < self._total or self._moved - began < 1:
+            return f"{self._done:,}/{self._total:,}" if self._total else ""
+        left = (self._moved - began) / (self._done - done_before) * (self._total - self._done)
+        return f"{self._done:,}/{self._total:,}, about {duration(max(left - self._clock() + self._moved, 1))} left"
+
+    def _panel(self) -> RenderableType:
+        bar = Table.grid(padding=(0, 2))
+        meter = ProgressBar(total=self._total or None, completed=self._done, width=24)
+        bar.add_row(styled((self._task, "bold")), meter, styled(self._position()))
+        spent = styled((f"{spend(self._usage)}, {duration(self._clock() - self._began)}. Ctrl-C stops.", "dim"))
+        return Group("", self._table(), "", bar, spent) if self._classes else Group(bar, spent)
+
+    def _table(self) -> Table:
+        table = Table(box=None, pad_edge=False, header_style="dim")
+        table.add_column("class", no_wrap=True)
+        for state in STATES:
+            table.add_column(state, justify="right")
+        rows = list(self._classes.items())
+        if len(rows) > _CLASSES:
+            rest = rows[_CLASSES - 1 :]
+            rows[_CLASSES - 1 :] = [(f"{len(rest)} more", {s: sum(counts[s] for _, counts in rest) for s in STATES})]
+        for name, counts in rows:
+            cells = (styled((f"{counts[s]:,}", _STATE_STYLES[s] if counts[s] else "dim")) for s in STATES)
+            table.add_row(styled(clip(name, 32) or "(none)"), *cells)
+        return table

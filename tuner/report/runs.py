@@ -1,0 +1,164 @@
+"""Runs on a terminal: where things stand, and the summary at the end."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tuner.core.text import clip, count
+from tuner.report.terminal import Terminal, duration, percent, points, some
+
+if TYPE_CHECKING:
+    from tuner.core.messages import Usage
+    from tuner.loop.retry import RetryPlan
+    from tuner.loop.scoring import Evaluation
+    from tuner.loop.start import Summary, Trouble
+    from tuner.loop.status import Counts, Status
+
+STATES = ("completed", "difficult", "failed", "pending")
+_VERDICTS = {"better": "bold green", "worse": "bold red", "unproven": "bold yellow"}
+_LISTED = 8
+_CLASSES = 20
+
+
+def show_status(terminal: Terminal, status: Status) -> None:
+    state = "a run is going on" if status.running else "a run is unfinished" if status.unfinished else "idle"
+    edits = ", with unsaved edits" if status.edited and not status.running else ""
+    terminal.field("Version", (status.version or "none", "bold"), f" ({(status.hash or '')[:8]}){edits}; {state}")
+    terminal.field("Cases", ", ".join(f"{n:,} {name}" for name, n in status.splits.items() if n) or "none")
+    terminal.field("Train", _counts(status.cases))
+    if status.last_proof:
+        _show_proof(terminal, status.last_proof)
+    if len(status.classes) > 1:
+        terminal.line()
+        worst = sorted(status.classes.items(), key=lambda item: -item[1].difficult - item[1].failed)[:_CLASSES]
+        rows = [[name or "(none)", *(str(getattr(counts, s)) for s in STATES)] for name, counts in sorted(worst)]
+        terminal.table(["class", *STATES], rows, right=STATES)
+        _more(terminal, len(status.classes) - _CLASSES, "classes")
+    terminal.line()
+    terminal.field("Next", _next(status))
+
+
+def show_summary(terminal: Terminal, summary: Summary) -> None:
+    if summary.ending == "nothing to do":
+        terminal.line(f"Nothing to do: every case has finished its round, and {summary.version} stands.")
+    terminal.line()
+    kept = [candidate for candidate in summary.candidates if candidate.version]
+    for number, candidate in enumerate(kept):
+        terminal.field("" if number else "Kept", (f"{candidate.version}", "bold"), f" {candidate.summary}")
+        terminal.field("", (f"    at the gate it {candidate.why}", "dim"))
+    if not kept:
+        terminal.field(
+            "Kept", f"none of {count(len(summary.candidates), 'candidate')}" if summary.candidates else "nothing"
+        )
+    if summary.proof:
+        _show_proof(terminal, summary.proof.model_dump())
+    terminal.field("Train", _counts(summary.cases))
+    _show_troubles(terminal, "Difficult", summary.difficult)
+    _show_troubles(terminal, "Failed", summary.failed)
+    terminal.field("Spent", f"{spend(summary.usage)}, {duration(summary.seconds)}")
+    steps = [] if summary.ending in ("stopped", "unfinished") else _after_proof(summary)
+    for number, step in enumerate([*steps, *([_next(summary)] if _has_next(summary) or not steps else [])]):
+        terminal.field("" if number else "Next", step)
+
+
+def show_evaluation(terminal: Terminal, result: Evaluation) -> None:
+    errors = f", {count(result.errors, 'error')}" if result.errors else ""
+    tally = f" on {result.split}: {result.passed:,} of {count(result.cases, 'case')} passed{errors}"
+    terminal.line((result.version, "bold"), " scores ", (percent(result.score), "bold"), tally)
+    if len(result.classes) > 1:
+        terminal.line()
+        worst = sorted(result.classes.items(), key=lambda item: item[1].score or 0)[:_CLASSES]
+        rows = [[name or "(none)", f"{t.passed}/{t.cases}", percent(t.score)] for name, t in worst]
+        terminal.table(["class", "passed", "score"], rows, right=["passed", "score"])
+        _more(terminal, len(result.classes) - _CLASSES, "classes")
+    terminal.line()
+    for fault in sorted(result.faults, key=lambda fault: fault.score is not None)[:_LISTED]:
+        terminal.line((fault.id, "red" if fault.score is None else "yellow"), f"  {clip(fault.feedback, 160)}")
+    _more(terminal, len(result.faults) - _LISTED, "cases")
+    terminal.line((f"Spent {spend(result.usage)}.", "dim"))
+
+
+def show_retry_plan(terminal: Terminal, plan: RetryPlan) -> None:
+    for skip in plan.skip[: _LISTED * 2]:
+        terminal.line((f"Skipping {skip.id}: {skip.why}.", "yellow"))
+    _more(terminal, len(plan.skip) - _LISTED * 2, "cases")
+    if plan.take:
+        terminal.line(f"{count(len(plan.take), 'difficult case')}: {some(plan.take, _LISTED)}")
+        terminal.line(f"Their last round took about {count(plan.tokens, 'token')}; gating candidates costs more.")
+    else:
+        terminal.line("Nothing to retry.")
+
+
+def spend(usage: Usage) -> str:
+    return f"{count(usage.calls, 'call')}, {count(usage.tokens, 'token')}"
+
+
+def _show_proof(terminal: Terminal, proof: Mapping[str, Any]) -> None:
+    cases = count(proof["cases"], "test case" if proof["split"] == "test" else "case")
+    verdict = (proof["verdict"], _VERDICTS[proof["verdict"]])
+    if proof["low"] == proof["high"]:
+        terminal.field(
+            "Proof", verdict, f": {proof['note']}. {proof['last']} scores {percent(proof['after'])} on {cases}."
+        )
+        return
+    scores = f"{proof['first']} {percent(proof['before'])} → {proof['last']} {percent(proof['after'])}"
+    terminal.field("Proof", verdict, f": {scores} on {cases}")
+    change = f"{points(proof['after'] - proof['before'])} points"
+    terminal.field("", f"{change}, 95% interval {points(proof['low'])} to {points(proof['high'])}")
+    held = f"proof {proof['number']} on these cases, so held to {proof['alpha']:.2g}" if proof["number"] > 1 else ""
+    test = proof["note"] or f"p = {proof['p']:.2g}, {held or 'held to 0.025'}"
+    terminal.field("", (f"gained {len(proof['gained'])}, lost {len(proof['lost'])}; {test}", "dim"))
+    if proof["unresolved"]:
+        terminal.field(
+            "", (f"could not be run, and counted against it: {some(proof['unresolved'], _LISTED)}", "yellow")
+        )
+
+
+def _show_troubles(terminal: Terminal, title: str, troubles: Sequence[Trouble]) -> None:
+    for number, trouble in enumerate(troubles[:_LISTED]):
+        why = (f" ({clip(trouble.why, 160)})" if trouble.why else "", "dim")
+        terminal.field("" if number else title, (trouble.id, "bold"), f" {clip(trouble.feedback, 160)}", why)
+    if len(troubles) > _LISTED:
+        terminal.field("", (f"and {len(troubles) - _LISTED:,} more; --json lists them", "dim"))
+
+
+def _after_proof(summary: Summary) -> list[str]:
+    proof, steps = summary.proof, []
+    if proof and proof.first != proof.last:
+        steps.append(f"`tuner diff {proof.first} {proof.last}` shows what changed")
+    if proof and proof.verdict == "worse":
+        steps.append(f"`tuner restore {proof.first}` goes back")
+    if summary.difficult:
+        steps.append(f"`tuner show {shlex.quote(summary.difficult[0].id)}` shows a case's tries")
+    return steps
+
+
+def _has_next(status: Status) -> bool:
+    return bool(status.cases.pending or status.cases.failed or status.cases.difficult)
+
+
+def _next(status: Status) -> str:
+    if status.running:
+        return "`tuner stop` ends the run; it can be resumed"
+    if not any(status.splits.values()):
+        return "`tuner dataset add FILE` adds cases"
+    if status.unfinished:
+        return "`tuner start` goes on with the run"
+    if status.cases.pending or status.cases.failed:
+        return f"`tuner start` runs the {'pending' if status.cases.pending else 'failed'} cases"
+    if status.edited:
+        return "`tuner eval` scores your edits, and `tuner snapshot` records them"
+    if status.cases.difficult:
+        return "`tuner retry --difficult` gives the difficult cases another round"
+    return "`tuner dataset add FILE` adds more cases to learn from"
+
+
+def _counts(counts: Counts) -> str:
+    return ", ".join(f"{getattr(counts, state):,} {state}" for state in STATES)
+
+
+def _more(terminal: Terminal, number: int, things: str) -> None:
+    if number > 0:
+        terminal.line((f"and {number:,} more {things}; --json lists them", "dim"))

@@ -1,0 +1,153 @@
+"""Making a new project, from a starter or around a model. No file that is already there is overwritten."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from tuner.core.case import Case
+from tuner.core.config.document import Document
+from tuner.core.errors import InputError, suggest
+from tuner.core.events import ignore
+from tuner.core.layout import SETTINGS_FILES, SYSTEM_ROOTS, Layout
+from tuner.core.text import decode
+from tuner.dataset.store import CaseStore
+from tuner.loop.workspace import read_settings
+from tuner.storage import durable
+from tuner.systems.store import VersionStore
+from tuner.systems.tracking import is_litter
+
+_PROMPT = "agents/main.md"
+_GIT = {
+    ".gitignore": [".tuner/", ".env", "/systems/objects/large/", f"*{durable.TEMP_SUFFIX}"],
+    ".gitattributes": [
+        *(f"/{pattern} -text" for pattern in ("agents.y*ml", "agents/**", "adapters/**", "systems/objects/**")),
+        *(f"/{folder}/*.jsonl -text merge=union" for folder in ("systems", "dataset")),
+    ],
+}
+_AGENTS = """\
+# The system: this file, agents/ and adapters/ are versioned as one.
+providers:
+  default:
+{provider}
+models:
+  main:
+    provider: default
+    name: {model}
+    temperature: 0
+
+agents:
+  main:
+    model: main
+    prompt: agents/main.md
+"""
+_ENDPOINT = """\
+    type: openai
+    base_url: {url}
+    {key}api_key_env: {variable}  # the variable that holds the key, in .env or the environment
+"""
+_SETTINGS = """\
+# How to tune. Every key is optional.
+
+# Without graders, a reply must equal the case's `expected`.
+# graders:
+#   - type: contains
+
+# Without levers, every one that can run is used, cheapest first.
+# levers: [examples, weights]
+
+workers: 4
+"""
+
+
+def starters() -> dict[str, Path]:
+    """In a wheel they lie inside the package, and in a checkout beside it."""
+    package = Path(__file__).parent
+    home = package / "starters" if (package / "starters").is_dir() else package.parent
+    return {file.parent.name: file.parent for file in sorted(home.glob("systems/*/tuner.yaml"))}
+
+
+def from_starter(folder: Path, name: str) -> None:
+    if name not in starters():
+        raise InputError(f"There is no example '{name}'.", suggest(name, starters()))
+    source = starters()[name]
+    paths = [path.relative_to(source) for path in sorted(source.rglob("*")) if path.is_file()]
+    files = {path.as_posix(): (source / path).read_bytes() for path in paths if not any(map(is_litter, path.parts))}
+    lines = (source.parents[1] / "dataset" / f"{name}.jsonl").read_bytes().splitlines()
+    _create(folder, files, [Case.model_validate_json(line) for line in lines])
+
+
+def around_model(folder: Path, model: str, base_url: str | None, analyst: str | None, prompt: Path | None) -> None:
+    if base_url is None:
+        provider = "    type: local\n"
+        model, analyst = _local_name(model), analyst and _local_name(analyst)
+    else:
+        provider = _endpoint(base_url)
+    settings = _SETTINGS + (f"\nanalyst:\n  provider: default\n  name: {_scalar(analyst)}\n" if analyst else "")
+    files = {
+        "agents.yaml": _AGENTS.format(provider=provider, model=_scalar(model)).encode(),
+        "tuner.yaml": settings.encode(),
+    }
+    if prompt is not None:
+        if not prompt.is_file():
+            raise InputError(f"There is no file {prompt}.", "--prompt takes the path of a text file.")
+        files[_PROMPT] = prompt.read_bytes()
+    elif not (folder / _PROMPT).exists():
+        files[_PROMPT] = b"Reply with the answer and nothing else.\n"
+    _create(folder, files, [])
+
+
+def _endpoint(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        parts = urlsplit("")
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
+        raise InputError("--base-url must be a plain http or https address.", "For example: http://localhost:11434/v1")
+    if parts.hostname == "api.openai.com":
+        return _ENDPOINT.format(url=_scalar(url), key="", variable="OPENAI_API_KEY")
+    return _ENDPOINT.format(url=_scalar(url), key="# ", variable="MY_API_KEY")
+
+
+def _local_name(model: str) -> str:
+    folder = Path(model).expanduser()
+    return str(folder.resolve()) if (folder / "config.json").is_file() else model
+
+
+def _scalar(text: str) -> str:
+    plain = re.fullmatch(r"[A-Za-z/][\w./:@-]*\w", text) and text.lower() not in ("true", "false", "null")
+    return text if plain else json.dumps(text)
+
+
+def _create(folder: Path, files: Mapping[str, bytes], cases: list[Case]) -> None:
+    """`tuner.yaml` comes last: until it is there this is no project, and `init` can be run again."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file.", "Name a folder for the project.")
+    if any((folder / name).exists() for name in SETTINGS_FILES):
+        raise InputError(f"{folder} is a tuner project already.", "Name another folder, or go on with `tuner status`.")
+    for name, data in files.items():
+        if (folder / name).exists() and (folder / name).read_bytes() != data:
+            raise InputError(
+                f"{folder / name} exists, and `init` would replace it.", "Move it, or name another folder."
+            )
+    track = read_settings(Document("tuner.yaml", files["tuner.yaml"])).track
+    layout = Layout(folder.resolve())
+    for name, data in files.items():
+        if name != "tuner.yaml":
+            durable.write_atomic(layout.root / name, data)
+    tracked = [f"/{pattern} -text" for root in track for pattern in (root, f"{root}/**")]
+    _add_lines(layout.root / ".gitignore", _GIT[".gitignore"])
+    _add_lines(layout.root / ".gitattributes", [*_GIT[".gitattributes"], *tracked])
+    VersionStore(layout, ignore).snapshot([*SYSTEM_ROOTS, *track])
+    if cases:
+        store = CaseStore(layout)
+        store.add(cases, by="init")
+        store.close()
+    durable.write_atomic(layout.root / "tuner.yaml", files["tuner.yaml"])
+
+
+def _add_lines(file: Path, lines: list[str]) -> None:
+    present = decode(file.read_bytes()).splitlines() if file.exists() else []
+    if missing := [line.encode() for line in lines if line not in present]:
+        durable.append_lines(file, missing)
