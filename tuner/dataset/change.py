@@ -1,6 +1,6 @@
 """A change to the cases, all or nothing.
 
-Replacing cases.jsonl is the commit. The logs and the index follow, and after a kill they are brought up to date from it.
+Replacing cases.jsonl is the commit. The logs and the index follow, and after a kill they catch up with it.
 """
 
 from collections.abc import Iterator
@@ -28,10 +28,6 @@ class Change:
         self._waiting: list[tuple[Any, ...]] = []
         self._touched = False
 
-    @property
-    def began_empty(self) -> bool:
-        return self._start == 0
-
     def put(self, draft: Draft, held: Held | None) -> bool:
         """Adds a case, or replaces `held`. Returns whether that makes a revision: a new source alone does not."""
         revised = held is None or held.state != draft.state
@@ -43,11 +39,11 @@ class Change:
             if revised:
                 self._replaced[held.pos] = held.state
         if len(self._waiting) >= _BATCH:
-            self._flush()
+            self.flush()
         return revised
 
     def commit(self) -> bool:
-        self._flush()
+        self.flush()
         if not self._touched:
             return False
         written = write_cases(self.index, self._files, self.index.facts()["cases"])
@@ -57,7 +53,7 @@ class Change:
         self.index.record(cases=written)
         return True
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         if self._waiting:
             self.index.put(self._waiting)
             self._waiting, self._touched = [], True

@@ -1,36 +1,188 @@
-"""Imports cases from files."""
+"""Imports cases from files: all of them, or none."""
 
-import csv
-import io
-import json
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from tuner.core.case import Case, Split
-from tuner.core.text import decode
+from tuner.core.case import Split
+from tuner.core.errors import InputError
+from tuner.core.hashing import hash_file
+from tuner.core.record import Record
+from tuner.core.text import count
+from tuner.dataset.change import Change
+from tuner.dataset.dates import split_by_date
 from tuner.dataset.lines import Draft
+from tuner.dataset.matching import Matcher
+from tuner.dataset.options import Options, Origin, locate, origins
+from tuner.dataset.reading import Reading, Vet
 from tuner.dataset.store import Added, CaseStore
+from tuner.storage.logs import append_rows
+
+_PREVIEW = 3
+_NAMED = 3
+
+
+class FileReport(Record):
+    file: str
+    format: str
+    rows: int
+    mapping: dict[str, str]
+    options: dict[str, Any]
+    """The flags in force, with those remembered from the file's last import."""
+    notes: list[str]
+    preview: list[dict[str, Any]]
+
+
+class Imported(Added):
+    kept: int = 0
+    """Corrected here, and so not overwritten."""
+    retired: int = 0
+    ungradable: int = 0
+    dry_run: bool = False
+    files: list[FileReport] = []
+
+
+class _DryRunError(Exception):
+    """Rolls the index back."""
 
 
 def import_files(
     store: CaseStore,
     paths: Sequence[Path],
     *,
-    input: str | None = None,
-    expected: str | None = None,
-    class_: str | None = None,
-    id: str | None = None,
-    split: Split | None = None,
-) -> Added:
-    cases = {}
-    for path in paths:
-        text = decode(path.read_bytes())
-        is_csv = path.suffix == ".csv"
-        for row in csv.DictReader(io.StringIO(text)) if is_csv else map(json.loads, text.strip().split("\n")):
-            for name, column in {"input": input, "expected": expected, "class": class_, "id": id}.items():
-                if column:
-                    row[name] = row[column]
-            data = {name: row[name] for name in row if name in Case.model_fields or name == "class"}
-            draft = Draft.checked({**data, "split": split} if split else data)
-            cases[draft.id] = Case.model_validate(draft.data())
-    return store.add(cases.values(), by="import")
+    overwrite: bool = False,
+    prune: bool = False,
+    dry_run: bool = False,
+    watch: bool = True,
+    vet: Vet | None = None,
+    **options: Any,
+) -> Imported:
+    """`options` are the fields of `Options`. Without `watch`, the files' paths are not kept and they cannot drift."""
+    job = _Import(store, Options(**options), overwrite, prune, watch, vet)
+    try:
+        with store.lock():
+            with store.changing("import") as change:
+                reports = job.run(change, list(dict.fromkeys(paths)))
+                if dry_run:
+                    raise _DryRunError
+            if job.origins and watch:
+                append_rows(store.files.sources, [origin.compact() for origin in job.origins])
+    except _DryRunError:
+        pass
+    except InputError as error:
+        raise InputError(error.message, f"{error.hint} Nothing was imported.".strip()) from None
+    counts = {name: job.counts[name] for name in ("added", "changed", "unchanged", "kept", "retired", "ungradable")}
+    return Imported(**counts, dry_run=dry_run, files=reports)
+
+
+def prepared(
+    reading: Reading, options: Options, by_date: Callable[[Draft], Split] | None = None
+) -> Iterator[tuple[int, Draft]]:
+    """The file's cases, with what the options say about ids and splits."""
+    prefix, split = options.id_prefix, options.split
+    for number, draft in reading:
+        if prefix and draft.id:
+            reading.revs[prefix + draft.id] = reading.revs.pop(draft.id, 0)
+            draft.id = prefix + draft.id
+        draft.given = by_date(draft) if by_date else split or draft.given
+        yield number, draft
+
+
+@dataclass
+class _Import:
+    store: CaseStore
+    options: Options
+    overwrite: bool
+    prune: bool
+    watch: bool
+    vet: Vet | None
+    counts: Counter[str] = field(default_factory=Counter)
+    origins: list[Origin] = field(default_factory=list)
+
+    def run(self, change: Change, paths: list[Path]) -> list[FileReport]:
+        if self.options.split and self.options.split_by:
+            raise InputError("--split and --split-by both choose the split.", "Leave one out.")
+        known = origins(self.store.files.sources)
+        found = {path: self._origin(path, known) for path in paths}
+        dated = {path: origin.options for path, origin in found.items() if origin.options.split_by}
+        rules = {
+            column: split_by_date(
+                (Reading(path, options) for path, options in dated.items() if options.split_by == column), column
+            )
+            for column in {options.split_by or "" for options in dated.values()}
+        }
+        reports = [
+            self._file(change, path, origin, rules.get(origin.options.split_by or "")) for path, origin in found.items()
+        ]
+        self.origins = [origin for origin in self.origins if origin != known.get(origin.name)]
+        return reports
+
+    def _origin(self, path: Path, known: dict[str, Origin]) -> Origin:
+        file = locate(path, self.store.layout.root) if self.watch else path.name
+        name = f"{file}#{self.options.sheet}" if self.options.sheet else file
+        return Origin(
+            name=name, file=file, options=self.options.over(known[name].options if name in known else Options())
+        )
+
+    def _file(self, change: Change, path: Path, origin: Origin, by_date: Callable[[Draft], Split] | None) -> FileReport:
+        reading = Reading(path, origin.options, self.vet)
+        root = self.store.layout.root
+        matcher = Matcher(change.index, root, origin.name, self.store.purged(), overwrite=self.overwrite)
+        counts: Counter[str] = Counter()
+        preview, kept = list[dict[str, Any]](), list[str]()
+        for outcome, draft, held, _ in matcher.run(reading, prepared(reading, origin.options, by_date)):
+            if by_date and held and not self.overwrite and (given := Draft.parse(held.line).given):
+                draft.given = given
+                outcome = "unchanged" if outcome == "changed" and draft.state == held.state else outcome
+            counts[outcome] += 1
+            if outcome == "kept":
+                kept.append(draft.id)
+            if outcome != "purged":
+                change.put(draft, held)
+                counts["ungradable"] += not draft.gradable
+                counts["still retired"] += draft.retired and not reading.native
+                if len(preview) < _PREVIEW:
+                    preview.append(draft.data())
+        change.flush()
+        vanished = [] if reading.native else list(matcher.vanished())
+        for held in vanished if self.prune else ():
+            draft = Draft.parse(held.line)
+            draft.retired = True
+            counts["retired"] += change.put(draft, held)
+        change.flush()
+        left = [] if self.prune else [held.id for held in vanished]
+        if not reading.native:
+            hashes = {} if left else {locate(file, root): hash_file(file) for file in (path, *reading.table.linked)}
+            self.origins.append(origin.model_copy(update={"hashes": hashes}))
+        self.counts += counts
+        return FileReport(
+            file=str(path),
+            format=reading.table.format,
+            rows=len(matcher.claimed),
+            mapping=reading.mapping,
+            options=origin.options.compact(),
+            notes=[*reading.table.notes, *_notes(counts, kept, left)],
+            preview=preview,
+        )
+
+
+def _notes(counts: Counter[str], kept: list[str], vanished: list[str]) -> Iterator[str]:
+    if kept:
+        yield f"Kept as corrected here, though the file differs: {_some(kept)}. --overwrite takes the file's version."
+    if vanished:
+        yield f"No longer in the file: {_some(vanished)}. --prune retires such cases."
+    if number := counts["still retired"]:
+        yield f"Still retired: {count(number, 'case')}. --overwrite brings them back."
+    if number := counts["purged"]:
+        yield f"Left out because they were purged: {count(number, 'row')}."
+    if number := counts["ungradable"]:
+        yield (
+            f"No expected answer, rubric or check: {count(number, 'case')}. "
+            "They can never count as completed, unless `graders:` in tuner.yaml grades them."
+        )
+
+
+def _some(ids: list[str]) -> str:
+    return ", ".join(ids[:_NAMED]) + (f" and {len(ids) - _NAMED:,} more" if len(ids) > _NAMED else "")

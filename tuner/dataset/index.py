@@ -57,7 +57,7 @@ class Index:
             raise
 
     def facts(self) -> dict[str, str]:
-        return {name: value for name, value in self.db.query("SELECT name, value FROM facts")}
+        return {row[0]: row[1] for row in self.db.query("SELECT name, value FROM facts")}
 
     def record(self, **facts: str) -> None:
         self.write("INSERT OR REPLACE INTO facts VALUES (?, ?)", facts.items())

@@ -1,7 +1,7 @@
 """The order in which cases are taken."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from tuner.core.case import Case
 from tuner.core.hashing import digest
@@ -9,12 +9,20 @@ from tuner.core.hashing import digest
 
 def order(cases: Sequence[Case], seed: int) -> list[Case]:
     """Classes in turn, and in each its rubric cases first. Take the first N: they do not change when N grows."""
+    by_id = {case.id: case for case in cases}
+    return [by_id[id] for id in order_ids(((case.id, case.class_, bool(case.rubric)) for case in cases), seed)]
+
+
+def order_ids(
+    cases: Iterable[tuple[str, str, bool]], seed: int, weights: Mapping[str, float] | None = None
+) -> list[str]:
+    """Of (id, class, has a rubric). A class of weight 2 has its turn twice as often, and one of weight 0 never."""
     classes = defaultdict(list)
-    for case in cases:
-        classes[case.class_].append(case)
+    for id, name, has_rubric in cases:
+        classes[name].append((not has_rubric, digest(seed, id), id))
     turns = []
     for name, members in classes.items():
-        members.sort(key=lambda case: (not case.rubric, digest(seed, case.id), case.id))
-        place = digest(seed, "class", name)
-        turns += [((turn, not case.rubric, place, name), case) for turn, case in enumerate(members)]
-    return [case for _, case in sorted(turns, key=lambda pair: pair[0])]
+        if weight := (weights or {}).get(name, 1):
+            place = digest(seed, "class", name)
+            turns += [((turn + 0.5) / weight, late, place, id) for turn, (late, _, id) in enumerate(sorted(members))]
+    return [id for *_, id in sorted(turns)]

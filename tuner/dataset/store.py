@@ -124,6 +124,10 @@ class CaseStore:
     def notes(self, id: str) -> list[Note]:
         return [Note.model_validate(row) for row in read_rows(self.files.notes) if row.get("id") == id]
 
+    def purged(self) -> set[str]:
+        """The ids that an import must not bring back."""
+        return {row["id"] for row in read_rows(self.files.purged)}
+
     def settle(self) -> list[str]:
         """From now on tuner moves no case to another split. Returns sentences for the user."""
         lent: list[int] = []
@@ -144,7 +148,7 @@ class CaseStore:
         """A lever has seen these, so they are train for good."""
         wanted = set(ids)
         sql = "SELECT id, split FROM cases JOIN seats USING (pos) WHERE id = ? AND NOT seen"
-        if unseen := dict(self.read(lambda index: [row for id in wanted for row in index.db.query(sql, [id])])):
+        if unseen := self.read(lambda index: {row[0]: row[1] for id in wanted for row in index.db.query(sql, [id])}):
             with self._writing() as index:
                 seating.mark_seen(index, self.files.splits, unseen)
                 if set(unseen.values()) != {"train"}:

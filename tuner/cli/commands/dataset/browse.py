@@ -1,0 +1,110 @@
+"""Looking at cases."""
+
+import math
+import re
+from collections import deque
+from typing import TYPE_CHECKING
+
+import click
+
+from tuner.cli.app import App, pass_app
+from tuner.cli.commands.dataset.shared import filters, parse_pairs
+from tuner.core.errors import InputError
+
+if TYPE_CHECKING:
+    from tuner.dataset.queries import Filter
+
+_SCREENFUL = 50
+_LIMIT = click.option(
+    "--limit",
+    type=click.IntRange(0),
+    metavar="N",
+    help=f"At most N; 0 for all.  [default: {_SCREENFUL}; all with --json]",
+)
+
+
+def _limit(app: App, limit: int | None) -> int | None:
+    return (None if app.as_json else _SCREENFUL) if limit is None else limit or None
+
+
+@click.command("list", epilog="Example:  tuner dataset list --split train --text refund")
+@filters
+@_LIMIT
+@pass_app
+def list_cases(app: App, wanted: "Filter", limit: int | None) -> None:
+    """List cases."""
+    from tuner.dataset.exporting import record
+    from tuner.dataset.queries import first
+    from tuner.report import dataset as views
+
+    cases, total = first(app.project.dataset, wanted, _limit(app, limit))
+    app.show([record(case) for case in cases], lambda out, _: views.listing(out, cases, total))
+
+
+@click.command(epilog="Example:  tuner dataset show refund-07@1")
+@click.argument("name", metavar="ID[@REV]")
+@pass_app
+def show(app: App, name: str) -> None:
+    """Show a case, or an earlier revision of it."""
+    from tuner.dataset.exporting import record
+    from tuner.report import dataset as views
+
+    store = app.project.dataset
+    named = None if store.read(lambda index: index.find(name)) else re.fullmatch(r"(.+)@([0-9]{1,9})", name)
+    case = store.get(named[1], int(named[2])) if named else store.get(name)
+    notes, latest = store.notes(case.id), store.held(case.id).rev
+    result = record(case) | {"gradable": case.gradable, "notes": notes}
+    app.show(result, lambda out, _: views.case(out, case, latest, notes))
+
+
+@click.command(epilog="Example:  tuner dataset log refund-07")
+@click.argument("id", required=False)
+@_LIMIT
+@pass_app
+def log(app: App, id: str | None, limit: int | None) -> None:
+    """Show the latest revisions of one case, or of all."""
+    from tuner.dataset import editing
+    from tuner.report import dataset as views
+
+    store = app.project.dataset
+    app.show(list(deque(editing.log(store, id and store.held(id).id), _limit(app, limit))), views.log)
+
+
+@click.command(epilog="Example:  tuner dataset stats")
+@pass_app
+def stats(app: App) -> None:
+    """Count cases by class and split."""
+    from tuner.dataset import queries
+    from tuner.report import dataset as views
+
+    app.show(queries.stats(app.project.dataset), views.stats)
+
+
+@click.command(epilog="Example:  tuner dataset sample 20 --split train --weight billing=3 --seed 1")
+@click.argument("size", type=click.IntRange(1), default=10)
+@click.option("--seed", type=int, default=0, show_default=True)
+@click.option("--weight", "weights", metavar="CLASS=N", multiple=True, help="Take this class N times as often.")
+@click.option("--proportional", is_flag=True, help="Take classes by their sizes, and not in turn.")
+@filters
+@pass_app
+def sample(app: App, wanted: "Filter", size: int, seed: int, weights: tuple[str, ...], proportional: bool) -> None:
+    """Draw a seeded sample, with the classes in turn."""
+    from tuner.dataset import queries
+    from tuner.dataset.exporting import record
+    from tuner.report import dataset as views
+
+    scales = {name: _weight(name, text) for name, text in parse_pairs("--weight", weights, last=True).items()}
+    cases = queries.sample(app.project.dataset, wanted, size, seed, scales, by_size=proportional)
+    app.show([record(case) for case in cases], lambda out, _: views.listing(out, cases, len(cases)))
+
+
+def _weight(name: str, text: str) -> float:
+    try:
+        if 0 <= (weight := float(text)) < math.inf:
+            return weight
+    except ValueError:
+        pass
+    raise InputError(f"The weight of '{name}' is '{text}'.", "Give a number from 0 up.")
+
+
+COMMANDS = [list_cases, show, stats, sample, log]

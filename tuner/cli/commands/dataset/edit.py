@@ -1,0 +1,78 @@
+"""Changing cases."""
+
+from typing import Any
+
+import click
+
+from tuner.cli.app import App, pass_app
+from tuner.cli.commands.dataset.shared import CHECK_HELP, SPLIT, parse_checks, parse_pairs
+from tuner.core.errors import InputError
+
+_IDS = click.argument("ids", metavar="ID...", nargs=-1, required=True)
+_EMPTY: dict[str, Any] = {"expected": None, "rubric": [], "checks": [], "tags": [], "vars": {}}
+
+
+@click.command(epilog="Example:  tuner dataset update refund-07 --expected billing")
+@_IDS
+@click.option("--input", metavar="TEXT")
+@click.option("--expected", metavar="TEXT", help="A class that was the old answer becomes the new one.")
+@click.option("--class", "class_", metavar="NAME")
+@click.option("--split", type=SPLIT, help="A case that a lever has seen stays in train.")
+@click.option("--complexity", metavar="NAME")
+@click.option("--group", metavar="NAME")
+@click.option("--rubric", metavar="LINE", multiple=True, help="The new rubric. Repeatable.")
+@click.option("--check", "checks", metavar="CHECK", multiple=True, help=CHECK_HELP)
+@click.option("--var", "variables", metavar="NAME=VALUE", multiple=True, help="Set a variable.")
+@click.option("--tag", metavar="TAG", multiple=True, help="Add a tag.")
+@click.option("--untag", metavar="TAG", multiple=True, help="Remove a tag.")
+@click.option("--clear", type=click.Choice(list(_EMPTY)), multiple=True, help="Empty a field.")
+@pass_app
+def update(app: App, /, ids: tuple[str, ...], **options: Any) -> None:
+    """Correct cases, named by id or glob. Each change is a new revision."""
+    from tuner.dataset import editing
+    from tuner.dataset.queries import Filter
+    from tuner.report import dataset as views
+
+    tag, untag = options.pop("tag"), options.pop("untag")
+    variables = parse_pairs("--var", options.pop("variables"))
+    fields = {name: _EMPTY[name] for name in options.pop("clear")}
+    options |= {"rubric": list(options["rubric"]), "checks": parse_checks(options["checks"])}
+    fields |= {name.rstrip("_"): value for name, value in options.items() if value not in (None, [])}
+    if not (fields or tag or untag or variables):
+        raise InputError("There is nothing to change.", "Give a field, such as --expected TEXT.")
+    wanted = Filter(ids=ids, status="all")
+    edited = editing.update(app.project.dataset, wanted, fields, tag=tag, untag=untag, variables=variables)
+    app.show(edited, lambda out, edited: views.edited(out, edited, "Updated"))
+
+
+@click.command(epilog="Example:  tuner dataset retire 'old-*' -m 'The product was withdrawn.'")
+@_IDS
+@click.option("-m", "--message", metavar="TEXT", help="Why, as a note on each case.")
+@click.option("--undo", is_flag=True, help="Make retired cases active again.")
+@pass_app
+def retire(app: App, ids: tuple[str, ...], message: str | None, undo: bool) -> None:
+    """Take cases out of use. Their history stays."""
+    from tuner.dataset import editing
+    from tuner.dataset.queries import Filter
+    from tuner.report import dataset as views
+
+    store, status = app.project.dataset, "active" if undo else "retired"
+    edited = editing.update(store, Filter(ids=ids, status="all"), {"status": status}, by="retire")
+    for id in edited.changed if message else ():
+        store.note(id, message or "")
+    app.show(edited, lambda out, edited: views.edited(out, edited, "Brought back" if undo else "Retired"))
+
+
+@click.command(epilog="Example:  tuner dataset note refund-07 'Finance confirmed this label.'")
+@click.argument("id")
+@click.argument("text")
+@pass_app
+def note(app: App, id: str, text: str) -> None:
+    """Add a note to a case."""
+    if not text.strip():
+        raise InputError("The note is empty.", "Give its text after the id.")
+    app.project.dataset.note(id, text)
+    app.show(app.project.dataset.notes(id)[-1], lambda out, _: out.line(f"Noted on {id}."))
+
+
+COMMANDS = [update, retire, note]

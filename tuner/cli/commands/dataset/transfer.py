@@ -1,0 +1,89 @@
+"""Cases in and out."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tuner.cli.app import App, pass_app
+from tuner.cli.commands.dataset.shared import CHECK_HELP, SPLIT, filters, parse_checks, vet
+from tuner.core.errors import InputError
+
+if TYPE_CHECKING:
+    from tuner.dataset.queries import Filter
+
+
+@click.command(epilog="Example:  tuner dataset add tickets.csv --input Message --expected Queue --dry-run")
+@click.argument("paths", metavar="FILE...", nargs=-1, required=True, type=Path)
+@click.option("--input", metavar="COL", help="The column of inputs.")
+@click.option("--expected", metavar="COL", help="The column of answers.")
+@click.option("--class", "class_", metavar="COL", help="The column of classes.")
+@click.option("--id", metavar="COL", help="The column of ids.")
+@click.option("--group", metavar="COL", help="Cases with the same value here share a split.")
+@click.option("--rubric", metavar="COL", help="The column of rubric lines.")
+@click.option("--image", metavar="COL", help="The column of image paths or URLs.")
+@click.option("--split", type=SPLIT, help="Put every case in this split.")
+@click.option("--split-by", metavar="COL", help="Hold out the newest cases, by this column of dates.")
+@click.option("--check", "checks", metavar="CHECK", multiple=True, help=CHECK_HELP)
+@click.option("--tag", "tags", metavar="TAG", multiple=True, help="Tag every case.")
+@click.option("--id-prefix", metavar="TEXT", help="Put this before the file's own ids.")
+@click.option("--sheet", metavar="NAME", help="The workbook's sheet.")
+@click.option("--encoding", metavar="NAME", help="For text that is not UTF-8, UTF-16 or Windows-1252.")
+@click.option("--overwrite", is_flag=True, help="Let the file replace corrections that were made here.")
+@click.option("--prune", is_flag=True, help="Retire the cases that the file no longer has.")
+@click.option("--dry-run", is_flag=True, help="Show what would be imported.")
+@pass_app
+def add(app: App, paths: tuple[Path, ...], checks: tuple[str, ...], **options: Any) -> None:
+    """Import cases from files.
+
+    Reads CSV, TSV, JSON, JSONL, YAML, xlsx, Parquet and Markdown. Usual column names are recognised; give '' as COL
+    for no column. Flags are remembered for the file's next import.
+    """
+    from tuner.dataset.importing import import_files
+    from tuner.dataset.queries import stats
+    from tuner.report import importing
+
+    store = app.project.dataset
+    result = import_files(store, paths, checks=parse_checks(checks), vet=vet, **options)
+    app.show(result, lambda out, result: importing.imported(out, result, stats(store)))
+
+
+@click.command(epilog="Example:  tuner dataset export --split train --format chat > train.jsonl")
+@click.option(
+    "--format",
+    type=click.Choice(["jsonl", "csv", "chat"]),
+    help="chat is OpenAI's fine-tuning format.  [default: jsonl]",
+)
+@click.option("--out", metavar="FILE", type=Path, help="Write here, and not to stdout.")
+@filters
+@pass_app
+def export(app: App, wanted: "Filter", format: str | None, out: Path | None) -> None:
+    """Write cases as JSONL, CSV or fine-tuning chats."""
+    from tuner.core.text import count
+    from tuner.dataset import exporting
+    from tuner.dataset.queries import select
+    from tuner.storage import durable
+
+    store = app.project.dataset
+    if out and out.resolve().parent == store.files.folder.resolve():
+        raise InputError("dataset/ holds the store's own files.", "Export to another folder.")
+    format = format or ("csv" if out and out.suffix.lower() == ".csv" else "jsonl")
+    if format == "chat":
+        for warning in exporting.chat_warnings(select(store, wanted)):
+            app.err.line((warning, "yellow"))
+    lines = exporting.FORMATS[format](select(store, wanted))
+    if out:
+        with durable.replacing(out) as file:
+            written = sum(bool(file.write(line)) for line in lines) - (format == "csv")
+        app.show(
+            {"cases": written, "out": str(out)}, lambda to, _: to.line(f"Wrote {count(written, 'case')} to {out}.")
+        )
+    elif app.as_json:
+        app.show(exporting.as_value(lines, format), lambda to, _: None)
+    else:
+        sys.stdout.flush()
+        sys.stdout.buffer.writelines(lines)
+
+
+COMMANDS = [add, export]

@@ -1,0 +1,72 @@
+"""The layouts of well-known public sets: BFCL, MBPP and Alpaca."""
+
+import ast
+import re
+from collections.abc import Callable
+from typing import Any
+
+from tuner.core.errors import InputError
+from tuner.dataset.readers import open_table
+from tuner.dataset.readers.table import Table, Wishes
+
+Rewrite = Callable[[dict[str, Any]], dict[str, Any]]
+
+
+def recognise(table: Table, first: dict[str, Any]) -> tuple[str, Rewrite] | None:
+    if {"id", "question", "function"} <= first.keys() and isinstance(first["question"], list):
+        return "BFCL", _bfcl(table)
+    if {"code", "test_list"} <= first.keys() and isinstance(first["test_list"], list):
+        return "MBPP", _mbpp
+    if {"instruction", "input"} <= first.keys():
+        return "Alpaca", _alpaca
+    return None
+
+
+def _bfcl(table: Table) -> Rewrite:
+    path = table.path.parent / "possible_answer" / table.path.name
+    answers = {}
+    if path.is_file():
+        table.linked.append(path)
+        rows = (row for _, row in open_table(path, Wishes()).rows if isinstance(row, dict))
+        answers = {row.get("id"): row.get("ground_truth") for row in rows}
+    else:
+        table.note(f"BFCL keeps its answers in {path}, which is not there.")
+
+    def rewrite(row: dict[str, Any]) -> dict[str, Any]:
+        if len(row["question"]) != 1:
+            raise InputError("it is a BFCL case of several turns.", "Only single-turn BFCL files can be imported.")
+        case = {"id": row["id"], "input": row["question"][0], "tools": row["function"]}
+        if truth := answers.get(row["id"]):
+            calls = [{"name": name, "accepted": accepted} for call in truth for name, accepted in call.items()]
+            case["checks"] = [{"type": "tool_calls", "calls": calls}]
+        return case
+
+    return rewrite
+
+
+def _mbpp(row: dict[str, Any]) -> dict[str, Any]:
+    tests = row["test_list"]
+    setup = row.get("test_imports") or list(filter(None, [row.get("test_setup_code")]))
+    return {
+        "id": f"mbpp-{row['task_id']}",
+        "input": f"{row.get('prompt') or row['text']}\n{_signature(row['code'], tests)}",
+        "expected": row["code"].replace("\r\n", "\n"),
+        "checks": [{"type": "code", "tests": tests, **({"setup": setup} if setup else {})}],
+    }
+
+
+def _signature(code: str, tests: list[str]) -> str:
+    """The task names no function, and the tests would give their answers away."""
+    called = set(re.findall(r"(\w+)\s*\(", "\n".join(tests)))
+    try:
+        functions = [node for node in ast.parse(code).body if isinstance(node, ast.FunctionDef) and node.name in called]
+    except (SyntaxError, ValueError, RecursionError):
+        functions = []
+    if not functions:
+        return f"It is used like this: {tests[0]}"
+    return "Define it in Python as " + " and ".join(f"`{f.name}({ast.unparse(f.args)})`" for f in functions) + "."
+
+
+def _alpaca(row: dict[str, Any]) -> dict[str, Any]:
+    rest = {name: value for name, value in row.items() if name != "instruction"}
+    return rest | {"input": "\n\n".join(str(text) for text in (row["instruction"], row.get("input")) if text)}

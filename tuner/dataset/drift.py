@@ -1,0 +1,109 @@
+"""Whether the files that cases came from still say the same."""
+
+from pathlib import Path
+from typing import Literal
+
+from tuner.core.errors import InputError, suggest
+from tuner.core.events import Event
+from tuner.core.hashing import digest, hash_file
+from tuner.core.record import Record
+from tuner.core.text import count
+from tuner.dataset.files import firm_signature
+from tuner.dataset.importing import prepared
+from tuner.dataset.matching import Matcher
+from tuner.dataset.options import Origin, locate, origins
+from tuner.dataset.reading import Reading
+from tuner.dataset.store import CaseStore
+from tuner.storage.logs import append_rows
+
+
+class Drift(Record):
+    file: str
+    state: Literal["same", "drifted", "unreadable", "missing"]
+    changed: list[str] = []
+    """Cases whose row has changed."""
+    vanished: list[str] = []
+    """Cases whose row is gone."""
+    new: list[int] = []
+    """Rows that have no case."""
+    error: str = ""
+
+    @property
+    def stops(self) -> bool:
+        return self.state in ("drifted", "unreadable")
+
+    @property
+    def summary(self) -> str:
+        parts = [
+            (self.changed, f"{count(len(self.changed), 'case')} changed"),
+            (self.vanished, f"{count(len(self.vanished), 'case')} vanished"),
+            (self.new, f"{count(len(self.new), 'row')} without a case"),
+        ]
+        plain = {"same": "unchanged", "missing": "not on this machine", "unreadable": f"unreadable ({self.error})"}
+        return plain.get(self.state) or ", ".join(text for found, text in parts if found)
+
+
+def drift(store: CaseStore) -> list[Drift]:
+    return [_compare(store, origin) for origin in origins(store.files.sources).values()]
+
+
+def require_no_drift(store: CaseStore) -> None:
+    """Costs a look at each file's size and time while nothing has moved. A file that is gone only warns."""
+    found = drift(store)
+    if missing := [one.file for one in found if one.state == "missing"]:
+        text = f"Not on this machine, so not compared with its cases: {', '.join(missing)}."
+        store.emit(Event("warning", f"{text} `tuner dataset drift --forget FILE` ends this warning."))
+    if moved := [one for one in found if one.stops]:
+        raise InputError(
+            "The files that cases came from have changed:\n"
+            + "\n".join(f"  {one.file}: {one.summary}" for one in moved),
+            "`tuner dataset drift` lists the cases, and `tuner dataset add FILE --prune` takes the changes in. "
+            "To go on with the cases as they are, add --force.",
+        )
+
+
+def forget(store: CaseStore, path: Path) -> str:
+    """The file's cases stay, and it is no longer compared with them."""
+    with store.lock():
+        known = origins(store.files.sources)
+        names = {path.as_posix(), locate(path, store.layout.root)}
+        if not (found := [origin for origin in known.values() if names & {origin.file, origin.name}]):
+            raise InputError(f"No cases were imported from {path}.", suggest(path.as_posix(), known))
+        append_rows(store.files.sources, [Origin(name=o.name, file=o.file, forgotten=True).compact() for o in found])
+    return found[0].file
+
+
+def _compare(store: CaseStore, origin: Origin) -> Drift:
+    root = store.layout.root
+    if not (root / origin.file).is_file():
+        return Drift(file=origin.name, state="missing")
+    fact = f"source {origin.name}"
+    seen = digest(origin.compact(), [firm_signature(root / file) for file in (origin.file, *origin.hashes)])
+    if store.read(lambda index: index.facts().get(fact)) == seen:
+        return Drift(file=origin.name, state="same")
+    same = origin.hashes and all(
+        (root / f).is_file() and hash_file(root / f) == sha for f, sha in origin.hashes.items()
+    )
+    found = Drift(file=origin.name, state="same") if same else _reread(store, origin)
+    if found.state == "same":
+        with store.lock():
+            store.read(lambda index: index.record(**{fact: seen}))
+    return found
+
+
+def _reread(store: CaseStore, origin: Origin) -> Drift:
+    changed, new = [], []
+    with store.lock():
+        matcher = store.read(lambda index: Matcher(index, store.layout.root, origin.name, store.purged()))
+        try:
+            reading = Reading(store.layout.root / origin.file, origin.options)
+            for outcome, draft, _, moved in matcher.run(reading, prepared(reading, origin.options)):
+                if outcome == "added":
+                    new.append(matcher.claimed[draft.id])
+                elif (outcome == "changed" or (outcome == "kept" and moved)) and not draft.retired:
+                    changed.append(draft.id)
+        except InputError as error:
+            return Drift(file=origin.name, state="unreadable", error=error.message)
+        vanished = [held.id for held in matcher.vanished()]
+    state: Literal["drifted", "same"] = "drifted" if changed or new or vanished else "same"
+    return Drift(file=origin.name, state=state, changed=changed, vanished=vanished, new=sorted(new))

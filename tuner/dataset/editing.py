@@ -1,0 +1,65 @@
+"""Changing stored cases, and telling what each revision changed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from tuner.core.case import as_text
+from tuner.core.errors import InputError
+from tuner.core.record import Record
+from tuner.dataset.lines import FIELDS, Draft
+from tuner.dataset.queries import Filter, select
+from tuner.dataset.store import CaseStore
+
+
+class Edited(Record):
+    changed: list[str]
+    unchanged: list[str]
+
+
+class LogRow(Record):
+    id: str
+    rev: int
+    at: str
+    by: str
+    changes: dict[str, tuple[Any, Any]]
+    """Each field's value before and after. Empty for a first revision."""
+
+
+def update(
+    store: CaseStore,
+    wanted: Filter,
+    fields: Mapping[str, Any],
+    *,
+    tag: Sequence[str] = (),
+    untag: Sequence[str] = (),
+    variables: Mapping[str, str] | None = None,
+    by: str = "update",
+) -> Edited:
+    """Sets `fields`, named as in cases.jsonl, on every case that the filter finds."""
+    changed, unchanged = list[str](), list[str]()
+    with store.changing(by) as change:
+        if not (ids := [case.id for case in select(store, wanted)]):
+            raise InputError("No case matches.", "See `tuner dataset list`.")
+        for held in [store.held(id) for id in ids]:
+            data = Draft.parse(held.line).data()
+            if fields.get("expected") and data.get("class") == as_text(data.get("expected")):
+                data["class"] = fields["expected"]
+            data |= fields
+            data["tags"] = [name for name in dict.fromkeys([*data.get("tags", []), *tag]) if name not in untag]
+            data["vars"] = data.get("vars", {}) | dict(variables or {})
+            (changed if change.put(Draft.checked(data), held) else unchanged).append(held.id)
+    return Edited(changed=changed, unchanged=unchanged)
+
+
+def log(store: CaseStore, id: str | None = None) -> Iterator[LogRow]:
+    """Oldest first."""
+    revised = {row[0] for row in store.read(lambda index: index.scan("id", "rev > 1"))} if id is None else {id}
+    latest: dict[str, dict[str, Any]] = {}
+    for revision in store.history(id):
+        after = {"status": "active", **revision.case}
+        before = latest.get(revision.id, after)
+        if revision.id in revised:
+            latest[revision.id] = after
+        names = [name for name in (*FIELDS, "split", "status") if before.get(name) != after.get(name)]
+        changes = {name: (before.get(name), after.get(name)) for name in names}
+        yield LogRow(id=revision.id, rev=revision.rev, at=revision.at, by=revision.by, changes=changes)

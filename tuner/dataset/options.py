@@ -1,0 +1,77 @@
+"""What the user says about a file, and sources.jsonl, where that is kept for the next import."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from tuner.core.case import Check, Split
+from tuner.core.record import Record
+from tuner.dataset.readers.table import Wishes
+from tuner.storage.logs import read_rows
+
+
+class Options(Record):
+    """A column that is None is found by its usual names. One that is empty is not to be found at all."""
+
+    input: str | None = None
+    expected: str | None = None
+    class_: str | None = Field(None, alias="class")
+    id: str | None = None
+    group: str | None = None
+    rubric: str | None = None
+    image: str | None = None
+    split: Split | None = None
+    split_by: str | None = None
+    id_prefix: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    checks: list[Check] = []
+    tags: list[str] = []
+
+    @property
+    def columns(self) -> dict[str, str]:
+        named = self.compact()
+        return {
+            part: named[part]
+            for part in ("input", "expected", "class", "id", "group", "rubric", "image")
+            if part in named
+        }
+
+    @property
+    def wishes(self) -> Wishes:
+        return Wishes(tuple(filter(None, self.columns.values())), self.sheet, self.encoding)
+
+    def over(self, earlier: "Options") -> "Options":
+        kept: dict[str, Any] = earlier.compact()
+        if self.split or self.split_by:
+            kept = {name: value for name, value in kept.items() if name not in ("split", "split_by")}
+        return Options.model_validate(kept | self.compact())
+
+
+class Origin(Record):
+    """A file, or one sheet of it, that cases were imported from."""
+
+    name: str
+    file: str
+    options: Options = Options()
+    hashes: dict[str, str] = {}
+    """Of it and the files that it refers to. Empty if the import left cases that the file no longer has."""
+    forgotten: bool = False
+
+
+def origins(log: Path) -> dict[str, Origin]:
+    latest = {origin.name: origin for origin in map(Origin.model_validate, read_rows(log))}
+    return {name: origin for name, origin in latest.items() if not origin.forgotten}
+
+
+def locate(path: Path, root: Path) -> str:
+    """From the project's folder if the file lies in or near it, so that a clone finds it too."""
+    try:
+        relative = Path(os.path.relpath(path.resolve(), root.resolve()))
+    except ValueError:  # On another drive.
+        return path.resolve().as_posix()
+    return (
+        relative if relative.parts.count("..") < min(3, len(root.resolve().parts) - 1) else path.resolve()
+    ).as_posix()

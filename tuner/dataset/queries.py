@@ -1,0 +1,144 @@
+"""Finding, counting and sampling cases, from the index."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Literal
+
+from pydantic import Field
+
+from tuner.core.case import SPLITS, Case, Split
+from tuner.core.errors import InputError, suggest
+from tuner.core.record import Record
+from tuner.dataset.lines import to_case
+from tuner.dataset.sampler import order_ids
+from tuner.dataset.store import CaseStore
+
+_GLOB = re.compile(r"[*?\[]")
+_FIELD = "json_extract(CAST(line AS TEXT), '$.{}')"
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A case must meet every condition, and any one value of each."""
+
+    ids: Sequence[str] = ()
+    """Ids or globs."""
+    classes: Sequence[str] = ()
+    split: Split | None = None
+    tags: Sequence[str] = ()
+    complexity: str | None = None
+    text: str | None = None
+    status: Literal["active", "retired", "all"] = "active"
+    ungradable: bool = False
+
+
+class ClassCount(Record):
+    class_: str = Field(alias="class")
+    train: int = 0
+    dev: int = 0
+    test: int = 0
+
+
+class Stats(Record):
+    cases: int
+    splits: dict[str, int]
+    retired: int
+    ungradable: int
+    contested: int
+    classes: list[ClassCount]
+
+
+def select(store: CaseStore, wanted: Filter) -> Iterator[Case]:
+    """In file order, as a stream."""
+    where, values = _where(store, wanted)
+    rows = store.read(lambda index: index.scan("line, rev, split", where, values))
+    cases = (to_case(*row[:3]) for row in rows)
+    if not wanted.text:
+        return cases
+    needle = wanted.text.casefold()
+    return (case for case in cases if needle in case.text.casefold() or needle in (case.answer or "").casefold())
+
+
+def first(store: CaseStore, wanted: Filter, limit: int | None) -> tuple[list[Case], int]:
+    """Up to `limit` cases, and how many there are in all."""
+    stream = select(store, wanted)
+    cases = list(islice(stream, limit))
+    if wanted.text or len(cases) != limit:
+        return cases, len(cases) + sum(1 for _ in stream)
+    where, values = _where(store, wanted)
+    sql = f"SELECT count(*) FROM cases JOIN seats USING (pos) WHERE {where}"
+    return cases, store.read(lambda index: index.db.query(sql, values))[0][0]
+
+
+def sample(
+    store: CaseStore, wanted: Filter, size: int, seed: int, weights: Mapping[str, float], *, by_size: bool = False
+) -> list[Case]:
+    """Classes in turn, or with `by_size` in proportion to their sizes. A smaller sample begins every larger one."""
+    require_classes(store, list(weights))
+    if wanted.text:
+        rows = [(case.id, case.class_, bool(case.rubric)) for case in select(store, wanted)]
+    else:
+        scan = (f"id, class, {_FIELD.format('rubric')} NOT NULL", *_where(store, wanted))
+        rows = [(row[0], row[1], bool(row[2])) for row in store.read(lambda index: index.scan(*scan))]
+    sizes = Counter(name for _, name, _ in rows)
+    scaled = {name: weights.get(name, 1) * (number if by_size else 1) for name, number in sizes.items()}
+    return [store.get(id) for id in order_ids(rows, seed, scaled)[:size]]
+
+
+def stats(store: CaseStore) -> Stats:
+    sql = (
+        "SELECT class, split, active, count(*), sum(NOT gradable), sum(contested) "
+        "FROM cases JOIN seats USING (pos) GROUP BY 1, 2, 3"
+    )
+    rows = store.read(lambda index: index.db.query(sql))
+    active = [row for row in rows if row[2]]
+    classes: dict[str, dict[str, int]] = defaultdict(dict)
+    for name, split, _, number, *_ in active:
+        classes[name][split] = number
+    return Stats(
+        cases=sum(row[3] for row in active),
+        splits={split: sum(row[3] for row in active if row[1] == split) for split in SPLITS},
+        retired=sum(row[3] for row in rows if not row[2]),
+        ungradable=sum(row[4] for row in active),
+        contested=sum(row[5] for row in active),
+        classes=[ClassCount.model_validate({"class": name, **counts}) for name, counts in classes.items()],
+    )
+
+
+def require_classes(store: CaseStore, names: Sequence[str]) -> None:
+    for name in names:
+        if not _ask(store, "SELECT 1 FROM cases WHERE class = ? LIMIT 1", name):
+            known = _ask(store, "SELECT DISTINCT class FROM cases WHERE active AND class != ''")
+            same = [other for other in known if other.casefold() == name.casefold()]
+            raise InputError(
+                f"There is no class '{name}'.", f"Did you mean '{same[0]}'?" if same else suggest(name, known)
+            )
+
+
+def _ask(store: CaseStore, sql: str, *values: str) -> list[Any]:
+    return [row[0] for row in store.read(lambda index: index.db.query(sql, values))]
+
+
+def _where(store: CaseStore, wanted: Filter) -> tuple[str, list[Any]]:
+    require_classes(store, wanted.classes)
+    names = [id for id in wanted.ids if not _GLOB.search(id) or _ask(store, "SELECT 1 FROM cases WHERE id = ?", id)]
+    terms = [{"active": "active", "retired": "NOT active", "all": "1"}[wanted.status]]
+    values: list[Any] = []
+
+    def either(*options: tuple[str, Sequence[Any]]) -> None:
+        if chosen := [(term, given) for term, given in options if given]:
+            terms.append(
+                "(" + " OR ".join(term.replace("…", ",".join("?" * len(given))) for term, given in chosen) + ")"
+            )
+            values.extend(value for _, given in chosen for value in given)
+
+    globs = [("id GLOB ?", [id.replace("[!", "[^")]) for id in wanted.ids if id not in names]
+    either(("pos IN (…)", [store.held(id).pos for id in names]), *globs)
+    either(("class IN (…)", wanted.classes))
+    either(("split = ?", [wanted.split] if wanted.split else []))
+    either((f"{_FIELD.format('complexity')} = ?", [wanted.complexity] if wanted.complexity else []))
+    either(("EXISTS (SELECT 1 FROM json_each(CAST(line AS TEXT), '$.tags') WHERE value IN (…))", wanted.tags))
+    return " AND ".join(terms + ["NOT gradable"] * wanted.ungradable), values

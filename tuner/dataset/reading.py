@@ -1,0 +1,154 @@
+"""A file as a stream of cases: its format, its dialect and its columns put together."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from tuner.core.case import Check
+from tuner.core.errors import InputError
+from tuner.core.text import count
+from tuner.dataset import exporting
+from tuner.dataset.columns import Plan, plan
+from tuner.dataset.convert import Converter
+from tuner.dataset.dialects import benchmarks, promptfoo
+from tuner.dataset.dialects.benchmarks import Rewrite
+from tuner.dataset.lines import Draft, encode
+from tuner.dataset.options import Options
+from tuner.dataset.readers import open_table
+from tuner.dataset.readers.table import Row
+
+Vet = Callable[[Check], None]
+"""Raises InputError for a check that no grader can run."""
+
+_SAMPLE = 2000
+"""How many rows the mapping is decided on."""
+_MOST_FAULTS = 10
+_WRAPPERS = ("cases", "tests", "test_cases", "examples", "samples", "data", "rows", "records", "items", "questions")
+_PROMPTFOO_PARTS = ("input", "expected", "class", "id", "group", "image", "rubric", "checks", "vars", "tags")
+
+
+class Reading:
+    def __init__(self, path: Path, options: Options, vet: Vet | None = None) -> None:
+        self.table = open_table(path, options.wishes)
+        self.native = False
+        """tuner exported it, so rows are whole cases."""
+        self.revs: dict[str, int] = {}
+        self.plan = Plan({})
+        self._options = options
+        self._vet = vet
+        self._vetted: set[bytes] = set()
+        self._faults: list[InputError] = []
+        self._unconverted: Counter[str] = Counter()
+        self._rows = self._recognise(self.table.rows)
+        self._convert = self._native if self.native else self._converter()
+
+    def __iter__(self) -> Iterator[tuple[int, Draft]]:
+        """Raises at the end, or at the tenth, if any row is broken."""
+        for number, row in self._rows:
+            try:
+                draft = self._convert(row)
+                if draft.digest and "checks" in draft.content:
+                    self._vet_checks(draft.content["checks"])
+            except InputError as error:
+                self.fault(number, error.message, error.hint)
+                continue
+            if "tags" in draft.content and not self.native:
+                self._unconverted.update(t for t in draft.content["tags"] if t.startswith(promptfoo.UNCONVERTED))
+            yield number, draft
+        self.raise_faults()
+        for tag, number in self._unconverted.items():
+            kind = tag.removeprefix(promptfoo.UNCONVERTED)
+            self.table.note(
+                f"`{kind}` assertions have no equivalent here: left out of {count(number, 'case')}, tagged {tag}."
+            )
+
+    @property
+    def mapping(self) -> dict[str, str]:
+        columns = {part: name for part, name in self.plan.columns.items() if name}
+        return columns | ({"variables": ", ".join(self.plan.variables)} if self.plan.variables else {})
+
+    def fault(self, number: int, cause: str, hint: str = "") -> None:
+        self._faults.append(self.table.error(number, cause, hint))
+        if len(self._faults) >= _MOST_FAULTS:
+            self.raise_faults()
+
+    def raise_faults(self) -> None:
+        if self._faults:
+            hints = dict.fromkeys(fault.hint for fault in self._faults)
+            raise InputError("\n".join(fault.message for fault in self._faults), " ".join(filter(None, hints)))
+
+    def _recognise(self, rows: Iterator[Row]) -> Iterator[Row]:
+        table, head = self.table, list(islice(rows, 20))
+        if len(head) == 1 and isinstance(document := head[0][1], dict) and not table.cells:
+            if promptfoo.is_config(document):
+                suite = promptfoo.Suite(table, self._options, document)
+                return self._rewritten("promptfoo", suite.rewrite, suite.rows())
+            if items := _wrapped(document):
+                table.unit = "line" if table.format == "YAML" else "record"
+                rows = iter([(getattr(item, "line", number), item) for number, item in enumerate(items, 1)])
+                head = list(islice(rows, 20))
+        rows = self._objects(chain(head, rows))
+        first = head[0][1] if head and isinstance(head[0][1], dict) else {}
+        self.native = exporting.is_native(first)
+        if self.native:
+            table.format = f"tuner export, {table.format}"
+        elif any(isinstance(row, dict) and promptfoo.is_test(row) for _, row in head):
+            return self._rewritten("promptfoo", promptfoo.Suite(table, self._options).rewrite, rows)
+        elif "input" not in self._options.columns and (dialect := benchmarks.recognise(table, first)):
+            return self._rewritten(*dialect, rows)
+        return rows
+
+    def _objects(self, rows: Iterator[Row]) -> Iterator[Row]:
+        for row in rows:
+            if not isinstance(row[1], dict):
+                cause = "it is a bare value or a list, where a case has named fields."
+                raise self.table.error(row[0], cause, 'A case looks like {"input": "…", "expected": "…"}.')
+            yield row
+
+    def _rewritten(self, name: str, rewrite: Rewrite, rows: Iterator[Row]) -> Iterator[Row]:
+        self.table.format = f"{name}, {self.table.format}"
+        for number, row in rows:
+            try:
+                yield number, rewrite(row)
+            except InputError as error:
+                self.fault(number, error.message, error.hint)
+            except (KeyError, IndexError, TypeError, AttributeError, RecursionError) as error:
+                cause = f"it has no {error}." if isinstance(error, KeyError) else "a field has the wrong shape."
+                self.fault(number, cause, f"Compare it with the other rows of this {name} file.")
+
+    def _converter(self) -> Callable[[dict[str, Any]], Draft]:
+        sample = list(islice(self._rows, _SAMPLE))
+        self._rows = chain(sample, self._rows)
+        if not sample:
+            self.raise_faults()
+            raise self.table.error(None, "it holds no cases.", "Check that it has a row of data below its header.")
+        if self.table.format.startswith("promptfoo"):
+            self.plan = Plan({part: part for part in _PROMPTFOO_PARTS if any(row.get(part) for _, row in sample)})
+            self.table.cells = False
+        else:
+            try:
+                self.plan = plan([row for _, row in sample], self._options.columns)
+            except InputError as error:
+                raise self.table.error(None, error.message, error.hint) from None
+        return Converter(self.table, self.plan, self._options)
+
+    def _native(self, row: dict[str, Any]) -> Draft:
+        data = exporting.from_cells(row) if self.table.cells else row
+        draft = Draft.checked(data)
+        self.revs[draft.id] = int(data.get("rev", 0))
+        return draft
+
+    def _vet_checks(self, checks: list[dict[str, Any]]) -> None:
+        for check in checks if self._vet else ():
+            if self._vet and (text := encode(check)) not in self._vetted:
+                self._vet(Check.model_validate(check))
+                if len(self._vetted) < _SAMPLE:
+                    self._vetted.add(text)
+
+
+def _wrapped(document: dict[str, Any]) -> list[Any] | None:
+    """The cases of a document such as {"name": …, "cases": […]}."""
+    lists = (document.get(name) for name in _WRAPPERS if "input" not in document)
+    return next((items for items in lists if isinstance(items, list) and items and isinstance(items[0], dict)), None)

@@ -1,0 +1,128 @@
+"""Views of cases."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tuner.core.case import SPLITS, Case, as_text
+from tuner.core.messages import Message
+from tuner.core.text import clip, count
+from tuner.report.terminal import Terminal
+
+if TYPE_CHECKING:
+    from tuner.dataset.editing import Edited, LogRow
+    from tuner.dataset.queries import Stats
+    from tuner.dataset.store import Note
+
+_MOST_CLASSES = 200
+
+
+def listing(out: Terminal, cases: Sequence[Case], total: int) -> None:
+    if not cases:
+        out.line("No cases. Loosen the filters, or import some with `tuner dataset add FILE`.")
+        return
+    columns = {
+        "id": [case.id for case in cases],
+        "split": [case.split if case.status == "active" else "retired" for case in cases],
+        "class": [clip(case.class_, 30) for case in cases],
+        "graded by": [_grading(case) for case in cases],
+        "input": [clip(case.text, 90) for case in cases],
+    }
+    if not any(columns["class"]):
+        del columns["class"]
+    elif all(case.answer == case.class_ and not (case.checks or case.rubric) for case in cases):
+        del columns["graded by"]
+    out.table(list(columns), zip(*columns.values(), strict=True))
+    if total > len(cases):
+        out.line((f"{len(cases):,} of {count(total, 'case')}. --limit 0 lists them all.", "dim"))
+
+
+def case(out: Terminal, shown: Case, latest: int, notes: Sequence["Note"]) -> None:
+    place = shown.split if shown.status == "active" else "retired"
+    out.line((shown.id, "bold"), f"  revision {shown.rev} of {latest}, {place}")
+    fields(out, shown)
+    if source := shown.source:
+        out.line((f"{'from':<11}", "dim"), source.file + (f", row {source.row}" if source.row else ""))
+    for note in notes:
+        out.line((f"{'note':<11}", "dim"), f"{note.text} ", (f"({note.at[:10]}, on revision {note.rev})", "dim"))
+
+
+def fields(out: Terminal, shown: Case, indent: str = "", width: int | None = None) -> None:
+    turns = [("input", shown.input)] if isinstance(shown.input, str) else [(m.role, _said(m)) for m in shown.input]
+    rows = [
+        *turns,
+        ("expected", shown.answer or ""),
+        *(("rubric", f"{line.id}: {line.text}") for line in shown.rubric),
+        *(("check", as_text(check.compact())) for check in shown.checks),
+        ("class", shown.class_),
+        *((f"{{{{{name}}}}}", as_text(value)) for name, value in shown.vars.items()),
+        *((name, as_text(value)) for name, value in shown.setup.items()),
+        ("complexity", shown.complexity),
+        ("tags", ", ".join(shown.tags)),
+        ("group", shown.group),
+    ]
+    for label, text in rows:
+        if text:
+            text = clip(text, width) if width else text.replace("\n", "\n" + " " * 11)
+            out.line((f"{indent}{label:<10} ", "dim"), text)
+    if not shown.gradable:
+        out.line((f"{indent}It has no expected answer, rubric or check.", "yellow"))
+
+
+def log(out: Terminal, rows: Sequence["LogRow"]) -> None:
+    if not rows:
+        out.line("There are no cases yet. Import some with `tuner dataset add FILE`.")
+        return
+    lines = [(f"{row.id}@{row.rev}", row.at[:16].replace("T", " "), row.by, _changes(row)) for row in rows]
+    out.table(["revision", "when (UTC)", "by", "change"], lines)
+
+
+def totals(counts: "Stats") -> str:
+    return f"{count(counts.cases, 'case')}: " + ", ".join(f"{counts.splits[split]:,} {split}" for split in SPLITS)
+
+
+def stats(out: Terminal, counts: "Stats") -> None:
+    if any(row.class_ for row in counts.classes):
+        largest = sorted(counts.classes, key=lambda row: -(row.train + row.dev + row.test))[:_MOST_CLASSES]
+        rows = [
+            [
+                clip(row.class_, 50) or "(none)",
+                *(f"{n:,}" for n in (row.train, row.dev, row.test, row.train + row.dev + row.test)),
+            ]
+            for row in largest
+        ]
+        out.table(["class", *SPLITS, "all"], rows, right=[*SPLITS, "all"])
+        if len(counts.classes) > len(largest):
+            out.line((f"The largest of {count(len(counts.classes), 'class', 'classes')}. --json has them all.", "dim"))
+    out.line((f"{totals(counts)}.", "bold"))
+    for number, text in (
+        (counts.retired, "retired"),
+        (counts.ungradable, "with no answer, rubric or check (`tuner dataset list --ungradable`)"),
+        (counts.contested, "with a duplicate in another split, left out of gate and proof (`tuner dataset check`)"),
+    ):
+        if number:
+            out.line(f"{number:,} {text}.")
+
+
+def edited(out: Terminal, result: "Edited", verb: str) -> None:
+    done = result.changed[0] if len(result.changed) == 1 else count(len(result.changed), "case")
+    out.line(f"{verb} {done}.", f" {len(result.unchanged):,} needed no change." if result.unchanged else "")
+
+
+def _grading(shown: Case) -> str:
+    ways = [check.type for check in shown.checks] + (["rubric"] if shown.rubric else [])
+    return clip(", ".join(dict.fromkeys(ways)), 24) or (
+        "(nothing)" if shown.answer is None else f'"{clip(shown.answer, 22)}"'
+    )
+
+
+def _said(message: Message) -> str:
+    images = 0 if isinstance(message.content, str) else sum("text" not in part for part in message.content)
+    calls = [f"{call.name}({call.arguments})" for call in message.tool_calls]
+    return " ".join(filter(None, [message.text, *["[image]"] * images, *calls]))
+
+
+def _changes(row: "LogRow") -> str:
+    def spell(value: object) -> str:
+        return "(none)" if value is None else clip(as_text(value), 50)
+
+    return "; ".join(f"{name}: {spell(old)} -> {spell(new)}" for name, (old, new) in row.changes.items()) or "added"
