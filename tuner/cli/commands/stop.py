@@ -7,7 +7,7 @@ from tuner.cli.app import App, pass_app
 @click.option("--wait", type=click.FloatRange(0), default=60, metavar="SECONDS", help="How long to wait for it.")
 @pass_app
 def command(app: App, wait: float) -> None:
-    """Stop the run that is going on, once its calls in flight are stored.
+    """Stop the run, once its calls in flight are stored.
 
     \b
     tuner stop

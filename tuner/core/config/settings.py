@@ -9,6 +9,7 @@ from tuner.core.config.agents import SystemPath
 from tuner.core.config.budget import BudgetSettings
 from tuner.core.config.examples import ExamplesSettings
 from tuner.core.config.models import ModelSpec, Provider
+from tuner.core.config.prose import MemorySettings, ProseSettings
 from tuner.core.config.sandbox import SandboxSettings
 from tuner.core.config.weights import WeightsSettings
 from tuner.core.record import Record
@@ -52,4 +53,6 @@ class Settings(Record):
     analyst: ModelSpec | None = None
     judge: ModelSpec | None = None
     examples: ExamplesSettings = ExamplesSettings()
+    prose: ProseSettings = ProseSettings()
+    memory: MemorySettings = MemorySettings()
     weights: WeightsSettings = WeightsSettings()
