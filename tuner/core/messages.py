@@ -61,6 +61,8 @@ class Request(Record):
     tools: list[ToolSpec] = []
     params: Params = Params()
     adapter: Adapter | None = None
+    shape: dict[str, Any] | None = None
+    """The JSON Schema that the reply should follow. A back end enforces it as far as it can."""
     seed: int = 0
     """Tells apart requests that are otherwise equal, and seeds a local model's sampling."""
 
