@@ -1,8 +1,9 @@
 """Which target a project has."""
 
 from tuner.agent.answerers import make_answerer
+from tuner.agent.environments.target import WithEpisodes
 from tuner.core.protocols import Context, Target
 
 
 def make_target(context: Context) -> Target:
-    return make_answerer(context)
+    return WithEpisodes(make_answerer(context), context)

@@ -1,0 +1,89 @@
+"""Reading an answer to a repository case, and judging it before any test runs."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from pathlib import PurePosixPath
+
+from tuner.core.hunks import FORMAT, Hunk, HunkError, parse_hunks
+
+INSTRUCTIONS = f"""\
+Find the cause and mend it. You cannot edit or skip the tests. Answer in this form, with one or more hunks:
+
+CAUSE: one sentence that names the function or variable at fault
+CONFIDENCE: a number from 0 to 1
+{FORMAT}"""
+
+_CAUSE_LENGTH = 500
+_FIELD = r"^[\s*#>-]*{}[*\s]*:[*\s]*"
+_FLAGS = re.IGNORECASE | re.MULTILINE
+_CAUSE = re.compile(_FIELD.format("(?:root )?cause") + r"(?!confidence)(\S.*)", _FLAGS)
+_CONFIDENCE = re.compile(_FIELD.format("confidence") + r"(\d*\.?\d+) ?(%?)", _FLAGS)
+_READ = re.compile(_FIELD.format("read") + r"`?([^`\n]+)", _FLAGS)
+_NAME = re.compile(r"[^\W\d]\w{2,}")
+_SCOPE = re.compile(r"\b(?:def|class|function|fn|func)\s+(\w+)")
+_PROSE = re.compile(r"#.*|//.*|\"\"\".*")
+_COMMON = frozenset(
+    re.findall(r"\w+", "and are class def else false for from import none not return self the this true while with")
+)
+_TAMPERING = re.compile(
+    r"\b(?:unittest|_?pytest|SkipTest|conftest|TUNER_R[A-Z]+|PYTEST_[A-Z_]+|node:(?:test|assert))\b"
+)
+
+
+@dataclass(frozen=True)
+class Answer:
+    cause: str
+    confidence: float | None
+    hunks: Sequence[Hunk]
+    reads: Sequence[str]
+    broken: str = ""
+    """Why the hunks could not be read."""
+
+    @classmethod
+    def parse(cls, reply: str) -> "Answer":
+        cause, stated = _CAUSE.search(reply), _CONFIDENCE.search(reply)
+        confidence = float(stated[1]) / (100 if stated[2] else 1) if stated else None
+        try:
+            hunks, broken = parse_hunks(reply), ""
+        except HunkError as error:
+            hunks, broken = [], str(error)
+        return cls(
+            cause[1].strip()[:_CAUSE_LENGTH] if cause else "",
+            confidence if confidence is not None and confidence <= 1 else None,
+            hunks,
+            [path.strip().removeprefix("./") for path in _READ.findall(reply)],
+            broken,
+        )
+
+    @property
+    def lacks(self) -> list[str]:
+        given = {"CAUSE": self.cause, "CONFIDENCE from 0 to 1": self.confidence is not None, "hunk": self.hunks}
+        return [name for name, there in given.items() if not there]
+
+
+def tampering(before: Mapping[str, str], after: Mapping[str, str]) -> str | None:
+    """A name by which the patched code newly reaches for the test runner."""
+    for path, text in after.items():
+        known = set(_TAMPERING.findall(_PROSE.sub("", before.get(path, ""))))
+        if new := set(_TAMPERING.findall(_PROSE.sub("", text))) - known:
+            return str(min(new))
+    return None
+
+
+def cause_fits(cause: str, before: Mapping[str, str], after: Mapping[str, str]) -> bool:
+    """Whether the cause names something that the patch changes: a name on its lines, their function, or their file."""
+    touched: set[str] = set()
+    for path, text in after.items():
+        old, new = before.get(path, "").split("\n"), text.split("\n")
+        for kind, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
+            if kind != "equal":
+                code = _PROSE.sub("", "\n".join(old[start:end] + new[new_start:new_end]))
+                touched.update(_NAME.findall(code), _SCOPE.findall("\n".join(old[:start]))[-1:])
+                touched.add(PurePosixPath(path).stem)
+    return bool(({name.lower().strip("_") for name in touched} - _COMMON) & _words(cause))
+
+
+def _words(cause: str) -> set[str]:
+    return {word.strip("_") for word in _NAME.findall(cause.lower())}

@@ -1,0 +1,108 @@
+"""The code in the reply passes unit tests, or prints the right output for each input, in the sandbox."""
+
+import ast
+from dataclasses import replace
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from tuner.core.case import Case
+from tuner.core.config.sandbox import Seconds
+from tuner.core.errors import suggest
+from tuner.core.protocols import Context, Model
+from tuner.core.record import Record
+from tuner.core.text import clip, count
+from tuner.core.tries import Score, Trajectory
+from tuner.graders.base import BaseGrader
+from tuner.sandbox.languages import LANGUAGES, Language, find_code, placeholders
+from tuner.sandbox.programs import Solution
+from tuner.sandbox.sandbox import open_sandbox, sandbox_fingerprint
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Snippets = Annotated[list[Annotated[str, Field(pattern=r"\S")]], BeforeValidator(_listed)]
+Command = Annotated[str, Field(pattern=r"\S")]
+
+
+class Exchange(Record, coerce_numbers_to_str=True):
+    input: str = ""
+    output: str
+
+
+class Code(BaseGrader):
+    language: str = "python"
+    tests: Snippets = []
+    setup: Snippets = []
+    io: list[Exchange] = []
+    partial: bool = False
+    """Score the share of tests that pass, not all or nothing."""
+    seconds: Seconds | None = None
+    file: str | None = Field(None, pattern=r"^\w[\w.-]*$")
+    build: Command | None = None
+    run: Command | None = None
+    template: str | None = None
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        language = self._language()
+        if not self.tests and not self.io:
+            raise ValueError("a code check needs `tests` or `io`")
+        if not language.run:
+            raise ValueError(
+                f"the language '{self.language}' needs a `run` command. {suggest(self.language, LANGUAGES)}"
+            )
+        if self.language == "python" and not language.template:
+            for source in [*self.tests, "\n".join(self.setup)]:
+                _check_python(source)
+        elif self.tests and not placeholders(language.template) >= {"code", "tests", "token"}:
+            raise ValueError("`tests` need a `template` that holds {{code}}, runs {{tests}} and then prints {{token}}")
+        return self
+
+    def check(self, context: Context) -> None:
+        language = self._language()
+        sandbox = open_sandbox(context.settings.sandbox, context.root)
+        for command in filter(None, (language.build, language.run)):
+            sandbox.require(command)
+
+    def fingerprint(self, context: Context) -> str:
+        return sandbox_fingerprint(context.settings.sandbox)
+
+    def grade(self, case: Case, trajectory: Trajectory, context: Context, model: Model) -> Score:
+        self.check(context)
+        language = self._language()
+        code = find_code(trajectory.text, language.tags, "\n".join(self.tests))
+        if not code.strip():
+            return Score(value=0, feedback="The reply holds no code.", parts={"tests": 0})
+        solution = Solution(code, language, open_sandbox(context.settings.sandbox, context.root), self.seconds)
+        faults = solution.unit_tests("\n".join(self.setup), self.tests) if self.tests else []
+        faults += solution.outputs([(pair.input, pair.output) for pair in self.io]) if self.io else []
+        passed = faults.count(None)
+        share = passed / len(faults)
+        reasons = list(dict.fromkeys(filter(None, faults)))[:3]
+        if reasons and trajectory.finish == "length":
+            reasons.append("The reply was cut off at `max_tokens`.")
+        return Score(
+            value=share if self.partial else float(share == 1),
+            feedback=" ".join([f"{passed} of {count(len(faults), 'test')} passed.", *reasons]),
+            parts={"tests": share},
+        )
+
+    def _language(self) -> Language:
+        known = LANGUAGES.get(self.language, Language(tags=(self.language,)))
+        own: dict[str, Any] = self.model_dump(include={"file", "build", "run", "template"}, exclude_none=True)
+        return replace(known, **own)
+
+
+def _check_python(source: str) -> None:
+    try:
+        statements = ast.parse(source).body
+    except (SyntaxError, ValueError) as error:
+        raise ValueError(f"`{clip(source, 60)}` is not Python ({error})") from None
+    if any(isinstance(node, ast.Expr) and isinstance(node.value, ast.Compare) for node in statements):
+        raise ValueError(f"`{clip(source, 60)}` cannot fail. Put `assert` before the comparison")
+
+
+GRADER = Code

@@ -1,0 +1,66 @@
+"""The throwaway folder that sandboxed code may write to."""
+
+import os
+import stat
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from tuner.core.errors import TunerError
+
+_BLOCK = 4096
+
+
+@dataclass(frozen=True)
+class Workspace:
+    home: Path
+
+    @property
+    def work(self) -> Path:
+        """Where the code starts."""
+        return self.home / "work"
+
+    @property
+    def tmp(self) -> Path:
+        return self.home / "tmp"
+
+    def size(self) -> int:
+        total = 0
+        for folder, folders, files in os.walk(self.home):
+            for name in (*folders, *files):
+                with suppress(OSError):
+                    total += max(Path(folder, name).lstat().st_size, _BLOCK)
+        return total
+
+    def read(self, name: str, limit: int) -> bytes:
+        """A file that the code left at the top of `work`. A link, a pipe or a file over `limit` reads as empty."""
+        try:
+            descriptor = os.open(self.work / name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        except OSError:
+            return b""
+        try:
+            status = os.fstat(descriptor)
+            return os.read(descriptor, limit) if stat.S_ISREG(status.st_mode) and status.st_size <= limit else b""
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def workspace(files: Mapping[str, bytes], executable: Collection[str] = ()) -> Iterator[Workspace]:
+    with tempfile.TemporaryDirectory(prefix="tuner-sandbox-", ignore_cleanup_errors=True) as home:
+        space = Workspace(Path(home).resolve())
+        try:
+            space.work.mkdir()
+            space.tmp.mkdir()
+            for name, data in files.items():
+                path = space.work / name
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(data)
+                if name in executable:
+                    path.chmod(0o755)
+        except OSError as error:
+            hint = "Free some space there, or set TMPDIR."
+            raise TunerError(f"The sandbox's folder {home} cannot be filled: {error.strerror}.", hint) from None
+        yield space
