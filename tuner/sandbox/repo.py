@@ -23,7 +23,7 @@ MAX_BYTES = 100 << 20
 
 _LEFT_OUT = (".git", ".hg", ".tuner", ".venv", "__pycache__", "*.pyc", ".*_cache", ".ds_store", ".env", ".env.*")
 _TESTS = (
-    *("test", "tests", "__tests__", "spec", "testdata", "fixtures", "__snapshots__", "node_modules"),
+    *("test", "tests", "__tests__", "spec", "testdata", "fixtures", "__snapshots__", "node_modules", ".tuner*"),
     *("test.*", "tests.*", "test_*", "*_test.*", "*_tests.*", "*.test.*", "*.spec.*", "*_spec.*"),
     *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "setup.cfg", "pyproject.toml"),
     *("sitecustomize.py", "usercustomize.py", "*.pth", "package.json", "makefile", "pom.xml", "cargo.toml"),

@@ -13,7 +13,7 @@ UNLOADED = "(a test file that does not load)"
 _BEGUN = re.compile(r"^(\w+) \(([\w.]+)\)(?=\n| \.\.\. )", re.MULTILINE)
 _BLAMED = re.compile(r"^(?:FAIL|ERROR): (\w+) \(([\w.]+)\)", re.MULTILINE)
 _SKIPPED = re.compile(r"(?:^|\.\.\. )(?:skipped ['\"]|expected failure$)", re.MULTILINE)
-_TAP = re.compile(r"^\s*(not )?ok\b(?: \d+)?(?: -)? *(.*?)(?:\s*#\s*(skip|todo)\b.*)?$", re.MULTILINE | re.IGNORECASE)
+_TAP = re.compile(r"^ *(not )?ok\b(?: \d+)?(?: -)? *(.*?)(?: ?# *(skip|todo)\b.*)?$", re.MULTILINE | re.IGNORECASE)
 _WORST_FIRST: tuple[Status, ...] = ("failed", "skipped", "passed")
 
 

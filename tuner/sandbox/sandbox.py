@@ -23,7 +23,8 @@ _PROGRAMS = {"bubblewrap": "bwrap", "docker": "docker", "podman": "podman"}
 _ENV = {"LANG": "C.UTF-8", "TZ": "UTC", "NO_COLOR": "1", "OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
 _ENGINE_FAILED = 125
 _VARYING = re.compile(
-    r"(?<= at )0x[0-9a-f]{6,}|(?<= in )\d+\.\d+s\b|(?<=duration_ms[: ]) ?[\d.]+|\S*/tuner-sandbox-\w+|(?<=/tmp/)tmp\w+"
+    r"(?<= at )0x[0-9a-f]{6,}|(?<= in )\d+\.\d+s\b|(?<=duration_ms[: ]) ?[\d.]+"
+    r"|(?<=/tuner-sandbox-)\w+|(?<=/tmp/)tmp\w+"
 )
 
 # However many workers there are, code gets a processor, so that waiting for one is not taken for a hang.

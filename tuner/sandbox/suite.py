@@ -17,6 +17,9 @@ from tuner.sandbox.workspace import workspace
 from tuner.storage.durable import write_atomic
 
 _REPORT = ".tuner-report.xml"
+_ASK_FOR_REPORT = f"""export TUNER_REPORT="$PWD/{_REPORT}"
+export PYTEST_ADDOPTS="$PYTEST_ADDOPTS --junitxml='$TUNER_REPORT'"
+"""
 _REPORT_BYTES = 16 << 20
 _OUTPUT = 2500
 _HOPELESS = 3
@@ -87,12 +90,9 @@ def _measure(repo: Repo, files: Mapping[str, bytes], sandbox: Sandbox) -> Measur
     endings: Counter[str] = Counter()
     output, limited = "", 0
     for number in range(1, manifest.runs + 1):
-        env = {
-            **{"TUNER_RUN": str(number), "PYTHONHASHSEED": str(number), "PYTHONDONTWRITEBYTECODE": "1"},
-            **{"TUNER_REPORT": _REPORT, "PYTEST_ADDOPTS": f"--junitxml={_REPORT}"},
-        }
+        env = {"TUNER_RUN": str(number), "PYTHONHASHSEED": str(number), "PYTHONDONTWRITEBYTECODE": "1"}
         with workspace(files, executable) as space:
-            outcome = sandbox.run(manifest.test, space, seconds=manifest.seconds, env=env)
+            outcome = sandbox.run(_ASK_FOR_REPORT + manifest.test, space, seconds=manifest.seconds, env=env)
             printed = f"{outcome.stderr}\n{outcome.stdout}"
             run = Run(ok=outcome.ok, results=read_results(space.read(_REPORT, _REPORT_BYTES), printed))
         endings[run.model_dump_json()] += 1

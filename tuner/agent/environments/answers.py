@@ -16,7 +16,7 @@ CONFIDENCE: a number from 0 to 1
 {FORMAT}"""
 
 _CAUSE_LENGTH = 500
-_FIELD = r"^[\s*#>-]*{}[*\s]*:[*\s]*"
+_FIELD = r"^[ \t*#>-]*{}[* ]*:[*\s]*"
 _FLAGS = re.IGNORECASE | re.MULTILINE
 _CAUSE = re.compile(_FIELD.format("(?:root )?cause") + r"(?!confidence)(\S.*)", _FLAGS)
 _CONFIDENCE = re.compile(_FIELD.format("confidence") + r"(\d*\.?\d+) ?(%?)", _FLAGS)
