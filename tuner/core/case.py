@@ -3,16 +3,18 @@
 import json
 import unicodedata
 from collections.abc import Mapping
+from hashlib import sha256
 from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, JsonValue
 
-from tuner.core.hashing import digest, hash_bytes
+from tuner.core.hashing import digest
 from tuner.core.messages import Message
 from tuner.core.record import Record
 
 Split = Literal["train", "dev", "test"]
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
+_GRADED = ("vars", "setup", "rubric", "checks")
 
 
 class Check(Record):
@@ -93,24 +95,23 @@ class Case(Record):
 def key_of(case: Mapping[str, Any]) -> str:
     """`Case.key` from `Case.compact()`, so that a large import need not build records."""
     said, expected = case.get("input", ""), case.get("expected")
-    rest = [case.get("vars"), case.get("setup"), case.get("rubric"), case.get("checks")]
-    if isinstance(said, str) and isinstance(expected, str) and not any(rest):
+    if type(said) is str and type(expected) is str and case.keys().isdisjoint(_GRADED):
         return _hash_text(f"{len(said)}:{said}{expected}")
-    return digest(said, expected, rest)
+    return digest(said, expected, [case.get(name) for name in _GRADED])
 
 
 def twin_key_of(case: Mapping[str, Any]) -> str:
     """`Case.twin_key` from `Case.compact()`."""
     said = case.get("input", "")
-    if isinstance(said, list) and len(said) == 1 and said[0]["role"] == "user":
+    if type(said) is list and len(said) == 1 and said[0]["role"] == "user":
         said = said[0].get("content", "")
-    if not isinstance(said, str) or not said:
+    if type(said) is not str or not said:
         said = json.dumps([said, case.get("vars")], ensure_ascii=False, sort_keys=True)
     return digest(fold(said), case["setup"]) if case.get("setup") else _hash_text(fold(said))
 
 
 def _hash_text(text: str) -> str:
-    return hash_bytes(text.encode("utf-8", "surrogatepass"))[:16]
+    return sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:16]
 
 
 def as_text(value: object) -> str:

@@ -4,7 +4,7 @@ Replacing cases.jsonl is the commit. The logs and the index follow, and after a 
 """
 
 from collections.abc import Iterator
-from typing import Any
+from itertools import starmap
 
 from tuner.core.errors import TunerError
 from tuner.dataset import revisions, seating
@@ -13,7 +13,7 @@ from tuner.dataset.index import Held, Index, row_of
 from tuner.dataset.lines import Draft
 from tuner.storage import durable
 
-_BATCH = 2000
+_BATCH = 500
 
 
 class Change:
@@ -25,7 +25,7 @@ class Change:
         self._by = by
         self._start = self._last = index.last()
         self._replaced: dict[int, str] = {}
-        self._waiting: list[tuple[Any, ...]] = []
+        self._waiting: list[tuple[int, Draft, int, bool]] = []
         self._touched = False
 
     def put(self, draft: Draft, held: Held | None) -> bool:
@@ -33,9 +33,9 @@ class Change:
         revised = held is None or held.state != draft.state
         if held is None:
             self._last += 1
-            self._waiting.append(row_of(self._last, draft, 1))
+            self._waiting.append((self._last, draft, 1, True))
         elif revised or held.line != draft.line():
-            self._waiting.append(row_of(held.pos, draft, held.rev + revised, held.listed or not draft.retired))
+            self._waiting.append((held.pos, draft, held.rev + revised, held.listed or not draft.retired))
             if revised:
                 self._replaced[held.pos] = held.state
         if len(self._waiting) >= _BATCH:
@@ -55,7 +55,7 @@ class Change:
 
     def flush(self) -> None:
         if self._waiting:
-            self.index.put(self._waiting)
+            self.index.put(list(starmap(row_of, self._waiting)))
             self._waiting, self._touched = [], True
 
     def _revisions(self) -> Iterator[tuple[str, str, bytes]]:

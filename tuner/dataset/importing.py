@@ -13,6 +13,7 @@ from tuner.core.record import Record
 from tuner.core.text import count
 from tuner.dataset.change import Change
 from tuner.dataset.dates import split_by_date
+from tuner.dataset.index import in_bursts
 from tuner.dataset.lines import Draft
 from tuner.dataset.matching import Matcher
 from tuner.dataset.options import Options, Origin, locate, origins
@@ -82,7 +83,7 @@ def prepared(
 ) -> Iterator[tuple[int, Draft]]:
     """The file's cases, with what the options say about ids and splits."""
     prefix, split = options.id_prefix, options.split
-    for number, draft in reading:
+    for number, draft in in_bursts(reading):
         if prefix and draft.id:
             reading.revs[prefix + draft.id] = reading.revs.pop(draft.id, 0)
             draft.id = prefix + draft.id
@@ -132,7 +133,7 @@ class _Import:
         matcher = Matcher(change.index, root, origin.name, self.store.purged(), overwrite=self.overwrite)
         counts: Counter[str] = Counter()
         preview, kept = list[dict[str, Any]](), list[str]()
-        for outcome, draft, held, _ in matcher.run(reading, prepared(reading, origin.options, by_date)):
+        for outcome, draft, held, _ in in_bursts(matcher.run(reading, prepared(reading, origin.options, by_date))):
             if by_date and held and not self.overwrite and (given := Draft.parse(held.line).given):
                 draft.given = given
                 outcome = "unchanged" if outcome == "changed" and draft.state == held.state else outcome
@@ -141,8 +142,10 @@ class _Import:
                 kept.append(draft.id)
             if outcome != "purged":
                 change.put(draft, held)
-                counts["ungradable"] += not draft.gradable
-                counts["still retired"] += draft.retired and not reading.native
+                if not draft.gradable:
+                    counts["ungradable"] += 1
+                if draft.retired and not reading.native:
+                    counts["still retired"] += 1
                 if len(preview) < _PREVIEW:
                     preview.append(draft.data())
         change.flush()

@@ -2,9 +2,9 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from tuner.core.case import Split, key_of, twin_key_of
 from tuner.dataset.lines import Draft
@@ -21,6 +21,7 @@ PRAGMA cache_size = -65536;
 PRAGMA journal_size_limit = 4194304;
 """
 _PAGE = 5000
+Item = TypeVar("Item")
 
 
 class Entry(NamedTuple):
@@ -101,18 +102,34 @@ class Index:
 
 
 def row_of(pos: int, draft: Draft, rev: int, listed: bool = True) -> tuple[Any, ...]:
+    """Flags are ints and the line is a bytearray, which sqlite3 binds without looking for an adapter."""
     content = draft.content
     return (
-        *(pos, draft.id, rev, draft.state, key_of(content), twin_key_of(content)),
-        *(content.get("class", ""), content.get("group", ""), draft.given),
-        *(int(not draft.retired), int(draft.gradable), int(listed), bytearray(draft.line())),
+        pos,
+        draft.id,
+        rev,
+        draft.state,
+        key_of(content),
+        twin_key_of(content),
+        content.get("class", ""),
+        content.get("group", ""),
+        draft.given,
+        0 if draft.retired else 1,
+        1 if draft.gradable else 0,
+        1 if listed else 0,
+        bytearray(draft.line()),
     )
 
 
-def pages(rows: Iterable[Any]) -> Iterator[list[Any]]:
+def pages(rows: Iterable[Item], size: int = _PAGE) -> Iterator[list[Item]]:
     stream = iter(rows)
-    while page := list(islice(stream, _PAGE)):
+    while page := list(islice(stream, size)):
         yield page
+
+
+def in_bursts(rows: Iterable[Item]) -> Iterator[Item]:
+    """The same rows. A stage that handles many before the next one runs stays in the processor's cache."""
+    return chain.from_iterable(pages(rows, 200))
 
 
 def is_damage(error: sqlite3.Error) -> bool:

@@ -1,6 +1,7 @@
 """A case as a line of cases.jsonl."""
 
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any
 
 from pydantic import ValidationError
@@ -9,7 +10,6 @@ from pydantic_core import PydanticSerializationError, from_json, to_json
 from tuner.core.case import Case
 from tuner.core.config.document import explain
 from tuner.core.errors import InputError
-from tuner.core.hashing import hash_bytes
 
 FIELDS = ("class", "input", "expected", "rubric", "checks", "vars", "setup", "complexity", "tags", "group")
 """What a case says, in the order of `Case`. Its id, split, status and source are kept beside that."""
@@ -64,13 +64,14 @@ class Draft:
     def digest(self) -> str:
         """Of the content alone."""
         if not self._digest:
-            self._digest = hash_bytes(encode(self.content))[:16]
+            self._digest = sha256(encode(self.content)).hexdigest()[:16]
         return self._digest
 
     @property
     def state(self) -> str:
         """A new revision begins when this changes."""
-        return f"{self.digest}{self.given and '.'}{self.given}{'.retired' if self.retired else ''}"
+        state = f"{self.digest}.{self.given}" if self.given else self.digest
+        return f"{state}.retired" if self.retired else state
 
     @property
     def gradable(self) -> bool:
@@ -99,7 +100,8 @@ def encode(value: object) -> bytes:
 
 def derive_id(content: dict[str, Any]) -> str:
     """From the input alone, so that it outlasts a corrected answer, a new row order and a renamed file."""
-    return "case-" + hash_bytes(encode(content.get("input") or [content.get("vars"), content.get("setup")]))[:10]
+    said = content.get("input") or [content.get("vars"), content.get("setup")]
+    return "case-" + sha256(encode(said)).hexdigest()[:10]
 
 
 def number_rubric(lines: list[Any]) -> list[Any]:

@@ -14,6 +14,7 @@ from tuner.dataset.columns import Plan, plan
 from tuner.dataset.convert import Converter
 from tuner.dataset.dialects import benchmarks, promptfoo
 from tuner.dataset.dialects.benchmarks import Rewrite
+from tuner.dataset.index import in_bursts
 from tuner.dataset.lines import Draft, encode
 from tuner.dataset.options import Options
 from tuner.dataset.readers import open_table
@@ -37,6 +38,7 @@ class Reading:
         self.revs: dict[str, int] = {}
         self.plan = Plan({})
         self._options = options
+        self._suite: promptfoo.Suite | None = None
         self._vet = vet
         self._vetted: set[bytes] = set()
         self._faults: list[InputError] = []
@@ -46,7 +48,7 @@ class Reading:
 
     def __iter__(self) -> Iterator[tuple[int, Draft]]:
         """Raises at the end, or at the tenth, if any row is broken."""
-        for number, row in self._rows:
+        for number, row in in_bursts(self._rows):
             try:
                 draft = self._convert(row)
                 if draft.digest and "checks" in draft.content:
@@ -67,7 +69,13 @@ class Reading:
     @property
     def mapping(self) -> dict[str, str]:
         columns = {part: name for part, name in self.plan.columns.items() if name}
-        return columns | ({"variables": ", ".join(self.plan.variables)} if self.plan.variables else {})
+        variables = self.plan.variables
+        if self._suite:
+            columns, variables = self._suite.mapping, list(self._suite.variables)
+        elif columns.get("input") in ("messages", "conversation", "conversations"):
+            columns.setdefault("expected", "the last turn, if it is the assistant's")
+        columns |= benchmarks.MAPPINGS.get(self.table.format.partition(",")[0], {})
+        return columns | ({"variables": ", ".join(variables)} if variables else {})
 
     def fault(self, number: int, cause: str, hint: str = "") -> None:
         self._faults.append(self.table.error(number, cause, hint))
@@ -83,8 +91,8 @@ class Reading:
         table, head = self.table, list(islice(rows, 20))
         if len(head) == 1 and isinstance(document := head[0][1], dict) and not table.cells:
             if promptfoo.is_config(document):
-                suite = promptfoo.Suite(table, self._options, document)
-                return self._rewritten("promptfoo", suite.rewrite, suite.rows())
+                self._suite = promptfoo.Suite(table, self._options, document)
+                return self._rewritten("promptfoo", self._suite.rewrite, self._suite.rows())
             if items := _wrapped(document):
                 table.unit = "line" if table.format == "YAML" else "record"
                 rows = iter([(getattr(item, "line", number), item) for number, item in enumerate(items, 1)])
@@ -95,7 +103,8 @@ class Reading:
         if self.native:
             table.format = f"tuner export, {table.format}"
         elif any(isinstance(row, dict) and promptfoo.is_test(row) for _, row in head):
-            return self._rewritten("promptfoo", promptfoo.Suite(table, self._options).rewrite, rows)
+            self._suite = promptfoo.Suite(table, self._options)
+            return self._rewritten("promptfoo", self._suite.rewrite, rows)
         elif "input" not in self._options.columns and (dialect := benchmarks.recognise(table, first)):
             return self._rewritten(*dialect, rows)
         return rows
@@ -124,7 +133,7 @@ class Reading:
         if not sample:
             self.raise_faults()
             raise self.table.error(None, "it holds no cases.", "Check that it has a row of data below its header.")
-        if self.table.format.startswith("promptfoo"):
+        if self._suite:
             self.plan = Plan({part: part for part in _PROMPTFOO_PARTS if any(row.get(part) for _, row in sample)})
             self.table.cells = False
         else:
@@ -141,7 +150,7 @@ class Reading:
         return draft
 
     def _vet_checks(self, checks: list[dict[str, Any]]) -> None:
-        for check in checks if self._vet else ():
+        for check in checks:
             if self._vet and (text := encode(check)) not in self._vetted:
                 self._vet(Check.model_validate(check))
                 if len(self._vetted) < _SAMPLE:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tuner.dataset.editing import Edited, LogRow
     from tuner.dataset.queries import Stats
     from tuner.dataset.store import Note
+    from tuner.loop.generating import Generated
 
 _MOST_CLASSES = 200
 
@@ -106,6 +107,27 @@ def stats(out: Terminal, counts: "Stats") -> None:
 def edited(out: Terminal, result: "Edited", verb: str) -> None:
     done = result.changed[0] if len(result.changed) == 1 else count(len(result.changed), "case")
     out.line(f"{verb} {done}.", f" {len(result.unchanged):,} needed no change." if result.unchanged else "")
+
+
+def generated(out: Terminal, result: "Generated") -> None:
+    if not result.wanted:
+        out.line("No class is thin or has a difficult case. Name one with --class.")
+        return
+    if result.cases:
+        listing(out, result.cases, len(result.cases))
+    for name, why in result.skipped.items():
+        out.line((f"Skipped {name or 'the cases without a class'}: {why.rstrip('.')}.", "yellow"))
+    if result.dropped:
+        out.line("Dropped: " + ", ".join(f"{number} {why}" for why, number in result.dropped.items()) + ".")
+    verb, made = "Would add" if result.dry_run else "Added", count(len(result.cases), "model-written case")
+    out.line(
+        (
+            f"{verb} {made} to train, of {sum(result.wanted.values())} asked for.",
+            "bold",
+        )
+    )
+    if result.cases and not result.dry_run:
+        out.line("Nobody has checked their answers. Review them with `tuner dataset list --tag model-written`.")
 
 
 def _grading(shown: Case) -> str:

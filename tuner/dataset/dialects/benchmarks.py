@@ -12,6 +12,18 @@ from tuner.dataset.readers.table import Table, Wishes
 Rewrite = Callable[[dict[str, Any]], dict[str, Any]]
 
 
+MAPPINGS = {
+    "BFCL": {"id": "id", "input": "question", "tools": "function", "checks": "possible_answer/"},
+    "MBPP": {
+        "id": "task_id",
+        "input": "prompt, with the function's signature",
+        "expected": "code",
+        "checks": "test_list",
+    },
+    "Alpaca": {"input": "instruction, then input"},
+}
+
+
 def recognise(table: Table, first: dict[str, Any]) -> tuple[str, Rewrite] | None:
     if {"id", "question", "function"} <= first.keys() and isinstance(first["question"], list):
         return "BFCL", _bfcl(table)

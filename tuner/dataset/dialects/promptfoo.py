@@ -42,6 +42,8 @@ class Suite:
     """The tests of a config or a test file, with `file://` and `$ref` followed."""
 
     def __init__(self, table: Table, options: Options, config: dict[str, Any] | None = None) -> None:
+        self.mapping: dict[str, str] = {}
+        self.variables: dict[str, None] = {}
         self._table = table
         self._options = options
         self._config = config or {}
@@ -63,7 +65,9 @@ class Suite:
             if (found := None if changed else translate(assertion, variables)) is None:
                 case["tags"].append(f"{UNCONVERTED}{assertion.get('type')}")
             else:
-                case["rubric" if isinstance(found, list) else "checks"] += found if isinstance(found, list) else [found]
+                part = "rubric" if isinstance(found, list) else "checks"
+                case[part] += found if isinstance(found, list) else [found]
+                self.mapping[part] = "assertions"
         if "threshold" in test or "threshold" in self._default:
             self._table.note("A test's `threshold` was not imported: `pass_at` in tuner.yaml sets one for all cases.")
         # Levers learn from `expected`, so a plain equality is kept there as well.
@@ -84,7 +88,8 @@ class Suite:
             if name and plain(name) not in values | metadata:
                 raise InputError(f"it has no variable '{name}' for --{part}.", f"It has: {', '.join(values)}.")
             if name:
-                found[part] = (metadata | values)[plain(name)]
+                found[part], self.mapping[part] = (metadata | values)[plain(name)], name
+        self.variables |= dict.fromkeys(variables)
         if not variables and not found:
             raise InputError("the test has no `vars`.", "Give it some, or delete it.")
         return found

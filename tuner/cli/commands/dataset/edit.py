@@ -75,4 +75,44 @@ def note(app: App, id: str, text: str) -> None:
     app.show(app.project.dataset.notes(id)[-1], lambda out, _: out.line(f"Noted on {id}."))
 
 
-COMMANDS = [update, retire, note]
+@click.command(epilog="Example:  tuner dataset purge refund-07")
+@_IDS
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+@pass_app
+def purge(app: App, ids: tuple[str, ...], yes: bool) -> int:
+    """Remove cases' text from every store, for good."""
+    from tuner.loop import purge as purging
+    from tuner.report import purge as views
+
+    def confirm(plan: purging.Purge) -> bool:
+        if not yes:
+            views.plan(app.err, plan)
+        return yes or app.confirm("Purge? This cannot be undone.")
+
+    result = purging.purge(app.project.workspace, ids, confirm)
+    if not result.cases:
+        raise InputError("No case matches.", "See `tuner dataset list --status all`.")
+    app.show(result, views.purged)
+    return 1 if result.left_in and not result.shared_with else 0
+
+
+@click.command(epilog="Example:  tuner dataset generate --class billing --count 20 --dry-run")
+@click.option("--class", "classes", metavar="NAME", multiple=True, help="Default: the thin and the difficult classes.")
+@click.option("--count", type=click.IntRange(1, 1000), default=10, show_default=True, help="At most this many a class.")
+@click.option("--seed", type=int, default=0, show_default=True)
+@click.option("--max-calls", type=click.IntRange(0), metavar="N", help="Stop before more model calls than this.")
+@click.option("--dry-run", is_flag=True, help="Show the cases and add none. The replies are kept for the real run.")
+@pass_app
+def generate(app: App, classes: tuple[str, ...], count: int, seed: int, max_calls: int | None, dry_run: bool) -> int:
+    """Have the analyst model write new train cases."""
+    from tuner.loop import generating
+    from tuner.loop.engine import Engine
+    from tuner.report import dataset as views
+
+    with Engine(app.project.workspace, max_calls=max_calls) as engine:
+        result = generating.generate(engine, classes, count, seed, dry_run=dry_run)
+    app.show(result, views.generated)
+    return 1 if result.wanted and not result.cases else 0
+
+
+COMMANDS = [update, retire, note, purge, generate]

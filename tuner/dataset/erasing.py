@@ -1,0 +1,96 @@
+"""Finding a case's text wherever it was copied to, and taking the case out of dataset/."""
+
+import json
+import mmap
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tuner.dataset import revisions
+from tuner.dataset.files import now
+from tuner.dataset.lines import encode
+from tuner.dataset.store import CaseStore
+from tuner.storage import durable
+from tuner.storage.logs import append_rows, encode_row, read_rows
+
+MARK = b"(purged)"
+_SHORTEST = 8
+"""A shorter text would be found in things that have nothing to do with the case."""
+_QUOTED = 60
+"""Feedback and summaries quote the start of a long text."""
+_STRUCTURE = ("role", "type", "id", "tool_call_id")
+
+
+class Traces:
+    """What only these cases say, in any revision. A label or a phrase that other cases share is not theirs alone."""
+
+    def __init__(self, store: CaseStore, ids: Collection[str]) -> None:
+        self.shared_with: list[str] = []
+        """Other cases that hold one of their whole inputs."""
+        inputs, texts = set[str](), set[str]()
+        for id in ids:
+            for case in (revision.case for revision in store.history(id)):
+                inputs.update(_strings(case["input"]) if isinstance(case.get("input"), str) else ())
+                texts.update(_strings([case.get(name) for name in ("input", "expected", "vars", "rubric", "setup")]))
+            texts.update(_strings([note.text for note in store.notes(id)]))
+        texts |= {" ".join(text.split())[:_QUOTED].strip() for text in texts}
+        quoted = {text: encode(text)[1:-1] for text in texts if len(text) >= _SHORTEST}
+        for id, line, _ in store.read(lambda index: index.scan("id, line")):
+            if id not in ids and (common := [text for text, form in quoted.items() if form in line]):
+                self.shared_with += [id] if inputs.intersection(common) else []
+                quoted = {text: form for text, form in quoted.items() if text not in common or text in inputs}
+                texts.difference_update(common)
+        self._forms = sorted({f for text in texts & quoted.keys() for f in _spellings(text)}, key=len, reverse=True)
+
+    def are_in(self, data: bytes | mmap.mmap) -> bool:
+        return any(data.find(form) >= 0 for form in self._forms)
+
+    def are_in_file(self, path: Path) -> bool:
+        with suppress(FileNotFoundError, ValueError), path.open("rb") as file:  # An empty file cannot be mapped.
+            return self.are_in(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        return False
+
+    def redact(self, data: bytes) -> bytes:
+        for form in self._forms:
+            data = data.replace(form, MARK)
+        return data
+
+
+def erase(store: CaseStore, ids: Collection[str], traces: Traces) -> None:
+    """After a kill the cases are whole or retired, and erasing them again finishes the work."""
+    files = store.files
+    with store.lock():
+        kept = store.read(lambda index: index.scan("id, line", "listed"))
+        if fresh := sorted(set(ids) - store.purged()):
+            append_rows(files.purged, [{"id": id, "at": now()} for id in fresh])
+        with durable.replacing(files.cases) as file:
+            file.writelines(line + b"\n" for id, line, _ in kept if id not in ids)
+        store.drop_index()
+        if files.notes.exists():
+            notes = [encode_row(row) + b"\n" for row in read_rows(files.notes) if row["id"] not in ids]
+            durable.write_atomic(files.notes, traces.redact(b"".join(notes)))
+        for litter in files.folder.glob(f".*{durable.TEMP_SUFFIX}"):
+            durable.remove(litter)
+        with durable.replacing(files.revisions) as file:
+            file.writelines(
+                encode(row) + b"\n" for _, row in revisions.rows(files.revisions) if row["case"]["id"] not in ids
+            )
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value.strip()
+    elif isinstance(value, dict):
+        yield from _strings([item for name, item in value.items() if name not in _STRUCTURE])
+    elif isinstance(value, list):
+        for item in value:
+            yield from _strings(item)
+
+
+def _spellings(text: str) -> set[bytes]:
+    """As it stands, in JSON, and in JSON inside JSON."""
+    forms = {text}
+    for _ in range(2):
+        forms |= {json.dumps(form, ensure_ascii=ascii)[1:-1] for form in forms for ascii in (True, False)}
+    return {form.encode() for form in forms}

@@ -1,0 +1,182 @@
+"""`dataset purge`: a case's text out of every store.
+
+A version's identity is its bytes, so a file that holds the text cannot be mended in place. Its object is deleted and
+the deletion is recorded: the version keeps its row and its scores, and can no longer be restored.
+"""
+
+import json
+import zlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from tuner.core.errors import TunerError
+from tuner.core.record import Record
+from tuner.dataset.erasing import Traces, erase
+from tuner.dataset.lines import encode
+from tuner.dataset.queries import Filter, select
+from tuner.loop.workspace import Workspace
+from tuner.storage import durable
+from tuner.storage.database import Database
+from tuner.storage.locks import locked
+from tuner.systems.working import scan
+
+_CACHES = ("replies", "tries")
+"""Tables whose rows can be made again, and so are deleted. In the others the text is blanked."""
+_KIND = "purge"
+
+
+class Purge(Record):
+    cases: list[str]
+    versions: list[str]
+    """Those made from the cases. An adapter among their files has learnt from them, and stays."""
+    unrestorable: list[str]
+    """Versions that lose a file which holds the text."""
+    files: list[str]
+    """Working files that the text is taken out of."""
+    shared_with: list[str]
+    """Other cases with the same input, which keep it."""
+    sources: list[str]
+    """The user's own files that the cases came from, which tuner leaves alone."""
+    left_in: list[str] = []
+    version: str | None = None
+    """The new one, if working files changed."""
+    done: bool = False
+
+
+def purge(workspace: Workspace, names: Sequence[str], confirm: Callable[[Purge], bool] = lambda plan: True) -> Purge:
+    """The cases go last, so a purge that was killed can be run again."""
+    root = workspace.layout.root
+    with workspace.writing():
+        cases = list(select(workspace.cases, Filter(ids=names, status="all")))
+        ids = {case.id for case in cases}
+        finder = _Finder(Traces(workspace.cases, ids), ids)
+        objects = {sha for sha in workspace.versions.objects if finder.holds(workspace.versions.objects.path(sha))}
+        plan = Purge(
+            cases=sorted(ids),
+            versions=_made_from(workspace, ids, objects),
+            unrestorable=_holding(workspace, objects),
+            files=[path for path in scan(workspace.layout, workspace.roots).files if finder.holds(root / path)],
+            shared_with=finder.traces.shared_with,
+            sources=sorted({case.source.file for case in cases if case.source}),
+        )
+        if not ids or not confirm(plan):
+            return plan
+        version = _purge_system(workspace, plan, finder, objects)
+        _purge_database(workspace.database, finder)
+        for path in _local_files(workspace):
+            if finder.holds(path):
+                durable.remove(path)
+        erase(workspace.cases, ids, finder.traces)
+        stores = (workspace.layout.dataset, workspace.layout.systems)
+        left = [p for folder in stores for p in folder.rglob("*") if p.is_file() and finder.traces.are_in_file(p)]
+        left_in = [path.relative_to(root).as_posix() for path in left]
+        return plan.model_copy(update={"left_in": left_in, "version": version, "done": True})
+
+
+def purged_objects(workspace: Workspace) -> set[str]:
+    return {sha for row in workspace.evidence().rows(_KIND) for sha in row["objects"]}
+
+
+def allow_for_purges(workspace: Workspace, problems: Sequence[str]) -> list[str]:
+    """`verify`'s findings, where a purged object is rightly missing, and wrongly there."""
+    purged = purged_objects(workspace)
+    missing = tuple(f"Object {sha} is missing" for sha in purged)
+    back = [
+        f"Object {sha} was purged, but is back. Delete it." for sha in purged if workspace.versions.objects.find(sha)
+    ]
+    return [problem for problem in problems if not problem.startswith(missing)] + sorted(back)
+
+
+class _Finder:
+    def __init__(self, traces: Traces, ids: Collection[str]) -> None:
+        self.traces = traces
+        self.ids = ids
+        self._examples = tuple(b'{"case": ' + encode(id) + b', "' for id in ids)
+
+    def holds(self, path: Path) -> bool:
+        """The text, or a worked example made from the case, however short or widely shared its text is."""
+        if self.traces.are_in_file(path):
+            return True
+        with path.open("rb") as file:
+            return file.peek(1)[:1] == b"{" and any(line.startswith(self._examples) for line in file)
+
+    def cleaned(self, data: bytes) -> bytes:
+        lines = data.splitlines(keepends=True)
+        return self.traces.redact(b"".join(line for line in lines if not line.startswith(self._examples)))
+
+
+def _files_of(workspace: Workspace, system: str | None) -> set[str]:
+    """The objects of a system. A clone may lack its list of files."""
+    with suppress(TunerError):
+        return set(json.loads(workspace.versions.objects.read(system or "")).values())
+    return set()
+
+
+def _holding(workspace: Workspace, objects: set[str]) -> list[str]:
+    return [row.version for row in workspace.versions.history.versions if objects & _files_of(workspace, row.hash)]
+
+
+def _made_from(workspace: Workspace, ids: set[str], objects: set[str]) -> list[str]:
+    made = [row for row in workspace.versions.history.versions if ids.intersection(row.cases)]
+    brought = {sha for row in made for sha in _files_of(workspace, row.hash) - _files_of(workspace, row.parent)}
+    return _holding(workspace, objects | brought)
+
+
+def _purge_system(workspace: Workspace, plan: Purge, finder: _Finder, objects: set[str]) -> str | None:
+    root, versions, evidence = workspace.layout.root, workspace.versions, workspace.evidence()
+    if (run := workspace.runs.latest()) and not run.ended:
+        # Its candidates, and the version that it would be proven against, may hold the text.
+        first = versions.history.row(run.first)
+        if run.step or (first and first.version in plan.unrestorable):
+            run.ended = True
+            workspace.runs.put(run)
+    for path in ((root / name).resolve() for name in plan.files):
+        durable.write_atomic(path, finder.cleaned(path.read_bytes()))
+    version = versions.snapshot(workspace.roots, "purged a case", quiet=True).version if plan.files else None
+    evidence.add_once(_KIND, {"cases": plan.cases, "objects": sorted(objects)})
+    for sha in objects:
+        durable.remove(versions.objects.path(sha))
+    with locked(workspace.layout.local / "evidence.lock", wait=60, busy="Another process is writing evidence.jsonl."):
+        if finder.traces.are_in_file(evidence.path):
+            durable.write_atomic(evidence.path, finder.traces.redact(evidence.path.read_bytes()))
+    return version
+
+
+def _local_files(workspace: Workspace) -> Iterator[Path]:
+    """Candidates, levers' scratch space and whatever else lies under .tuner/, apart from the open databases."""
+    for path in sorted(workspace.layout.local.rglob("*")):
+        if path.is_file() and not path.name.startswith((workspace.layout.state.name, "cases.db")):
+            yield path
+
+
+def _purge_database(database: Database, finder: _Finder) -> None:
+    """Goes by what the tables hold and not by their names, so that a table added later is covered too."""
+    tables = database.query("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'")
+    with database.transaction() as connection:
+        for (table,) in tables:
+            changes = []
+            for row in connection.execute(f'SELECT rowid AS _row, * FROM "{table}"'):
+                values = dict(row)
+                hits = {name: value for name, value in values.items() if finder.traces.are_in(_as_bytes(value))}
+                is_text = all(isinstance(value, str) for value in hits.values())
+                if values.get("case_id") in finder.ids or (hits and (table in _CACHES or not is_text)):
+                    changes.append((f'DELETE FROM "{table}" WHERE rowid = ?', [row[0]]))
+                    continue
+                for name, text in hits.items():
+                    blanked = finder.traces.redact(text.encode()).decode()
+                    changes.append((f'UPDATE "{table}" SET "{name}" = ? WHERE rowid = ?', [blanked, row[0]]))
+            for change in changes:
+                connection.execute(*change)
+    # Deleted rows linger in free pages and in the write-ahead log.
+    database.query("VACUUM")
+    if database.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+        raise TunerError("Another tuner is reading .tuner/state.db.", "Run the purge again when it has finished.")
+
+
+def _as_bytes(value: object) -> bytes:
+    if isinstance(value, bytes):
+        with suppress(zlib.error):
+            return zlib.decompress(value)
+        return value
+    return value.encode() if isinstance(value, str) else b""
