@@ -1,6 +1,7 @@
 """A small task for whole runs: route a message by its topic, with a scripted model that learns only from examples."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 
 TOPICS = {
@@ -27,7 +28,7 @@ def learner(body):
     """The answer of an example on the same topic, or of a `topic=label` rule in the prompt."""
     messages = body["messages"]
     topic = messages[-1]["content"].split()[0]
-    for asked, answered in zip(messages, messages[1:], strict=False):
+    for asked, answered in pairwise(messages):
         if answered["role"] == "assistant" and asked["content"].split()[0] == topic:
             return answered["content"]
     rules = dict(word.split("=") for word in messages[0]["content"].split() if word.count("=") == 1)

@@ -24,6 +24,7 @@ class Board:
         self._run = run
         self._stamp = ""
         self._tried: set[str] = set()
+        self._redrawn: set[str] = set()
         self.calls_a_try = 1.0
         self.refresh()
 
@@ -54,11 +55,12 @@ class Board:
         return [*self.having("pending"), *(case for case in self.having("failed") if case.id not in self._tried)]
 
     def stale(self, state: State, system: System) -> list[Case]:
-        """Whose result was reached on another system or with other graders."""
+        """Whose result was reached on another system, with other graders, or on a model since swapped."""
         return [
             case
             for case in self.having(state)
             if (self.rounds[case.id].system, self.rounds[case.id].graders) != (system.hash, self._graders[case.id])
+            or self._swapped(case.id)
         ]
 
     def tries(self, system: System, cases: Sequence[Case], stage: str) -> list[Try]:
@@ -91,7 +93,13 @@ class Board:
         _, classes = tally((case.class_, self.rounds[case.id].state) for case in self.cases)
         self._engine.emit(Event("cases", data={name: counts.model_dump() for name, counts in classes.items()}))
 
+    def _swapped(self, id: str) -> bool:
+        """Only once a `start`, or a provider that takes models in turn would never let the run end."""
+        replies = self._engine.gateway.replies
+        return id not in self._redrawn and not all(replies.is_current(*s) for s in self.rounds[id].served.items())
+
     def _take(self, results: Sequence[Try]) -> None:
+        self._redrawn.update(result.case for result in results if self._swapped(result.case))
         self._engine.evidence.add_outcomes(results)
         self.put(self.rounds[result.case].after(result) for result in results)
         self.calls_a_try = max(self.calls_a_try, fmean([result.usage.calls for result in results] or [0]))

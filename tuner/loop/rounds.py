@@ -26,7 +26,8 @@ class Round(Record):
     rev: int = 1
     system: str = ""
     graders: str = ""
-    """`rev`, `system` and `graders` are those of the last try."""
+    served: dict[str, str] = {}
+    """`rev`, `system`, `graders` and `served` are those of the last try."""
     feedback: str = ""
     why: str = ""
     """Why it is difficult."""
@@ -46,6 +47,7 @@ class Round(Record):
                 "rev": result.rev,
                 "system": result.system,
                 "graders": result.graders,
+                "served": result.served,
                 "feedback": result.feedback,
                 "tokens": self.tokens + (0 if again else result.usage.tokens),
             }

@@ -29,6 +29,5 @@ def verify(workspace: Workspace) -> Verification:
 
 
 def check_cases(workspace: Workspace) -> list[str]:
-    workspace.cases.drop_index()
     workspace.cases.stamp()
     return []

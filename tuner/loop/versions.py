@@ -66,12 +66,14 @@ def restore(workspace: Workspace, name: str | int | None) -> Recorded:
         target = None if name is None else workspace.version(name)
         before = workspace.versions.snapshot(workspace.roots)
         head, restored = workspace.versions.restore(target, workspace.roots)
+        changed = head.id != before.id
+        previous = workspace.versions.history.row(head.follows or "") if changed else None
         return Recorded(
             version=head.version,
             hash=head.hash,
-            changed=head.id != before.id,
+            changed=changed,
             restored=restored.version,
-            previous=before.version,
+            previous=previous.version if previous else None,
         )
 
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 STATES = ("completed", "difficult", "failed", "pending")
 _VERDICTS = {"better": "bold green", "worse": "bold red", "unproven": "bold yellow"}
+_SPLITS = ("train", "dev", "test", "ungradable")
 _LISTED = 8
 _CLASSES = 20
 
@@ -26,7 +27,7 @@ def show_status(terminal: Terminal, status: Status) -> None:
     state = "a run is going on" if status.running else "a run is unfinished" if status.unfinished else "idle"
     edits = ", with unsaved edits" if status.edited and not status.running else ""
     terminal.field("Version", (status.version or "none", "bold"), f" ({(status.hash or '')[:8]}){edits}; {state}")
-    terminal.field("Cases", ", ".join(f"{n:,} {name}" for name, n in status.splits.items() if n) or "none")
+    terminal.field("Cases", ", ".join(f"{n:,} {name}" for name in _SPLITS if (n := status.splits[name])) or "none")
     terminal.field("Train", _counts(status.cases))
     if status.last_proof:
         _show_proof(terminal, status.last_proof)

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint
+
+demo: .venv/local
+	test -f demo/tuner.yaml || $(BIN)/tuner init demo --example support
+	$(BIN)/tuner -C demo start
+	@echo; echo "To use tuner there:  . $(BIN)/activate && cd demo"
+
+test: .venv/dev
+	bash .ci/test-tools
+	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist worksteal
+
+lint: .venv/dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "tuner needs Python 3.11 or newer. Try: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/local: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[local]'
+	@touch $@
+
+.venv/dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[all,dev]'
+	@touch $@ .venv/local
