@@ -14,7 +14,7 @@ from tuner.agent.tools.native import offered_tool
 from tuner.agent.workspace import Workspace
 from tuner.core.config.agents import Agent
 from tuner.core.errors import LimitError, suggest
-from tuner.core.messages import Message, Reply, Request, ToolCall
+from tuner.core.messages import Message, Reply, Request, ToolCall, Usage
 from tuner.core.protocols import Model
 from tuner.core.system import System
 from tuner.core.text import count
@@ -39,6 +39,7 @@ class Episode:
         self._workspace = workspace
         self._model = model
         self._tools = tools
+        self._usage = Usage()
         self._speakers: list[_Speaker] = []
         self._turns = self._give_floor(system.config.entry)
 
@@ -60,6 +61,7 @@ class Episode:
             speaker = self._speakers[-1]
             reply = self._ask(speaker)
             self._turns.append(reply.message)
+            self._usage += reply.usage
             called = [speaker.tools.get(call.name) for call in reply.tool_calls]
             acts = any(tool.run for tool in speaker.tools.values())
             if not called or not acts or any(tool and not tool.run for tool in called):
@@ -121,6 +123,7 @@ class Episode:
             tools=[tool.spec for tool in first.tools.values()],
             finish=finish,
             state=state,
+            usage=self._usage,
         )
 
 

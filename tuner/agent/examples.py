@@ -20,17 +20,20 @@ class Example(Record):
     """The id of the case that it was made from, if any."""
     input: str | list[Message] = ""
     vars: dict[str, JsonValue] = {}
+    steps: list[Message] = []
+    """What comes between the input and the reply: tool calls, their results and later turns."""
     reply: str
 
     def as_case(self) -> Case:
         return Case(id=self.case or "example", input=self.input, vars=self.vars)
 
     def exchange(self, question: list[Message]) -> list[Message]:
-        return [*question, Message(role="assistant", content=self.reply)]
+        return [*question, *self.steps, Message(role="assistant", content=self.reply)]
 
     @classmethod
-    def of(cls, case: Case, reply: str) -> "Example":
-        return cls(case=case.id, input=case.input, vars={} if case.messages else case.vars, reply=reply)
+    def of(cls, case: Case, reply: str, steps: Sequence[Message] = ()) -> "Example":
+        variables = {} if case.messages else case.vars
+        return cls(case=case.id, input=case.input, vars=variables, steps=list(steps), reply=reply)
 
 
 def dump_examples(examples: Iterable[Example]) -> bytes:

@@ -2,6 +2,7 @@
 
 from pydantic import Field, JsonValue
 
+from tuner.core.case import Case
 from tuner.core.errors import LimitError
 from tuner.core.hashing import digest
 from tuner.core.messages import Message, ToolCall, ToolSpec, Usage
@@ -34,6 +35,11 @@ class Trajectory(Record):
     @property
     def tool_calls(self) -> list[ToolCall]:
         return [call for message in self.turns for call in message.tool_calls]
+
+    def own_turns(self, case: Case) -> list[Message]:
+        """Without the part of the conversation that the case brought."""
+        given = [message for message in case.messages if message.role != "system"]
+        return self.turns[len(given) :] if self.turns[: len(given)] == given else self.turns
 
 
 class OverrunError(LimitError):

@@ -3,14 +3,19 @@
 import random
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import accumulate, chain, zip_longest
+from itertools import accumulate, chain, dropwhile, zip_longest
 
 from tuner.agent.examples import Example
+from tuner.agent.tools.base import failure
 from tuner.core.case import Case
+from tuner.core.episodes import is_episode
+from tuner.core.messages import Message
 from tuner.core.protocols import Brief, Context, Draft, Proposal
 from tuner.core.system import System
 from tuner.core.text import count
+from tuner.core.tries import Try
 from tuner.levers.worked import current_examples, with_examples
+from tuner.levers.worked_block import block_examples, places, with_block_examples
 
 Solved = tuple[Case, Example]
 
@@ -20,6 +25,10 @@ class ExamplesLever:
         self._settings = context.settings.examples
 
     def obstacle(self, system: System, cases: Sequence[Case]) -> str | None:
+        if system.config.app and not self._settings.fixed:
+            return "an application's prompt file can hold only a fixed set, and `fixed` is 0"
+        if system.config.app and not places(system, self._settings):
+            return "no tracked file is a prompt in plain text; name one under `examples.into`"
         return None if self._settings.fixed or self._settings.nearest else "`fixed` and `nearest` are both 0"
 
     def propose(self, brief: Brief) -> Proposal:
@@ -27,7 +36,8 @@ class ExamplesLever:
             return Proposal(done=f"it has taken its {count(brief.step, 'step')}")
         if not brief.parked or not (solved := self._solved(brief)):
             return Proposal()
-        in_place, current = current_examples(brief.system)
+        app = brief.system.config.app
+        in_place, current = (None, block_examples(brief.system)) if app else current_examples(brief.system)
         made = sum(bool(example.case) for example in current)
         nearest = in_place.nearest or 0 if in_place and made else 0
         fixed = 0 if nearest else made
@@ -36,17 +46,17 @@ class ExamplesLever:
         drafts = []
         if self._settings.fixed and not (brief.step and nearest):
             drafts += self._fixed(brief, solved, fixed + self._settings.fixed * scale)
-        if self._settings.nearest and not (brief.step and fixed):
+        if self._settings.nearest and not (brief.step and fixed) and not app:
             drafts += self._nearest(brief, solved, nearest + self._settings.nearest * scale)
         return Proposal(drafts) if drafts else Proposal(done="the examples would be longer than `examples.max_chars`")
 
     def _solved(self, brief: Brief) -> list[Solved]:
-        """Each case's own answer. Where it has none, a reply that passed will do."""
-        unanswered = [case for case in brief.completed if case.answer is None][: self._settings.pool]
-        tries = brief.run(brief.system, unanswered)
-        passed = {t.case: t.trajectory.text for t in tries if t.passed and not t.trajectory.tool_calls}
-        replies = ((case, case.answer or passed.get(case.id)) for case in brief.cases)
-        return list({case.twin_key: (case, Example.of(case, reply)) for case, reply in replies if reply}.values())
+        config = brief.system.config
+        acts = any(agent.tools or agent.skills or agent.handoffs for agent in config.agents.values())
+        shown = [case for case in brief.completed if acts or not _stands_alone(case)][: self._settings.pool]
+        passed = {attempt.case: attempt for attempt in brief.run(brief.system, shown) if attempt.passed}
+        made = ((case, _example(case, passed.get(case.id), with_steps=not config.app)) for case in brief.cases)
+        return list({case.twin_key: (case, example) for case, example in made if example}.values())
 
     def _fixed(self, brief: Brief, solved: Sequence[Solved], size: int) -> list[Draft]:
         """Classes in turn, and in each class what was missed first."""
@@ -59,6 +69,9 @@ class ExamplesLever:
         chosen = turns[: max(size, len(classes))]
         chosen = chosen[: sum(total <= self._settings.max_chars for total in accumulate(map(_length, chosen)))]
         summary, ids = count(len(chosen), "fixed example"), [example.case for example in chosen]
+        if chosen and brief.system.config.app:
+            tries = [miss.last for miss in brief.parked]
+            return [Draft(with_block_examples(brief.system, chosen, self._settings, tries), summary, ids)]
         return [Draft(with_examples(brief.system, chosen), summary, ids)] if chosen else []
 
     def _nearest(self, brief: Brief, solved: Sequence[Solved], size: int) -> list[Draft]:
@@ -70,8 +83,27 @@ class ExamplesLever:
         return [Draft(with_examples(brief.system, pool, size), summary, ids)] if len(pool) > size else []
 
 
+def _example(case: Case, passed: Try | None, *, with_steps: bool) -> Example | None:
+    """A try that passed in several steps, or else the case's own answer, or else a reply that passed."""
+    turns = passed.trajectory.own_turns(case) if passed and not is_episode(case) else []
+    *steps, last = list(dropwhile(lambda turn: turn.role == "user", turns)) or [Message(role="assistant")]
+    replied = last.role == "assistant" and bool(last.text) and not last.tool_calls
+    stumbled = any(step.role == "tool" and step.text.startswith(failure("")) for step in steps)
+    if with_steps and steps and replied and not stumbled:
+        return Example.of(case, last.text, steps)
+    if _stands_alone(case):
+        return Example.of(case, case.answer or "")
+    return Example.of(case, last.text) if replied and not steps else None
+
+
+def _stands_alone(case: Case) -> bool:
+    """Whether `expected` is the whole reply to the input, and not the end of an episode."""
+    return bool(case.answer) and not case.setup.keys() & {"turns", "state"}
+
+
 def _length(example: Example) -> int:
-    return len(example.as_case().text) + len(example.reply)
+    steps = sum(len(step.text) + sum(len(call.arguments) for call in step.tool_calls) for step in example.steps)
+    return len(example.as_case().text) + steps + len(example.reply)
 
 
 LEVER = ExamplesLever

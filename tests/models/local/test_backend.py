@@ -104,7 +104,6 @@ def test_tools_and_their_results_reach_the_template(backend):
     [
         (None, "no chat template"),
         ("{{ raise_exception('System role not supported') }}", "System role not supported"),
-        ("{{ messages[-1].content }}", "no place for tools"),
     ],
 )
 def test_a_template_that_cannot_carry_the_request_is_an_error(tmp_path, template, problem):

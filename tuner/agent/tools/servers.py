@@ -64,7 +64,8 @@ class Server:
 
     @cached_property
     def _listed(self) -> dict[str, Any]:
-        tools, cursor = {}, None
+        tools: dict[str, Any] = {}
+        cursor = None
         try:
             with _scratch() as folder, self._connect(folder) as connection, self._outside(connection.log):
                 for _ in range(_MAX_PAGES):

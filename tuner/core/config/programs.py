@@ -1,5 +1,6 @@
 """The user's own programs, as `agents.yaml` names them: tools, MCP servers and an application."""
 
+import re
 import shlex
 from posixpath import normpath
 from typing import Annotated, Any, Self
@@ -11,6 +12,8 @@ from tuner.core.record import Record
 
 SystemPath = Annotated[str, AfterValidator(lambda path: normpath(path.replace("\\", "/")))]
 """A path from the project's folder, spelt as a version spells it."""
+
+_PYTHON_SCRIPT = re.compile(r"([^\0]*/)?python[\d.]*(\.exe)?\0(-m\0|[^-])")
 
 
 def words(command: str | list[str]) -> list[str]:
@@ -100,7 +103,7 @@ class App(_Program):
     interpreter: str | None = None
     """For `python`: the Python to run it with. Without it, tuner's own."""
     preload: list[str] = []
-    """For `python`: libraries to import once, in a process that each try is forked from."""
+    """For a Python function or script: libraries to import once, in a process that each try is forked from."""
     model: str | None = None
     """The model that serves all of the application's calls, whatever name they ask for."""
     proxy: bool = True
@@ -121,6 +124,8 @@ class App(_Program):
     def _is_one_kind(self) -> Self:
         if self.url is not None and not (is_url(self.url) and urlsplit(self.url).hostname):
             raise ValueError("`url` must begin with http:// or https:// and name a host")
-        for key in sorted(self.model_fields_set & {"interpreter", "preload"}) if not self.python else ():
-            raise ValueError(f"`{key}` is only for `python`")
+        if self.interpreter and not self.python:
+            raise ValueError("`interpreter` is only for `python`")
+        if self.preload and not (self.python or _PYTHON_SCRIPT.match("\0".join(words(self.command or "")))):
+            raise ValueError("`preload` needs `python`, or a command such as `python app.py` or `python -m app`")
         return self._one_of("python", "command", "url")

@@ -1,11 +1,24 @@
 """A model's chat format: messages to token ids, and generated tokens back to text and tool calls."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from tuner.core.errors import InputError
 from tuner.core.messages import Message, ToolCall, ToolSpec
+from tuner.models.local.calls import arguments_of, in_plain_turns, parse_bare, parse_tagged
+
+Parser = Callable[[str], tuple[str, list[ToolCall]]]
+
+_SAMPLE_TOOL = ToolSpec(name="look", description="Finds a sample.")
+_SAMPLE_CALL = ToolCall(id="call00000", name="look", arguments='{"word": "cat"}')
+_SAMPLE = [
+    Message(role="user", content="Hello"),
+    Message(role="assistant", tool_calls=[_SAMPLE_CALL]),
+    Message(role="tool", content="A sample was found.", tool_call_id=_SAMPLE_CALL.id),
+]
 
 
 class Chat:
@@ -17,12 +30,7 @@ class Chat:
         self.end_tokens = tuple(end_tokens)
 
     def prompt(self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()) -> list[int]:
-        text = self._render(messages, tools, open_turn=True)
-        if tools and text == self._render(messages, (), open_turn=True):
-            raise InputError(
-                f"The chat template of '{self._name}' has no place for tools.", "Use a model that was trained on them."
-            )
-        return self._encode(text)
+        return self._encode(self._render(messages, tools, open_turn=True))
 
     def target(self, conversation: Sequence[Message], tools: Sequence[ToolSpec] = ()) -> list[int]:
         """What the model should generate to give the conversation's last message, with the token that ends it."""
@@ -38,13 +46,32 @@ class Chat:
         return str(self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False))
 
     def parse(self, text: str) -> tuple[str, list[ToolCall]]:
-        """The text of a reply and its tool calls. No call format is recognised, so a call stays in the text."""
-        return text, []
+        """The text of a reply, and its tool calls."""
+        return (self._own_calls or parse_tagged)(text) if "{" in text else (text, [])
+
+    @cached_property
+    def _own_calls(self) -> Parser | None:
+        """What reads the template's own spelling of a call, if it shows tools and results and that can be read."""
+        with suppress(InputError):
+            opened, called, answered = (self._apply(_SAMPLE[:n], [_SAMPLE_TOOL], open_turn=n != 2) for n in (1, 2, 3))
+            if _SAMPLE_TOOL.description in opened and _SAMPLE[2].text in answered:
+                turn = self._encode(called.removeprefix(opened))
+                spelt = self.text(list(takewhile(lambda token: token not in self.end_tokens, turn)))
+                tagged = called[called.rfind("<tool_call>") :]
+                for parser, text in ((parse_tagged, tagged), (parse_bare, spelt)):
+                    if parser(text)[1] == [_SAMPLE_CALL]:
+                        return parser
+        return None
 
     def _encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def _render(self, messages: Sequence[Message], tools: Sequence[ToolSpec], *, open_turn: bool) -> str:
+        if (tools or any(m.tool_calls or m.role == "tool" for m in messages)) and self._own_calls is None:
+            return self._apply(in_plain_turns(messages, tools), (), open_turn=open_turn)
+        return self._apply(messages, tools, open_turn=open_turn)
+
+    def _apply(self, messages: Sequence[Message], tools: Sequence[ToolSpec], *, open_turn: bool) -> str:
         turns = [self._turn(message) for message in messages]
         specs = [{"type": "function", "function": tool.model_dump()} for tool in tools]
         try:
@@ -73,8 +100,4 @@ class Chat:
 
 
 def _call(call: ToolCall) -> dict[str, Any]:
-    try:
-        arguments = json.loads(call.arguments)
-    except ValueError:
-        arguments = call.arguments
-    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments_of(call)}}

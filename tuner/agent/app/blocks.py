@@ -1,0 +1,81 @@
+"""The block of worked examples in an application's prompt file."""
+
+import re
+import string
+from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
+
+from tuner.agent.examples import Example, read_examples
+from tuner.core.case import Case, fold
+from tuner.core.config.examples import Syntax
+from tuner.core.config.programs import AppExamples
+from tuner.core.system import System
+from tuner.core.text import encoding_of
+
+_BLOCK = re.compile(r"^<examples>\n(.*?)^</examples>$\n{0,2}", re.DOTALL | re.MULTILINE)
+_ENTRY = re.compile(r"^Input: (.*?)\nReply:.*?(?=^Input: |\Z)", re.DOTALL | re.MULTILINE)
+_MARKS = re.compile(r"^(?=Input: |Reply:|</?examples>)", re.MULTILINE)
+_SLOT = re.compile(r"\{\{.+?\}\}|\{[\w.]*(?:[!:][^{}\n]*)?\}|\$\{?[A-Za-z_]")
+
+
+def syntax_of(path: str, text: str) -> Syntax:
+    """How the application most likely fills in this file."""
+    text = _BLOCK.sub("", text)
+    if {".j2", ".jinja", ".jinja2"} & set(PurePosixPath(path).suffixes) or re.search(r"\{%|\{\{\s*[\w.|\s]+\}\}", text):
+        return "jinja"
+    try:
+        fields = [field for _, field, _, _ in string.Formatter().parse(text) if field is not None]
+    except ValueError:
+        fields = []
+    if fields and all(re.fullmatch(r"[\w.\[\]]*", field) for field in fields):
+        return "format"
+    return "dollar" if re.search(r"\$\{?[A-Za-z_]", text) else "plain"
+
+
+def with_block(text: str, examples: Sequence[Example], syntax: Syntax) -> str:
+    """In place of the old block, or else before a last paragraph that takes the input, or else at the end."""
+    entries = (f"Input: {_escaped(e.as_case().text, syntax)}\nReply: {_escaped(e.reply, syntax)}\n" for e in examples)
+    block = "<examples>\n" + "\n".join(entries) + "</examples>"
+    if old := _BLOCK.search(text):
+        return text[: old.start()] + block + text[old.start() + len(old[0].rstrip("\n")) :]
+    head, gap, last = text.rstrip().rpartition("\n\n")
+    inside_tag = len(re.findall(r"\{%-?\s*(?:if|for|macro|raw)\b", head)) > len(
+        re.findall(r"\{%-?\s*end(?:if|for|macro|raw)", head)
+    )
+    if syntax != "plain" and _SLOT.search(last) and not inside_tag:
+        return f"{head}{gap}{block}\n\n{text[len(head + gap) :]}"
+    return f"{text.rstrip()}\n\n{block}\n"
+
+
+def without_own(system: System, settings: AppExamples, case: Case) -> dict[str, bytes]:
+    """The prompt file less any example made from the case or its duplicate, if it has one."""
+    made = [example.as_case().text for example in read_examples(system, settings.file) if example.case == case.id]
+    own = set(_identities([case.text, *made]))
+    text = system.text(settings.into)
+
+    def keep(entry: re.Match[str]) -> str:
+        return "" if own.intersection(_identities([entry[1]])) else entry[0]
+
+    kept = _BLOCK.sub(lambda block: block[0].replace(block[1], _ENTRY.sub(keep, block[1]), 1), text)
+    return {} if kept == text else {settings.into: respelt(system.read(settings.into), kept)}
+
+
+def respelt(original: bytes, text: str) -> bytes:
+    """`text` in the file's own encoding and line ends."""
+    lines = text.replace("\n", "\r\n") if b"\r\n" in original.replace(b"\0", b"") else text
+    return lines.encode(encoding_of(original), errors="replace")
+
+
+def _identities(texts: Iterable[str]) -> Iterable[str]:
+    """What is left of an input whichever way it was escaped."""
+    return (re.sub(r"[\s{}$]", "", fold(text)) for text in texts)
+
+
+def _escaped(text: str, syntax: Syntax) -> str:
+    text = _MARKS.sub(" ", text.strip().replace("\r\n", "\n").replace("\r", "\n"))
+    if syntax == "format":
+        return text.replace("{", "{{").replace("}", "}}")
+    if syntax == "dollar":
+        return text.replace("$", "$$")
+    # A space ends what would open a tag, in Jinja and in every engine that looks like it.
+    return re.sub(r"\{(?=[{%#])", "{ ", text) if syntax == "jinja" else text

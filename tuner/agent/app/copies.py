@@ -1,0 +1,106 @@
+"""The copy of the application that a try runs on: its working files, with the system's laid over them."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from functools import lru_cache
+from pathlib import Path
+
+from tuner.agent.workspace import files_in, lay_out, read_texts
+from tuner.core.config.programs import App
+from tuner.core.errors import InputError
+from tuner.core.hashing import digest, hash_file
+from tuner.core.layout import SETTINGS_FILES, SYSTEM_ROOTS
+from tuner.systems.tracking import covers
+
+MAX_FILES = 10_000
+MAX_BYTES = 200 << 20
+
+# The data set holds the answers, so the application is not given it.
+_TUNERS_OWN = (".tuner", "dataset", "systems", *SETTINGS_FILES)
+_LITTER = (".git", ".hg", "__pycache__", ".*_cache", ".tox", ".DS_Store", "*.tuner-tmp")
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The application's files that no version holds."""
+
+    root: Path
+    copied: Sequence[str]
+    linked: Sequence[str]
+
+    @classmethod
+    def find(cls, root: Path, app: App, track: Sequence[str]) -> "Sources":
+        copied, linked, size = [], [], 0
+        for path, shared in _walk(root, "", app, [*SYSTEM_ROOTS, *track]):
+            if shared:
+                linked.append(path)
+                continue
+            copied.append(path)
+            size += (root / path).stat().st_size
+            if len(copied) > MAX_FILES or size > MAX_BYTES:
+                raise InputError(
+                    f"Each try copies the application, and it has over {MAX_FILES:,} files or {MAX_BYTES >> 20} MB "
+                    f"(reached at {path}).",
+                    "Name large paths under `app.link` to share them, or under `app.ignore` to leave them out.",
+                )
+        return cls(root, copied, linked)
+
+    @property
+    def fingerprint(self) -> str:
+        stats = {path: (self.root / path).stat() for path in self.copied}
+        return digest({path: _hash(self.root / path, s.st_mtime_ns, s.st_size) for path, s in stats.items()})
+
+    def copy_to(self, folder: Path, over: Mapping[str, bytes]) -> None:
+        for path in [*self.copied, *self.linked]:
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        for path in self.copied:
+            try:
+                shutil.copy(self.root / path, folder / path)
+            except FileNotFoundError:  # An editor's or a logger's file, gone since it was listed.
+                continue
+        for path in over:
+            (folder / path).unlink(missing_ok=True)
+            if link := next((link for link in self.linked if f"{path}/".startswith(f"{link}/")), None):
+                raise InputError(f"{path} lies in {link}, which every copy shares with the original.", "Link less.")
+        lay_out(folder, over)
+        for path in (path for path in over if os.access(self.root / path, os.X_OK)):
+            (folder / path).chmod(0o700)
+        for path in self.linked:
+            (folder / path).symlink_to(self.root / path, target_is_directory=(self.root / path).is_dir())
+
+
+def stamps(folder: Path) -> dict[str, tuple[int, int]]:
+    return {path: (stat.st_mtime_ns, stat.st_size) for path in files_in(folder) if (stat := (folder / path).stat())}
+
+
+def written(folder: Path, before: Mapping[str, tuple[int, int]], also: Sequence[str]) -> dict[str, str]:
+    """The files that the application made or changed, and those of `also` that are still there."""
+    changed = [path for path, stamp in stamps(folder).items() if before.get(path) != stamp or path in also]
+    return read_texts(folder, [path for path in changed if "__pycache__" not in path])
+
+
+def _walk(root: Path, folder: str, app: App, roots: Sequence[str]) -> Iterator[tuple[str, bool]]:
+    for name in sorted(entry.name for entry in os.scandir(root / folder)):
+        path = f"{folder}/{name}" if folder else name
+        place = root / path
+        unwanted = any(fnmatch(name, glob) or fnmatch(path, glob.rstrip("/")) for glob in [*_LITTER, *app.ignore])
+        if path in app.link:
+            yield path, True
+        elif unwanted or path in _TUNERS_OWN:
+            continue
+        elif name == "node_modules" or (place.is_dir() and (place / "pyvenv.cfg").is_file()):
+            yield path, True
+        elif place.is_dir() and place.is_symlink() and not any(r.startswith(f"{path}/") for r in roots):
+            yield from [] if covers(roots, path) else [(path, True)]
+        elif place.is_dir():
+            yield from _walk(root, path, app, roots)
+        elif place.is_file() and not covers(roots, path):
+            yield path, False
+
+
+@lru_cache(maxsize=MAX_FILES)
+def _hash(path: Path, *stamp: int) -> str:
+    return hash_file(path)

@@ -1,0 +1,159 @@
+"""The application that `app:` in `agents.yaml` names."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from pydantic import JsonValue
+
+from tuner.agent.app.blocks import without_own
+from tuner.agent.app.copies import Sources, stamps, written
+from tuner.agent.app.hosts import Answer, CrashError, Processes, post
+from tuner.agent.app.proxy import Exchange, Proxy
+from tuner.agent.processes import variables
+from tuner.agent.workspace import Setup
+from tuner.core.case import Case
+from tuner.core.config.programs import App
+from tuner.core.errors import LimitError
+from tuner.core.layout import SYSTEM_ROOTS
+from tuner.core.messages import Message, Usage
+from tuner.core.protocols import Context, Model
+from tuner.core.system import System
+from tuner.core.text import decode
+from tuner.core.tries import OverrunError, Trajectory
+
+Ask = Callable[[Mapping[str, Any]], Answer]
+
+_NO_LEVER = {
+    "weights": "the application has no agent to give an adapter to",
+    "memory": "the application builds its own prompts, so there is no place for recalled notes",
+}
+
+
+def prompt_files(system: System) -> list[str]:
+    """The paths that `track:` brought into the system."""
+    return sorted(path for path in system.files if path.partition("/")[0] not in SYSTEM_ROOTS)
+
+
+class OwnApp:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._processes = Processes(context.root)
+        self._sources: WeakKeyDictionary[System, Sources] = WeakKeyDictionary()
+
+    def run(self, system: System, case: Case, model: Model) -> Trajectory:
+        app, setup = _app(system), Setup.of(case)
+        state: dict[str, JsonValue] = {}
+        heard = case.messages or [Message(role="user", content=case.text)]
+        turns = [message for message in heard if message.role != "system"]
+        with Proxy(system.config, app, model) as proxy, self._host(system, case, setup, proxy, state) as ask:
+            for said in [None, *setup.turns]:
+                added = [] if said is None else [Message(role="user", content=said)]
+                heard, earlier = [*heard, *added], len(proxy.exchanges)
+                try:
+                    answer = ask(_question(case, heard))
+                except (LimitError, CrashError) as error:
+                    # Once the model has spoken, a crash is most likely the application choking on what it said.
+                    if isinstance(error, CrashError) and len(proxy.exchanges) == earlier:
+                        raise
+                    turns += [*added, *_steps(proxy.exchanges[earlier:])]
+                    raise OverrunError(str(error), "", _trajectory(turns, proxy.exchanges, state, "limit")) from None
+                heard.append(Message(role="assistant", content=answer.text.encode(errors="replace").decode()))
+                turns += [*added, *_steps(proxy.exchanges[earlier:]), heard[-1]]
+                state |= {"sent": list(answer.sent)} if answer.sent else {}
+        return _trajectory(turns, proxy.exchanges, state, "stop")
+
+    def check(self, system: System) -> None:
+        app = _app(system)
+        variables(app.headers)
+        if not app.url:
+            self._processes.check(app)
+            self._find(system)
+
+    def fingerprint(self, system: System) -> str:
+        return "" if _app(system).url else self._find(system).fingerprint
+
+    def obstacle(self, system: System, lever: str) -> str | None:
+        if lever not in _NO_LEVER and not prompt_files(system):
+            return "`track:` in tuner.yaml names none of the application's prompt files"
+        return _NO_LEVER.get(lever)
+
+    def close(self) -> None:
+        self._processes.close()
+
+    def _find(self, system: System) -> Sources:
+        found = self._sources[system] = Sources.find(self._context.root, _app(system), self._context.settings.track)
+        return found
+
+    @contextmanager
+    def _host(
+        self, system: System, case: Case, setup: Setup, proxy: Proxy, state: dict[str, JsonValue]
+    ) -> Iterator[Ask]:
+        app = _app(system)
+        shown = prompt_files(system) if app.url else system.files.keys() - {app.examples and app.examples.file}
+        files = {path: system.read(path) for path in shown}
+        files |= without_own(system, app.examples, case) if app.examples else {}
+        if app.url:
+            yield partial(
+                post, app, files={path: decode(data) for path, data in files.items()} | setup.files, proxy=proxy
+            )
+            return
+        files |= {path: text.encode(errors="replace") for path, text in setup.files.items()}
+        with tempfile.TemporaryDirectory(prefix="tuner-app-", ignore_cleanup_errors=True) as scratch:
+            folder = Path(scratch).resolve() / "app"
+            folder.mkdir()
+            (self._sources.get(system) or self._find(system)).copy_to(folder, files)
+            before = stamps(folder)
+            yield partial(self._processes.ask, app, folder=folder, proxy=proxy)
+            if left := written(folder, before, list(setup.files)):
+                state["files"] = dict(left)
+
+
+def _app(system: System) -> App:
+    assert system.config.app
+    return system.config.app
+
+
+def _question(case: Case, heard: Sequence[Message]) -> dict[str, Any]:
+    said = next((message.text for message in reversed(heard) if message.role == "user"), "")
+    return {"input": said, "messages": [{"role": m.role, "content": m.content} for m in heard], "vars": case.vars}
+
+
+def _steps(exchanges: Sequence[Exchange]) -> Iterator[Message]:
+    """The replies that called tools, each with the results that the application sent back in its next request."""
+    for exchange, following in zip(exchanges, [*exchanges[1:], None], strict=False):
+        if calls := {call.id for call in exchange.reply.tool_calls}:
+            yield exchange.reply.message
+            sent = following.request.messages if following else []
+            yield from {m.tool_call_id: m for m in sent if m.tool_call_id in calls}.values()
+
+
+def _trajectory(
+    turns: list[Message], exchanges: Sequence[Exchange], state: dict[str, JsonValue], finish: str
+) -> Trajectory:
+    """The first call's prompt stands before the turns, and `calls` has every call in full."""
+    first = exchanges[0].request if exchanges else None
+    prompt = list(first.messages) if first else []
+    while prompt and prompt[-1] in turns:
+        prompt.pop()
+    calls: list[Any] = [
+        {
+            "model": e.request.model,
+            "messages": [m.compact() for m in e.request.messages],
+            "reply": e.reply.message.compact(),
+        }
+        | ({"tools": [tool.compact() for tool in e.request.tools]} if e.request.tools else {})
+        for e in exchanges
+    ]
+    return Trajectory(
+        messages=[*prompt, *turns],
+        start=len(prompt),
+        tools=first.tools if first else [],
+        finish=finish,
+        state=state | ({"calls": calls} if calls else {}),
+        usage=sum((exchange.reply.usage for exchange in exchanges), Usage()),
+    )

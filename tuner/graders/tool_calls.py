@@ -1,0 +1,150 @@
+"""The agent called the right tools with the right arguments. The score is the share of the calls that are right."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from pydantic import JsonValue, model_validator
+
+from tuner.core.case import Case
+from tuner.core.messages import ToolCall
+from tuner.core.protocols import Context, Model
+from tuner.core.record import Record
+from tuner.core.text import clip
+from tuner.core.tries import Score, Trajectory
+from tuner.graders.base import BaseGrader
+from tuner.graders.exact import comparable
+
+_OPTIONAL = ""
+_UNIMPORTANT = re.compile(r"[ ,./\-_*^]")
+
+
+class Wanted(Record):
+    name: str
+    arguments: dict[str, JsonValue] | None = None
+    """Values that the call must have. It may have others."""
+    accepted: dict[str, list[JsonValue]] | None = None
+    """Every argument that the call may have, with its accepted values. `""` lets it be left out."""
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if self.arguments is not None and self.accepted is not None:
+            raise ValueError("give `arguments` or `accepted`, not both")
+        return self
+
+    def fault(self, call: ToolCall) -> str:
+        """What is wrong with the arguments of a call to this tool."""
+        try:
+            given = json.loads(call.arguments.strip() or "{}")
+        except (ValueError, RecursionError):
+            given = None
+        if not isinstance(given, dict):
+            return "its arguments are not a JSON object"
+        if self.accepted is not None:
+            return _unaccepted(given, self.accepted)
+        for name, value in (self.arguments or {}).items():
+            if name not in given or not same(given[name], value):
+                return f"{name} should be {spell(value)}, but is {spell(given[name]) if name in given else 'missing'}"
+        return ""
+
+
+class ToolCalls(BaseGrader):
+    calls: list[Wanted]
+    """An empty list asks for no call at all."""
+    ordered: bool = False
+    extra: bool | None = None
+    """Whether other calls are allowed. They are, unless the list is empty or a call has `accepted`."""
+
+    def grade(self, case: Case, trajectory: Trajectory, context: Context, model: Model) -> Score:
+        made = [call for message in trajectory.own_turns(case) for call in message.tool_calls]
+        fits = [[call.name == wanted.name and not wanted.fault(call) for call in made] for wanted in self.calls]
+        matched = _in_order(fits, len(made)) if self.ordered else _in_any_order(fits)
+        spare = [call for number, call in enumerate(made) if number not in matched]
+        faults = [self._why_not(n, fits[n], spare) for n in range(len(self.calls)) if n not in matched.values()]
+        strict = not self.calls or any(wanted.accepted is not None for wanted in self.calls)
+        total = (
+            len(self.calls) if (not strict if self.extra is None else self.extra) else max(len(self.calls), len(made))
+        )
+        if total > len(self.calls):
+            faults.append(f"Calls that were not asked for: {clip(', '.join(call.name for call in spare), 200)}.")
+        value = len(matched) / total if total else 1
+        return Score(value=value, feedback=" ".join(faults) or "The tool calls are right.")
+
+    def _why_not(self, number: int, fits: Sequence[bool], spare: Sequence[ToolCall]) -> str:
+        wanted = self.calls[number]
+        for call in (call for call in spare if call.name == wanted.name):
+            fault = wanted.fault(call)
+            return f"In the call to {wanted.name}, {fault}." if fault else f"The call to {wanted.name} is out of order."
+        return f"{wanted.name} was not called{' often enough' if any(fits) else ''}."
+
+
+def same(found: Any, wanted: Any) -> bool:
+    """As JSON values: 2 equals 2.0 but not true or "2", and text may differ in letter case and surrounding space."""
+    if isinstance(found, str) and isinstance(wanted, str):
+        return comparable(found, False) == comparable(wanted, False)
+    if isinstance(found, list) and isinstance(wanted, list):
+        return len(found) == len(wanted) and all(map(same, found, wanted))
+    if isinstance(found, dict) and isinstance(wanted, dict):
+        return found.keys() == wanted.keys() and all(same(found[key], wanted[key]) for key in wanted)
+    return isinstance(found, bool) == isinstance(wanted, bool) and bool(found == wanted)
+
+
+def spell(value: Any) -> str:
+    return clip(json.dumps(value, ensure_ascii=False), 120)
+
+
+def _unaccepted(given: Mapping[str, Any], accepted: Mapping[str, Any]) -> str:
+    for name in (name for name in given if name not in accepted):
+        return f"{clip(name, 60)} is not one of its arguments"
+    for name, listed in accepted.items():
+        values = listed if isinstance(listed, list) else [listed]
+        if not (any(_accepts(given[name], value) for value in values) if name in given else _OPTIONAL in values):
+            options = " or ".join(spell(value) for value in values if value != _OPTIONAL) or "left out"
+            return f"{name} should be {options}, but is {spell(given[name]) if name in given else 'missing'}"
+    return ""
+
+
+def _accepts(found: Any, value: Any) -> bool:
+    """As BFCL grades: text without its spaces and light punctuation, and an object's keys with their own lists."""
+    if isinstance(found, str) and isinstance(value, str):
+        return _bare(found) == _bare(value)
+    if isinstance(found, dict) and isinstance(value, dict):
+        return not _unaccepted(found, value)
+    if isinstance(found, list) and isinstance(value, list):
+        return len(found) == len(value) and all(map(_accepts, found, value))
+    return same(found, value)
+
+
+def _bare(text: str) -> str:
+    return _UNIMPORTANT.sub("", comparable(text, False)).replace("'", '"')
+
+
+def _in_any_order(fits: Sequence[Sequence[bool]]) -> dict[int, int]:
+    """The largest matching, from each call made to the wanted call that it stands for."""
+    matched: dict[int, int] = {}
+
+    def place(wanted: int, tried: set[int]) -> bool:
+        for made in (made for made, fit in enumerate(fits[wanted]) if fit and made not in tried):
+            tried.add(made)
+            if made not in matched or place(matched[made], tried):
+                matched[made] = wanted
+                return True
+        return False
+
+    for wanted in range(len(fits)):
+        place(wanted, set())
+    return matched
+
+
+def _in_order(fits: Sequence[Sequence[bool]], made: int) -> dict[int, int]:
+    """The longest common subsequence."""
+    best: list[dict[int, int]] = [{} for _ in range(made + 1)]
+    for wanted, row in enumerate(fits):
+        above, best = best, [{}]
+        for n in range(made):
+            best.append(max([above[n + 1], best[n], above[n] | {n: wanted} if row[n] else {}], key=len))
+    return best[made]
+
+
+GRADER = ToolCalls
