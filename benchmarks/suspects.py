@@ -42,7 +42,8 @@ def measure(rows: list[list[str]], seed: int, folder: Path) -> str:
     doubted = {int(suspect["id"]) for suspect in found if suspect["score"] >= DOUBT}
     return (
         f"seed {seed}: {len(first & swapped) / len(swapped):.1%} of {len(swapped)} swaps "
-        f"are in the first {len(first)} rows; of the {len(doubted)} that levers would avoid, {len(doubted & swapped)} are swaps"
+        f"are in the first {len(first)} rows; "
+        f"of the {len(doubted)} that levers would avoid, {len(doubted & swapped)} are swaps"
     )
 
 

@@ -75,8 +75,8 @@ class Converter:
             if type(value) is Spelt:
                 value = value.text
             if not parts:
-                if value is not None and (value != "" or not key.startswith("column_")):
-                    variables[plain(key)] = value
+                if value or not key.startswith("column_"):
+                    variables[plain(key)] = "" if value is None else value
             elif value is not None and (type(value) is not str or value.strip()):
                 for part in parts:
                     found[part] = value

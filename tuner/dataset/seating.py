@@ -55,6 +55,8 @@ def update(index: Index, log: Path, decide: Callable[[list[Seat]], object] | Non
     if moved:
         # One row, so that a kill leaves the whole deal or none of it.
         append_rows(log, [{"dealt": dict(moved)}])
+    for given, dealt, seen, pos in index.scan("given, dealt, seen", "NOT active"):
+        changed.append(Seat("", "", "", given=given, dealt=dealt or "", seen=bool(seen), pos=pos))
     index.write(_PUT, map(_row, changed))
 
 

@@ -1,0 +1,76 @@
+import json
+import sqlite3
+import zlib
+from contextlib import closing
+
+import pytest
+
+from tuner.loop.purge import allow_for_purges
+from tuner.project import Project
+from tuner.storage import durable
+
+SECRET = 'Zoë "Quill" lives at 12 Larch Row'
+
+
+def holders(root, word=b"Larch"):
+    found = [p for p in root.rglob("*") if p.is_file() and word in p.read_bytes()]
+    with closing(sqlite3.connect(root / ".tuner/state.db")) as database:
+        found += [row for row in database.execute("SELECT body FROM tries") if word in zlib.decompress(row[0])]
+    return [path for path in found if path != root / "in.jsonl"]
+
+
+@pytest.fixture
+def tuned(tuner, tmp_path, endpoint):
+    """A project whose second version has the private case among its examples, and a model that repeats it."""
+
+    def script(body):
+        taught = len(body["messages"]) > 2
+        return body["messages"][-1]["content"].split()[-1] if taught else f"No idea. {body['messages'][-1]['content']}"
+
+    endpoint.script = script
+    tuner("init", "--model", "m", "--base-url", endpoint.url)
+    rows = [{"id": f"c{n}", "input": f"question {n} is kind{n % 2}", "expected": f"kind{n % 2}"} for n in range(3)]
+    rows.append({"id": "private", "input": f"{SECRET} kind1", "expected": "kind1"})
+    (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    tuner("dataset", "add", "in.jsonl")
+    tuner("dataset", "update", "private", "--input", f"{SECRET} now kind1")
+    tuner("dataset", "note", "private", "Larch Row asked to be forgotten")
+    tuner("start", "--lever", "examples")
+    places = {
+        str(path).removeprefix(str(tmp_path)).split("/")[1] for path in holders(tmp_path) if hasattr(path, "name")
+    }
+    assert places == {"agents", "dataset", "systems", ".tuner"}
+
+
+def test_purge_leaves_the_text_nowhere_and_the_project_working(tuner, tmp_path, tuned):
+    assert "no terminal" in tuner("dataset", "purge", "private", code=2).err and holders(tmp_path)
+    result = tuner("dataset", "purge", "private", "--yes", "--json").json
+    assert holders(tmp_path) == []
+    assert (result["versions"], result["unrestorable"], result["version"]) == (["v02"], ["v02"], "v03")
+    assert tuner("dataset", "add", "in.jsonl", "--json").json["added"] == 0 and holders(tmp_path) == []
+    assert "question 0" in (tmp_path / result["files"][0]).read_text()
+    assert tuner("start", "--json").json["cases"]["completed"] == 3
+    tuner("log")
+    tuner("restore", "v01")
+
+
+def test_verify_allows_for_a_purge_and_still_finds_damage(tuner, tmp_path, tuned):
+    tuner("dataset", "purge", "private", "--yes")
+    with Project(tmp_path) as project:
+        assert allow_for_purges(project.workspace, project.verify().problems) == []
+        project.workspace.versions.objects.path(project.workspace.resolve("v01")[1].files["agents/main.md"]).unlink()
+        (problem,) = allow_for_purges(project.workspace, project.verify().problems)
+        assert "missing: agents/main.md" in problem
+
+
+@pytest.mark.parametrize("name", ["evidence.jsonl", "state.db", "cases.jsonl", "revisions.jsonl"])
+def test_a_purge_that_was_cut_short_is_finished_by_running_it_again(tuner, tmp_path, tuned, monkeypatch, name):
+    def interrupt(effect, path):
+        if path.name == name:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(durable, "hooks", [interrupt])
+    tuner("dataset", "purge", "private", "--yes", code=130)
+    monkeypatch.setattr(durable, "hooks", [])
+    tuner("dataset", "purge", "private", "--yes")
+    assert holders(tmp_path) == []
