@@ -19,6 +19,7 @@ from tuner.core.text import count
 from tuner.levers.worked import without_made_examples
 from tuner.storage import durable
 
+_MENDING_PACE = 0.25
 _REPEATS = 3
 _REPLAY_PER_MISS = 4
 _LEAST_REPLAY = 48
@@ -41,7 +42,7 @@ class WeightsLever:
         missed = [miss.case for miss in brief.parked if miss.case.answer]
         if not missed or (has_adapter and brief.pending):  # An adapter is mended once, when all its misses are known.
             return Proposal()
-        cases, settings = self._mending(brief, missed) if has_adapter else self._first_lesson(brief)
+        cases, settings = (_mending(brief, missed), self._settings) if has_adapter else self._first_lesson(brief)
         # The adapter takes the place of the examples: that trains several times faster and shortens every call.
         plain = without_made_examples(brief.system)
         trained = self._train(brief, plain, cases, settings)
@@ -60,15 +61,6 @@ class WeightsLever:
         settings = self._settings.model_copy(update={"epochs": self._settings.epochs * (brief.step + 1)})
         return [case for case in brief.cases if case.answer], settings
 
-    def _mending(self, brief: Brief, missed: Sequence[Case]) -> tuple[list[Case], WeightsSettings]:
-        """The misses, among enough other cases that those are not forgotten, at a gentler rate."""
-        ids = {case.id for case in missed}
-        others = [case for case in brief.cases if case.answer and case.id not in ids]
-        size = min(len(others), max(_LEAST_REPLAY, _REPLAY_PER_MISS * len(missed)))
-        settings = self._settings.model_copy(update={"learning_rate": (self._settings.learning_rate or 1e-3) / 4})
-        repeats = max(1, min(_REPEATS, size // len(missed)))
-        return [*missed] * repeats + random.Random(brief.seed).sample(others, size), settings
-
     def _train(self, brief: Brief, system: System, cases: Sequence[Case], settings: WeightsSettings) -> dict[str, Any]:
         """The adapter's files by hash, and the numbers of the cases that were too long."""
         folder = brief.scratch / digest(system.hash, [case.key for case in cases], settings.model_dump(), brief.seed)
@@ -83,6 +75,7 @@ class WeightsLever:
                 settings,
                 seed=brief.seed,
                 start=system.adapter(agent.adapter) if agent.adapter else None,
+                pace=_MENDING_PACE if agent.adapter else 1,
                 checkpoints=folder / "checkpoints",
                 progress=lambda done, total: brief.emit(Event("progress", "training", {"done": done, "total": total})),
             )
@@ -92,6 +85,15 @@ class WeightsLever:
             )
         shutil.rmtree(folder / "checkpoints", ignore_errors=True)
         return dict(json.loads(result.read_bytes()))
+
+
+def _mending(brief: Brief, missed: Sequence[Case]) -> list[Case]:
+    """The misses, among enough other cases that those are not forgotten."""
+    ids = {case.id for case in missed}
+    others = [case for case in brief.cases if case.answer and case.id not in ids]
+    size = min(len(others), max(_LEAST_REPLAY, _REPLAY_PER_MISS * len(missed)))
+    repeats = max(1, min(_REPEATS, size // len(missed)))
+    return [*missed] * repeats + random.Random(brief.seed).sample(others, size)
 
 
 def _conversation(system: System, case: Case) -> list[Message]:

@@ -16,7 +16,7 @@ from tuner.core.messages import Adapter, Message
 from tuner.models.local.adapter_files import read_adapter, write_adapter
 from tuner.models.local.backend import LocalBackend
 from tuner.models.local.base import Base
-from tuner.models.local.lora import Lora, new_lora
+from tuner.models.local.lora import Lora, build_lora
 from tuner.training.checkpoint import Checkpoint
 from tuner.training.packing import Example, pack
 from tuner.training.schedule import peak_rate, plan_batches, rate_factor
@@ -42,21 +42,22 @@ def train_adapter(
     start: Adapter | None,
     checkpoints: Path,
     progress: Callable[[int, int], None],
+    pace: float = 1.0,
 ) -> Trained:
     """Learn the last message of each conversation. Called again with the same arguments, it resumes.
 
-    An adapter given as `start` keeps its own rank and alpha. The last checkpoint stays in `checkpoints`, for the
-    caller to remove once the result is safe.
+    An adapter given as `start` keeps its own rank and alpha, and `pace` scales the learning rate. The last
+    checkpoint stays in `checkpoints`, for the caller to remove once the result is safe.
     """
     backend = LocalBackend(route)
     base = backend.base
     examples, too_long = _encode(base, conversations, min(settings.max_length, base.context))
     lora = _trainable(base, settings, seed, start)
     batches = plan_batches(examples, settings, seed)
-    rate = peak_rate(settings, base.config.hidden_size)
+    rate = pace * peak_rate(settings, base.config.hidden_size)
     optimiser = torch.optim.AdamW(lora.tensors, lr=rate, weight_decay=0, fused=True)
     tokens = [(example.prompt, example.reply) for example in examples]
-    key = digest(backend.identity, tokens, settings.model_dump(exclude={"steps"}), seed, start and start.hash)
+    key = digest(backend.identity, tokens, settings.model_dump(exclude={"steps"}), seed, start and start.hash, pace)
     checkpoint = Checkpoint(checkpoints / f"{key}.pt", lora.tensors, optimiser)
     losses = checkpoint.restore()
     saved = time.monotonic()
@@ -95,11 +96,13 @@ def _encode(base: Base, conversations: Sequence[Sequence[Message]], limit: int) 
 
 
 def _trainable(base: Base, settings: WeightsSettings, seed: int, start: Adapter | None) -> Lora:
-    if start is None:
-        lora = new_lora(base.model, settings.rank, settings.alpha, derive_seed(seed, "weights"))
-    else:
-        # Read afresh: the copy that the base holds is the one that answers requests.
-        lora = replace(read_adapter(start, base.model, base.source), hash=None)
+    with base.using(None):
+        if start is None:
+            config = {"r": settings.rank, "lora_alpha": settings.alpha, "target_modules": "all-linear"}
+            lora = build_lora(base.model, config, derive_seed(seed, "weights"))
+        else:
+            # Read afresh: the copy that the base holds is the one that answers requests.
+            lora = replace(read_adapter(start, base.model, base.source), hash=None)
     for tensor in lora.tensors:
         tensor.requires_grad_()
     return lora

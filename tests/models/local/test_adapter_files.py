@@ -30,6 +30,7 @@ def wave(adapter=None):
     "config",
     [
         {},
+        {"use_dora": True},
         {"use_rslora": True, "rank_pattern": {"v_proj": 2}, "alpha_pattern": {"layers.1.mlp.up_proj": 3}},
         {"target_modules": ["q_proj", "v_proj"], "layers_to_transform": [1]},
         {"target_modules": r".*\.mlp\.\w+_proj"},
@@ -55,7 +56,7 @@ def test_adapters_swap_within_a_call_and_leave_the_base_as_it_was(tiny, backend,
         (lambda tensors, _: [tensors.pop(f"{QUERY}.lora_{side}.weight") for side in "AB"], "lacks a tensor"),
         (lambda tensors, _: tensors.update(stray=torch.zeros(1)), "fit no layer, such as stray"),
         (lambda _, config: config.update(r=8), "shape at rank 8"),
-        (lambda _, config: config.update(use_dora=True), "use_dora"),
+        (lambda _, config: config.update(modules_to_save=["lm_head"]), "modules_to_save"),
         (lambda _, config: config.update(init_lora_weights="pissa"), "changed base weights"),
         (lambda _, config: config.update(peft_type="IA3"), "not a LoRA"),
         (lambda _, config: config.pop("lora_alpha"), "no `lora_alpha`"),
@@ -66,8 +67,10 @@ def test_an_adapter_that_does_not_load_whole_is_an_error(tiny, backend, tmp_path
     tensors, config = safetensors.torch.load(files[WEIGHTS]), json.loads(files[CONFIG])
     damage(tensors, config)
     adapter = store_adapter({WEIGHTS: safetensors.torch.save(tensors), CONFIG: json.dumps(config).encode()}, tmp_path)
+    before = tokens(backend, wave())
     with pytest.raises(InputError, match=problem):
         tokens(backend, wave(adapter))
+    assert tokens(backend, wave()) == before
 
 
 def test_a_missing_or_cut_file_is_an_error(tiny, backend, tmp_path):
@@ -89,6 +92,6 @@ def test_an_adapter_for_another_hub_model_of_the_same_shape_is_an_error(tiny, ba
     config = json.loads(files[CONFIG]) | {"base_model_name_or_path": "maker/tiny"}
     adapter = store_adapter(files | {CONFIG: json.dumps(config).encode()}, tmp_path)
     source = replace(backend.base.source, from_hub=True)
-    assert read_adapter(adapter, backend.base.model, replace(source, name="mirror/Tiny")).updates
+    assert read_adapter(adapter, backend.base.model, replace(source, name="mirror/Tiny")).layers
     with pytest.raises(InputError, match="trained on 'maker/tiny'"):
         read_adapter(adapter, backend.base.model, replace(source, name="maker/tiny-instruct"))

@@ -44,7 +44,7 @@ class Base:
     def adapter(self, adapter: Adapter | None) -> Lora | None:
         if adapter is None:
             return None
-        with self._lock:
+        with self.using(None):
             lora = self._adapters.pop(adapter.hash, None) or read_adapter(adapter, self.model, self.source)
             self._adapters[adapter.hash] = lora
             if len(self._adapters) > _KEPT_ADAPTERS:

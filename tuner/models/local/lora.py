@@ -1,33 +1,20 @@
-"""LoRA weights, applied through hooks so that the base model is never changed."""
+"""A LoRA adapter as peft's layers, which are put into the model only while it is in use."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers.pytorch_utils import Conv1D
-
-
-@dataclass(frozen=True)
-class Update:
-    """Adds `scale * b @ a` to one layer's weight. It stays float32 on any base, as it does in peft."""
-
-    a: Tensor
-    b: Tensor
-    scale: float
-
-    def __call__(self, _: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
-        low = inputs[0].flatten(0, -2).float() @ self.a.T
-        total = torch.addmm(output.flatten(0, -2).float(), low, self.b.T, alpha=self.scale)
-        return total.to(output.dtype).view(output.shape)
 
 
 @dataclass(frozen=True)
 class Lora:
-    updates: dict[str, Update]
-    """By the name of the layer in the model."""
+    layers: dict[str, Any]
+    """By their place in the model. Each wraps the base's own layer, so adapters share one copy of the base."""
+    weights: dict[str, Tensor]
+    """The layers' own memory, under the names that peft saves it by. It stays float32 on any base."""
     config: dict[str, Any]
     """The settings that peft needs to read these weights."""
     hash: str | None = None
@@ -35,38 +22,39 @@ class Lora:
 
     @property
     def tensors(self) -> list[Tensor]:
-        return [tensor for update in self.updates.values() for tensor in (update.a, update.b)]
+        return [
+            weight for layer in self.layers.values() for name, weight in layer.named_parameters() if "lora_" in name
+        ]
 
     @contextmanager
     def attached(self, model: nn.Module) -> Iterator[None]:
-        layers = dict(model.named_modules())
-        with ExitStack() as hooks:
-            for name, update in self.updates.items():
-                hooks.enter_context(layers[name].register_forward_hook(update))
+        try:
+            for name, layer in self.layers.items():
+                model.set_submodule(name, layer)
             yield
+        finally:
+            _unwrap(model, self.layers)
 
 
-def linear_shapes(model: nn.Module) -> dict[str, tuple[int, int]]:
-    """The numbers of outputs and inputs of each layer that LoRA can change."""
-    shapes = {}
-    for name, module in model.named_modules():
-        if isinstance(module, nn.Linear):
-            shapes[name] = (module.out_features, module.in_features)
-        elif isinstance(module, Conv1D):
-            shapes[name] = (module.nf, module.nx)
-    return shapes
+def build_lora(model: Any, config: Mapping[str, Any], seed: int = 0) -> Lora:
+    """With peft's starting weights. The caller has the model to itself, and gets it back as it was."""
+    import peft
+    from peft.tuners.tuners_utils import BaseTunerLayer
+
+    settings = peft.LoraConfig(**config)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            wrapped = peft.get_peft_model(model, settings).eval().requires_grad_(False)
+        weights = peft.get_peft_model_state_dict(wrapped, save_embedding_layers=False)
+    finally:
+        layers = {name: module for name, module in model.named_modules() if isinstance(module, BaseTunerLayer)}
+        _unwrap(model, layers)
+        vars(model).pop("peft_config", None)
+    targets = wrapped.peft_config["default"].target_modules
+    return Lora(layers, weights, {**config, "target_modules": targets if isinstance(targets, str) else sorted(targets)})
 
 
-def new_lora(model: Any, rank: int, alpha: int, seed: int) -> Lora:
-    """An adapter on every linear layer but the head, which starts by changing nothing."""
-    generator = torch.Generator().manual_seed(seed)
-    updates = {}
-    for name, (outputs, inputs) in linear_shapes(model).items():
-        if model.get_submodule(name) is not model.get_output_embeddings():
-            a = (torch.rand(rank, inputs, generator=generator) * 2 - 1) / inputs**0.5
-            updates[name] = Update(a.to(model.device), torch.zeros(outputs, rank, device=model.device), alpha / rank)
-    targets = {name.rpartition(".")[2] for name in updates}
-    # A short name will do only if peft would find nothing else under it.
-    if any(name.rpartition(".")[2] in targets and name not in updates for name, _ in model.named_modules()):
-        targets = set(updates)
-    return Lora(updates, {"r": rank, "lora_alpha": alpha, "target_modules": sorted(targets)})
+def _unwrap(model: nn.Module, layers: Mapping[str, Any]) -> None:
+    for name, layer in layers.items():
+        model.set_submodule(name, layer.get_base_layer())
