@@ -22,13 +22,13 @@ def test_an_openai_script_is_tuned_with_its_source_unchanged_and_no_case_sees_it
     Path("tuner.yaml").write_text("track: [prompts]\nexamples: {steps: 1}\ngate: {max_cases: 4}\nlevers: [examples]")
 
     def inputs(body):
-        return re.findall(r"^Input: (.*)", body["messages"][0]["content"], re.MULTILINE)
+        return re.findall(r'^(?:Input: |Which category is ")([^"\n]*)', body["messages"][0]["content"], re.MULTILINE)
 
     endpoint.script = lambda body: answers[inputs(body)[-1]] if len(inputs(body)) > 1 else "No idea."
 
     assert tuner("start", "--limit", "4", "--json").json["proof"]["verdict"] == "better"
     assert Path("categorise.py").read_bytes() == (REPOSITORY / "systems/own-app/categorise.py").read_bytes()
-    in_file = re.findall(r"^Input: (.*)", Path("prompts/categorise.txt").read_text(), re.MULTILINE)[:-1]
+    in_file = re.findall(r"^Input: (.*)", Path("prompts/categorise.txt").read_text(), re.MULTILINE)
     own = [shown for shown in map(inputs, endpoint.requests) if shown[-1] in in_file and len(shown) > 1]
     assert own and all(shown[-1] not in shown[:-1] for shown in own)
 

@@ -183,10 +183,16 @@ def test_a_missing_script_or_module_is_named(tmp_path, target):
 
 
 def test_reach_is_proved_file_by_file_without_breaking_json(tmp_path, target):
-    system = app(tmp_path, "print(ask(json.load(open('shop/prompts/a.json'))['hint']))")
-    extra = {"shop/prompts/a.json": b'{"hint": "Answer in one word"}', "shop/prompts/old.j2": b"Not in use."}
+    system = app(tmp_path, "import shop.prompts.names; print(ask(json.load(open('shop/prompts/a.json'))['hint']))")
+    extra = {"shop/prompts/names.py": b"from os import path"} | {
+        "shop/prompts/a.json": b'{"hint": "Answer in one word"}',
+        "shop/prompts/old.j2": b"Not in use.",
+    }
 
-    assert prove_reach(system.changed(extra), [case()], runner(target, Scripted("ok"))) == ["shop/prompts/old.j2"]
+    assert prove_reach(system.changed(extra), [case()], runner(target, Scripted("ok"))) == [
+        "shop/prompts/names.py",
+        "shop/prompts/old.j2",
+    ]
 
 
 def test_an_app_that_reads_the_original_or_skips_the_proxy_is_not_tuned(tmp_path, target):

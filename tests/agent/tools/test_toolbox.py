@@ -147,6 +147,8 @@ def test_a_version_runs_its_own_tracked_code_and_untracked_code_is_fingerprinted
 
     untracked = with_tool(tmp_path, "{python: 'tools.py:order'}")
     before = agent.fingerprint(untracked)
-    write(tmp_path, {"tools.py": FUNCTIONS + "# edited"})
+    agent.check(untracked)
+    write(tmp_path, {"tools.py": "def order(): return 'edited'"})
     assert agent.fingerprint(untracked) != before
+    assert results(agent.run(untracked, case(), Scripted(call("t"), "ok"))) == ["edited"]
     agent.close()

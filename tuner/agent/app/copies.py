@@ -21,6 +21,7 @@ MAX_BYTES = 200 << 20
 # The data set holds the answers, so the application is not given it.
 _TUNERS_OWN = (".tuner", "dataset", "systems", *SETTINGS_FILES)
 _LITTER = (".git", ".hg", "__pycache__", ".*_cache", ".tox", ".DS_Store", "*.tuner-tmp")
+_LOGS = (".log", ".out")
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Sources:
 
     @property
     def fingerprint(self) -> str:
-        stats = {path: (self.root / path).stat() for path in self.copied}
+        stats = {path: (self.root / path).stat() for path in self.copied if not path.endswith(_LOGS)}
         return digest({path: _hash(self.root / path, s.st_mtime_ns, s.st_size) for path, s in stats.items()})
 
     def copy_to(self, folder: Path, over: Mapping[str, bytes]) -> None:

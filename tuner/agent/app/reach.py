@@ -14,6 +14,8 @@ from tuner.core.tries import Try
 Run = Callable[[System, Sequence[Case]], list[Try]]
 
 PROBES = 3
+_STRUCTURED = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".xml", ".csv", ".py", ".js", ".ts")
+_SURELY_PROSE = 7
 _TAGS = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}|\{\w[^{}\n]*\}", re.DOTALL)
 _PHRASE = re.compile(r"(?<![\w\\$%])[^\W\d_]+(?:[,.]? [^\W\d_]+){2,}|[\u3040-\u9fff]{6,}")
 
@@ -38,7 +40,7 @@ def prove_reach(system: System, cases: Sequence[Case], run: Run) -> list[str]:
             "or set `app.proxy: false`.",
         )
     marks = {path: f"mark{int(digest(path), 16) % 10**6:06}" for path in paths}
-    planted = {p: respelt(system.read(p), _planted(system.text(p), mark, seen)) for p, mark in marks.items()}
+    planted = {p: respelt(system.read(p), _planted(p, system.text(p), mark, seen)) for p, mark in marks.items()}
     marked = run(system.changed(planted), cases[:PROBES])
     if all(attempt.failed for attempt in marked):
         raise TunerError(f"The application cannot run with a word added to its prompts: {marked[0].error}")
@@ -69,14 +71,16 @@ def _strings(value: object) -> Iterator[str]:
             yield from _strings(item)
 
 
-def _planted(text: str, mark: str, seen: str) -> str:
+def _planted(path: str, text: str, mark: str, seen: str) -> str:
     """Inside a run of plain words, where it breaks no template, JSON or YAML; one that the model saw, if any."""
     # With nothing to look at but the reply, the model has to be asked for the word.
     words = mark if seen else f"Begin your reply with the word {mark}"
-    phrases = _PHRASE.finditer(_TAGS.sub(lambda tag: "\0" * len(tag[0]), text))
+    phrases: Iterator[re.Match[str]] = _PHRASE.finditer(_TAGS.sub(lambda tag: "\0" * len(tag[0]), text))
+    if structured := path.lower().endswith(_STRUCTURED):  # There, a few words in a row may be code.
+        phrases = (phrase for phrase in phrases if phrase[0] in seen or phrase[0].count(" ") >= _SURELY_PROSE)
     best = max(phrases, key=lambda phrase: (phrase[0] in seen, len(phrase[0])), default=None)
     if best is None:
-        return f"{text}\n{words}\n"
+        return text if structured else f"{text}\n{words}\n"
     return f"{text[: best.start()]}{words}. {text[best.start() :]}"
 
 

@@ -30,6 +30,7 @@ class Toolbox:
         self._made: WeakKeyDictionary[System, dict[str, list[BoundTool]]] = WeakKeyDictionary()
         self._servers: dict[str, Server] = {}
         self._folders: dict[str, Path] = {}
+        self._hashes: dict[str, str] = {}
         self._open = ExitStack()
         self._lock = threading.Lock()
 
@@ -46,6 +47,11 @@ class Toolbox:
         """Of the tools' code, where no version holds it."""
         paths = {path for tool in system.config.tools.values() for path in self._code(system, tool)}
         hashes = {path: hash_file(self._root / path) for path in paths if path not in system.files}
+        with self._lock:
+            # After an edit, tries must not run the old code under the new fingerprint.
+            if any(self._hashes.get(path, sha) != sha for path, sha in hashes.items()):
+                self._made.clear()
+            self._hashes |= hashes
         return digest(hashes) if hashes else ""
 
     def close(self) -> None:
