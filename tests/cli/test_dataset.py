@@ -32,6 +32,8 @@ def test_add_prints_the_mapping_and_export_has_the_promised_keys(tuner, project)
     lines = [json.loads(line) for line in tuner("dataset", "export").out.splitlines()]
     assert lines == tuner("dataset", "export", "--json").json and len(lines) == 50
     assert lines[0].keys() >= {"id", "rev", "input", "expected", "class", "split"}
+    assert tuner("dataset", "export", "--out", "all.csv", "--json").json["cases"] == 50
+    assert tuner("dataset", "add", "all.csv", "--json").json["unchanged"] == 50
     assert "20 held-out cases" in tuner("dataset", "export", "--format", "chat").err
 
 

@@ -193,6 +193,7 @@ REFUSED = {
     "deep.jsonl": ('{"input": ' + "[" * 50 + "]" * 50 + "}\n", "limit of 40 levels"),
     "deeper.json": ("[" * 100_000, "limit of 40 levels"),
     "deep.yaml": ("- input: " + "[" * 60 + "]" * 60, "limit of 40 levels"),
+    "chain.yaml": ("a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(50)), "limit of 40 levels"),
     "laughs.yaml": (LAUGHS, "aliases expand past the limit"),
     "field.csv": (lambda: "input\n" + "x" * (limits.FIELD + 1), "row 2: a field is over the limit of 10 MB"),
     "field.jsonl": (lambda: json.dumps({"input": "x" * (limits.FIELD + 1)}), "a field is over the limit of 10 MB"),

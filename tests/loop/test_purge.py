@@ -63,6 +63,15 @@ def test_verify_allows_for_a_purge_and_still_finds_damage(tuner, tmp_path, tuned
         assert "missing: agents/main.md" in problem
 
 
+def test_a_label_that_only_the_purged_case_had_stays_in_the_prompt(tuner, tmp_path):
+    (tmp_path / "prompt.md").write_text("Answer with account closure or fees_2024.")
+    (tmp_path / "in.csv").write_text("id,text,category\nx,assistant,account closure\ny,Why this fee?,fees_2024\n")
+    tuner("init", "--model", "m", "--base-url", "http://127.0.0.1:1/v1", "--prompt", "prompt.md")
+    tuner("dataset", "add", "in.csv")
+    result = tuner("dataset", "purge", "*", "--yes", "--json").json
+    assert (result["cases"], result["files"], result["unrestorable"]) == (["x", "y"], [], [])
+
+
 @pytest.mark.parametrize("name", ["evidence.jsonl", "state.db", "cases.jsonl", "revisions.jsonl"])
 def test_a_purge_that_was_cut_short_is_finished_by_running_it_again(tuner, tmp_path, tuned, monkeypatch, name):
     def interrupt(effect, path):

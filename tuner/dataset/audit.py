@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tuner.core.case import SPLITS, Case, fold
+from tuner.core.config.settings import SMALL
 from tuner.core.record import Record
 from tuner.dataset.queries import ClassCount, Filter, select, stats
 from tuner.dataset.similar import NEAR, NearIndex
-from tuner.dataset.splits import HOLD_OUT_FROM
 from tuner.dataset.store import CaseStore
 
 
@@ -61,7 +61,7 @@ def audit(store: CaseStore, threshold: float = NEAR) -> Audit:
         near_duplicates=pairs,
         exhaustive=exhaustive,
         contradictions=_contradictions(_twins(store)),
-        small_classes=small if counts.cases >= HOLD_OUT_FROM else [],
+        small_classes=small if counts.cases >= SMALL else [],
         split_groups=[name for name, splits in groups.items() if len(splits) > 1],
         contested=[entry.id for entry in entries if entry.contested],
         ungradable=[entry.id for entry in entries if not entry.gradable],

@@ -26,6 +26,7 @@ def messages(chat: list[dict[str, Any]], table: Table) -> list[dict[str, Any]]:
         said = {"role": _ROLES.get(role, role), "content": "" if content is None else content}
         calls = message.get("tool_calls") or ([message["function_call"]] if message.get("function_call") else [])
         if calls:
+            calls = calls if isinstance(calls, list) else [calls]
             said["tool_calls"] = [_call(call, f"call_{number}_{place}") for place, call in enumerate(calls)]
         if message.get("tool_call_id"):
             said["tool_call_id"] = message["tool_call_id"]

@@ -2,6 +2,7 @@
 
 import json
 import mmap
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -15,8 +16,8 @@ from tuner.storage import durable
 from tuner.storage.logs import append_rows, encode_row, read_rows
 
 MARK = b"(purged)"
-_SHORTEST = 8
-"""A shorter text would be found in things that have nothing to do with the case."""
+_IDENTIFYING = re.compile(r"[\d@]|[^\0-\x7f]")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _QUOTED = 60
 """Feedback and summaries quote the start of a long text."""
 _STRUCTURE = ("role", "type", "id", "tool_call_id")
@@ -33,9 +34,10 @@ class Traces:
             for case in (revision.case for revision in store.history(id)):
                 inputs.update(_strings(case["input"]) if isinstance(case.get("input"), str) else ())
                 texts.update(_strings([case.get(name) for name in ("input", "expected", "vars", "rubric", "setup")]))
+                texts.discard(case.get("class", ""))
             texts.update(_strings([note.text for note in store.notes(id)]))
         texts |= {" ".join(text.split())[:_QUOTED].strip() for text in texts}
-        quoted = {text: encode(text)[1:-1] for text in texts if len(text) >= _SHORTEST}
+        quoted = {text: encode(text)[1:-1] for text in texts if _is_telling(text)}
         for id, line, _ in store.read(lambda index: index.scan("id, line")):
             if id not in ids and (common := [text for text, form in quoted.items() if form in line]):
                 self.shared_with += [id] if inputs.intersection(common) else []
@@ -76,6 +78,13 @@ def erase(store: CaseStore, ids: Collection[str], traces: Traces) -> None:
             file.writelines(
                 encode(row) + b"\n" for _, row in revisions.rows(files.revisions) if row["case"]["id"] not in ids
             )
+
+
+def _is_telling(text: str) -> bool:
+    """A plain word, a label or a date would be found in things that have nothing to do with the case."""
+    if len(text) >= 12 and " " in text:
+        return True
+    return len(text.encode()) >= 8 and bool(_IDENTIFYING.search(text)) and not _DATE.fullmatch(text)
 
 
 def _strings(value: Any) -> Iterator[str]:

@@ -30,8 +30,7 @@ def as_jsonl(cases: Iterable[Case]) -> Iterator[bytes]:
 
 
 def as_csv(cases: Iterable[Case]) -> Iterator[bytes]:
-    """With the mark that tells Excel that it is UTF-8."""
-    yield b"\xef\xbb\xbf" + _csv_line([*_TEXT, *_JSON, _ENCODED])
+    yield _csv_line([*_TEXT, *_JSON, _ENCODED])
     for case in cases:
         data = record(case) | {"rev": str(case.rev), "status": case.status}
         encoded = [name for name in _TEXT if data.get(name) is not None and not _is_plain(name, data[name])]
@@ -64,7 +63,7 @@ FORMATS = {"jsonl": as_jsonl, "csv": as_csv, "chat": as_chat}
 
 def as_value(lines: Iterable[bytes], format: str) -> Any:
     """An export as one JSON value: a list of its rows, or the text of a CSV file."""
-    return b"".join(lines).decode("utf-8-sig") if format == "csv" else [json.loads(line) for line in lines]
+    return b"".join(lines).decode() if format == "csv" else [json.loads(line) for line in lines]
 
 
 def chat_warnings(cases: Iterable[Case]) -> Iterator[str]:

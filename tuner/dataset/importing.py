@@ -16,13 +16,13 @@ from tuner.dataset.dates import split_by_date
 from tuner.dataset.index import in_bursts
 from tuner.dataset.lines import Draft
 from tuner.dataset.matching import Matcher
+from tuner.dataset.names import some
 from tuner.dataset.options import Options, Origin, locate, origins
 from tuner.dataset.reading import Reading, Vet
 from tuner.dataset.store import Added, CaseStore
 from tuner.storage.logs import append_rows
 
 _PREVIEW = 3
-_NAMED = 3
 
 
 class FileReport(Record):
@@ -173,9 +173,9 @@ class _Import:
 
 def _notes(counts: Counter[str], kept: list[str], vanished: list[str]) -> Iterator[str]:
     if kept:
-        yield f"Kept as corrected here, though the file differs: {_some(kept)}. --overwrite takes the file's version."
+        yield f"Kept as corrected here, though the file differs: {some(kept)}. --overwrite takes the file's version."
     if vanished:
-        yield f"No longer in the file: {_some(vanished)}. --prune retires such cases."
+        yield f"No longer in the file: {some(vanished)}. --prune retires such cases."
     if number := counts["still retired"]:
         yield f"Still retired: {count(number, 'case')}. --overwrite brings them back."
     if number := counts["purged"]:
@@ -185,7 +185,3 @@ def _notes(counts: Counter[str], kept: list[str], vanished: list[str]) -> Iterat
             f"No expected answer, rubric or check: {count(number, 'case')}. "
             "They can never count as completed, unless `graders:` in tuner.yaml grades them."
         )
-
-
-def _some(ids: list[str]) -> str:
-    return ", ".join(ids[:_NAMED]) + (f" and {len(ids) - _NAMED:,} more" if len(ids) > _NAMED else "")

@@ -1,7 +1,8 @@
-"""The usual names of columns."""
+"""The usual names of columns, and how names are compared and listed."""
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from functools import lru_cache
 
 USUAL: dict[str, tuple[str, ...]] = {
@@ -45,3 +46,7 @@ _GAPS = re.compile(r"[\s-]+")
 def plain(name: str) -> str:
     """`Expected Output ` as `expected_output`."""
     return _GAPS.sub("_", unicodedata.normalize("NFKC", name).replace("\ufeff", "").strip().lower())
+
+
+def some(names: Sequence[object], most: int = 8) -> str:
+    return ", ".join(map(str, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -99,7 +99,7 @@ class Reading:
                 head = list(islice(rows, 20))
         rows = self._objects(chain(head, rows))
         first = head[0][1] if head and isinstance(head[0][1], dict) else {}
-        self.native = exporting.is_native(first)
+        self.native = exporting.is_native(first) and not self._options.columns
         if self.native:
             table.format = f"tuner export, {table.format}"
         elif any(isinstance(row, dict) and promptfoo.is_test(row) for _, row in head):
@@ -146,6 +146,12 @@ class Reading:
     def _native(self, row: dict[str, Any]) -> Draft:
         data = exporting.from_cells(row) if self.table.cells else row
         draft = Draft.checked(data)
+        if self._options.tags or self._options.checks:
+            tags = dict.fromkeys([*draft.content.get("tags", []), *self._options.tags])
+            checks = {
+                encode(c): c for c in [*draft.content.get("checks", []), *map(Check.compact, self._options.checks)]
+            }
+            draft = Draft.checked(draft.data() | {"tags": list(tags), "checks": list(checks.values())})
         self.revs[draft.id] = int(data.get("rev", 0))
         return draft
 

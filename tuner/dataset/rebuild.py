@@ -14,6 +14,7 @@ from tuner.dataset.change import write_cases
 from tuner.dataset.files import Files, firm_signature
 from tuner.dataset.index import Index, pages, row_of
 from tuner.dataset.lines import Draft
+from tuner.dataset.names import some
 from tuner.dataset.revisions import Head
 
 _MARKERS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
@@ -124,9 +125,8 @@ def _choose(index: Index, files: Files, heads: dict[str, Head], rivals: dict[str
             conflicts.append(f"'{id}' on lines {' and '.join(str(number) for number, _ in live)}")
         index.put([row_of(first.pos, live[0][1], _rev(live[0][1], heads))])
     if conflicts:
-        more = f"; and {len(conflicts) - 10:,} more" if len(conflicts) > 10 else ""
         raise InputError(
-            f"dataset/cases.jsonl holds differing versions of a case: {'; '.join(conflicts[:10])}{more}.",
+            f"dataset/cases.jsonl holds differing versions of a case: {some(conflicts)}.",
             "Two branches changed it, or a line was copied. Delete the line that you do not want, or give it a new id.",
         )
 

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
+from tuner.core.config.settings import SMALL
 from tuner.core.hashing import digest
 
-HOLD_OUT_FROM = 40
-"""With fewer cases nothing is held out."""
 _MOVED_BY_HAND = 20
 """Moving fewer cases than this into a split does not count as supplying that split."""
 _RANK = attrgetter("twin", "id")
@@ -48,14 +47,14 @@ def deal(seats: Sequence[Seat], settled: bool) -> None:
     units = _units(seats)
     for unit in units:
         _join(unit, settled)
-    if len(seats) >= HOLD_OUT_FROM:
+    if len(seats) >= SMALL:
         _deal_free([seat for seat in seats if not seat.given and (seat.dealt or not seat.seen)], units, shares)
     _mark_contested(seats, units)
 
 
 def lend_dev(seats: Sequence[Seat]) -> int:
     """Where there is no dev split, lends it a quarter of the train cases that no lever has seen. Returns how many."""
-    if len(seats) < HOLD_OUT_FROM or any(seat.split == "dev" for seat in seats):
+    if len(seats) < SMALL or any(seat.split == "dev" for seat in seats):
         return 0
     units = _units(seats)
     bound = {seat.id for unit in units if any(s.seen or s.split != "train" for s in unit) for seat in unit}

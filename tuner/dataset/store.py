@@ -135,11 +135,11 @@ class CaseStore:
         if self.read(lambda index: not index.last() or ("settled" in index.facts() and bool(index.db.query(sql)))):
             return []
         with self._writing() as index:
-            if not index.db.query(sql):
-                seating.update(index, self.files.splits, lambda seats: lent.append(lend_dev(seats)))
             if "settled" not in index.facts():
                 seating.mark_settled(index, self.files.splits)
-            self._seal(index)
+            if not index.db.query(sql):
+                seating.update(index, self.files.splits, lambda seats: lent.append(lend_dev(seats)))
+            self._seal(index, moved=any(lent))
         if not any(lent):
             return []
         return [f"There was no dev split, so {count(lent[0], 'train case')} moved to dev: a quarter of each class."]

@@ -146,7 +146,11 @@ def _purge_system(workspace: Workspace, plan: Purge, finder: _Finder, objects: s
 def _local_files(workspace: Workspace) -> Iterator[Path]:
     """Candidates, levers' scratch space and whatever else lies under .tuner/, apart from the open databases."""
     for path in sorted(workspace.layout.local.rglob("*")):
-        if path.is_file() and not path.name.startswith((workspace.layout.state.name, "cases.db")):
+        if (
+            path.is_file()
+            and path.suffix != ".lock"
+            and not path.name.startswith((workspace.layout.state.name, "cases.db"))
+        ):
             yield path
 
 

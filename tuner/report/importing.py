@@ -1,10 +1,10 @@
 """What `dataset add` says."""
 
 from tuner.core.case import Case
+from tuner.core.config.settings import SMALL
 from tuner.core.text import count
 from tuner.dataset.importing import FileReport, Imported
 from tuner.dataset.queries import Stats
-from tuner.dataset.splits import HOLD_OUT_FROM
 from tuner.report import dataset
 from tuner.report.terminal import Terminal
 
@@ -19,8 +19,8 @@ def imported(out: Terminal, result: Imported, stats: Stats) -> None:
         out.line((f"Would be: {summary}.", "bold"), " Nothing was imported.")
         return
     out.line((f"{summary}.", "bold"), f" Now {dataset.totals(stats)}.")
-    if stats.cases < HOLD_OUT_FROM and stats.splits["train"] == stats.cases:
-        out.line(f"With fewer than {HOLD_OUT_FROM} cases nothing is held out, so no gain can be proven.")
+    if stats.cases < SMALL and stats.splits["train"] == stats.cases:
+        out.line(f"With fewer than {SMALL} cases nothing is held out, so no gain can be proven.")
 
 
 def _file(out: Terminal, report: FileReport, preview: bool) -> None:

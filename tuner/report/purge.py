@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from tuner.core.text import count
+from tuner.dataset.names import some
 from tuner.loop.purge import Purge
 from tuner.report.terminal import Terminal
 
 
 def plan(out: Terminal, purge: Purge) -> None:
-    out.line((f"To be purged, with every revision, note, try and reply: {_some(purge.cases)}.", "bold"))
+    out.line((f"To be purged, with every revision, note, try and reply: {some(purge.cases)}.", "bold"))
     _list(out, "Working files that the text will be taken out of", purge.files)
     _list(out, "Versions that will lose a file, and can then not be restored", purge.unrestorable)
 
@@ -29,8 +30,4 @@ def purged(out: Terminal, purge: Purge) -> None:
 
 def _list(out: Terminal, title: str, names: Sequence[str], remark: str = "") -> None:
     if names:
-        out.line(f"{title}: {_some(names)}. {remark}".strip())
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:20]) + (f" and {len(names) - 20:,} more" if len(names) > 20 else "")
+        out.line(f"{title}: {some(names)}. {remark}".strip())

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from tuner.core.config.settings import SMALL
 from tuner.core.text import clip, count
-from tuner.dataset.splits import HOLD_OUT_FROM
+from tuner.dataset.names import some
 from tuner.report.terminal import Terminal
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ def drift(out: Terminal, found: Sequence["Drift"]) -> None:
         out.line((one.file, "bold"), ": ", (one.summary, "" if one.state == "same" else "yellow"))
         for label, items in (("changed", one.changed), ("vanished", one.vanished), ("new rows", one.new)):
             if items:
-                out.line((f"  {label:<9}", "dim"), _some(items))
+                out.line((f"  {label:<9}", "dim"), some(items))
     if any(one.stops for one in found):
         out.line("`tuner dataset add FILE` takes the changes in, and with --prune retires what vanished.")
         out.line("`tuner dataset drift --forget FILE` keeps the cases as they are.")
@@ -41,7 +42,7 @@ def audit(out: Terminal, found: "Audit", best: float | None, usual: float | None
         out,
         "Held-out cases with a near-duplicate in another split",
         pairs,
-        "Give each pair one --group, or retire one.",
+        "Such cases flatter the score: retire them, or update them with --split train.",
     )
     if not found.exhaustive:
         out.line(("  So many cases look alike that not all were compared: there may be more.", "yellow"))
@@ -61,12 +62,10 @@ def audit(out: Terminal, found: "Audit", best: float | None, usual: float | None
         ("Cases with no answer, rubric or check", found.ungradable),
     ):
         if names:
-            out.line((f"{title}: {len(names):,}", "yellow"), f"\n  {_some(names)}")
+            out.line((f"{title}: {len(names):,}", "yellow"), f"\n  {some(names)}")
     tested = count(found.provable_on, "test case")
     if best is None:
-        advice = (
-            f"It takes {HOLD_OUT_FROM} cases before any are held out." if found.cases < HOLD_OUT_FROM else "Add more."
-        )
+        advice = f"It takes {SMALL} cases before any are held out." if found.cases < SMALL else "Add more."
         out.line((f"{tested} can prove no gain at all. {advice}", "yellow"))
     else:
         losing = f", or {usual * 100:.1f} if {loss:.0%} of them are lost on the way" if usual and usual > best else ""
@@ -95,7 +94,3 @@ def _section(out: Terminal, title: str, items: Sequence[str], advice: str) -> No
         out.line(f"  {item}")
     if items:
         out.line((f"  {'--json lists them all. ' if len(items) > _SHOWN else ''}{advice}", "dim"))
-
-
-def _some(items: Sequence[object]) -> str:
-    return ", ".join(map(str, items[:_SHOWN])) + (f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else "")

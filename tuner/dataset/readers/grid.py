@@ -14,12 +14,12 @@ HEAD = 50
 
 def find_header(head: Sequence[Cells], columns: Iterable[str]) -> tuple[int, int]:
     """Its place in `head`, and how many of its names are known. A row of data is never taken for a title."""
-    known = KNOWN | {plain(name) for name in columns}
+    named = {plain(name) for name in columns}
     filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in head]
     best, score, widest, above = -1, 0, 0, 0
     for place, (_, cells) in enumerate(head):
         names = {plain(cell) for cell in cells if len(cell) < 80}
-        found = len(names & known) + sum(name.startswith("__expected") for name in names)
+        found = len(names & KNOWN) + 2 * len(names & named) + sum(name.startswith("__expected") for name in names)
         # Below a blank row, a block as wide as the table may be export details. Two known names then settle it.
         possible = filled[place] > widest or (filled[place] > above and found > 1)
         if possible and found and (found, filled[place]) > (score, filled[best]):

@@ -7,6 +7,7 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
+from tuner.core.errors import InputError
 from tuner.dataset.readers import limits
 from tuner.dataset.readers.table import Row, Table, Wishes, number
 from tuner.dataset.readers.text import Text
@@ -55,7 +56,7 @@ class _Builder:
 
     def build(self, event: Any, depth: int) -> Any:
         if isinstance(event, events.AliasEvent):
-            return self._alias(event)
+            return self._alias(event, depth)
         if depth > limits.DEPTH:
             raise self._table.error(event.start_mark.line + 1, limits.DEEP, "Flatten them.")
         values, text = self._values, self._text
@@ -96,7 +97,7 @@ class _Builder:
             raise self._table.error(found.line, "YAML reads text in braces as a mapping.", "Put the text in quotes.")
         return found
 
-    def _alias(self, event: Any) -> Any:
+    def _alias(self, event: Any, depth: int) -> Any:
         line = event.start_mark.line + 1
         if event.anchor not in self._anchors:
             raise self._table.error(
@@ -108,6 +109,10 @@ class _Builder:
         if self._aliased_values > limits.ALIASED_VALUES or self._aliased_text > limits.ALIASED_TEXT:
             limit = f"{limits.ALIASED_VALUES:,} values or {limits.ALIASED_TEXT // limits.MB} MB"
             raise self._table.error(line, f"aliases expand past the limit of {limit}.", "Use fewer aliases.")
+        try:
+            limits.require_shape(value, depth)
+        except InputError as error:
+            raise self._table.error(line, error.message, error.hint) from None
         return value
 
 

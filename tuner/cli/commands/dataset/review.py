@@ -52,7 +52,7 @@ def check(app: App, near: float) -> None:
 )
 @pass_app
 def suspects(app: App, split: str, limit: int | None) -> None:
-    """List the cases whose label is probably wrong, the most suspect first."""
+    """List the cases whose label is probably wrong."""
     from tuner.dataset import suspects as finding
     from tuner.report import review as views
 

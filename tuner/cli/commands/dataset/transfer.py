@@ -1,5 +1,6 @@
 """Cases in and out."""
 
+import codecs
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -75,6 +76,9 @@ def export(app: App, wanted: "Filter", format: str | None, out: Path | None) -> 
     lines = exporting.FORMATS[format](select(store, wanted))
     if out:
         with durable.replacing(out) as file:
+            file.write(
+                codecs.BOM_UTF8 if format == "csv" else b""
+            )  # Without it, Excel takes the text for Windows-1252.
             written = sum(bool(file.write(line)) for line in lines) - (format == "csv")
         app.show(
             {"cases": written, "out": str(out)}, lambda to, _: to.line(f"Wrote {count(written, 'case')} to {out}.")
