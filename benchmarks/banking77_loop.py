@@ -43,6 +43,9 @@ def main(data: Path, project: Path) -> None:
         project.mkdir(parents=True, exist_ok=True)
         (project / "prompt.txt").write_text(PROMPT)
         tuner("init", "--model", MODEL, "--prompt", project / "prompt.txt")
+        # The untuned model rambles, and no intent is longer than this.
+        agents = project / "agents.yaml"
+        agents.write_text(agents.read_text().replace("temperature: 0\n", "temperature: 0\n    max_tokens: 16\n"))
     columns = ("--input", "text", "--expected", "category")
     tuner("dataset", "add", extract(data / "train.csv", project / "train.csv", TRAIN_ROWS), *columns)
     tuner("dataset", "add", extract(data / "test.csv", project / "test.csv", None), *columns, "--split", "test")

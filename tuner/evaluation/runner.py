@@ -43,13 +43,17 @@ class Runner:
         attempt, jobs = partial(self._attempt, setup), (Job(system, case, draw, stage) for case, draw in work)
         if sizes := [route.provider.batch_size for route in routes if gateway.batches(gateway.connect(route))]:
             # Twice a batch gives the back end room to put cases of like length together.
-            results = in_lockstep(attempt, jobs, self.workers, max(sizes) * (1 if sparing else 2), gateway.fetch_many)
+            width = max(sizes) * (1 if sparing else 2)
+            results = in_lockstep(attempt, jobs, self.workers, width, gateway.fetch_many)
         else:
+            width = 1
             results = in_threads(attempt, jobs, self.workers, self.workers * (1 if sparing else _AHEAD))
         with closing(results):
             self.emit(Event("progress", label or stage, {"done": 0, "total": len(work)}))
             for done, result in enumerate(results, 1):
-                self.emit(Event("progress", label or stage, {"done": done, "total": len(work)}))
+                if (done - 1) % width == 0:  # A group that runs in lockstep is done when its first result comes.
+                    reached = min(done - 1 + width, len(work))
+                    self.emit(Event("progress", label or stage, {"done": reached, "total": len(work)}))
                 yield result
 
     def routes(self, system: System) -> list[Route]:
