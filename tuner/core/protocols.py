@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from tuner.core.case import Case
 from tuner.core.config.settings import Settings
@@ -49,6 +49,10 @@ class Grader(Protocol):
         """Raises `OutsideError` where it cannot tell. `model` reaches the `judge`."""
 
 
+Role = Literal["main", "spare", "trim"]
+"""A spare is gated only if its step has no winner yet. A trim counts as cheaper however little it saves."""
+
+
 class Candidate(Record):
     """A changed system that a lever proposed, and what became of it."""
 
@@ -60,6 +64,7 @@ class Candidate(Record):
     cases: list[str] = []
     state: Literal["proposed", "passed", "kept", "rejected", "dropped"] = "proposed"
     why: str = ""
+    gated: bool = False
     gained: list[str] = []
     lost: list[str] = []
     merit: float = 0.0
@@ -67,6 +72,14 @@ class Candidate(Record):
     tokens: float = 0.0
     """A try's mean tokens on the gate's cases."""
     version: str | None = None
+    mended: list[str] = []
+    broke: list[str] = []
+    """`mended` and `broke` are train cases, from the checks before the gate."""
+    parts: list[int] = []
+    """The candidates that were merged into this one."""
+    builds_on: int | None = None
+    """The earlier candidate whose edit this one takes further."""
+    role: Role = "main"
 
     @property
     def label(self) -> str:
@@ -77,6 +90,11 @@ class Candidate(Record):
 class Miss:
     case: Case
     last: Try
+
+
+class RunCases(Protocol):
+    def __call__(self, system: System, cases: Sequence[Case], /, again: int = 0) -> list[Try]:
+        """A try for each train case. Each `again` above 0 is a draw of its own."""
 
 
 @dataclass(frozen=True)
@@ -95,13 +113,17 @@ class Brief:
     seed: int
     """The same when a step is resumed, and new for each step and round."""
     earlier: Sequence[Candidate]
-    run: Callable[[System, Sequence[Case]], list[Try]]
+    run: RunCases
     model: Model
     """Reaches the `analyst`. Like `run`, it is metered against the budget and stored."""
     scratch: Path
     """This lever's folder, which outlasts a kill and a run."""
     emit: Listener
     """Raises `StoppedError` once the user has asked to stop, so long work should report its progress."""
+    fault: Callable[[System], str] = lambda system: ""
+    """Why a system could not be a candidate, if it could not. This costs no call."""
+    origin: System | None = None
+    """The system as the user last wrote it, which growth is measured from."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +132,14 @@ class Draft:
     summary: str
     cases: Sequence[str] = ()
     """The ids of the cases that it was made from."""
+    fault: str = ""
+    """The check that it failed. It is then recorded as rejected, and costs no dev call."""
+    mended: Sequence[str] = ()
+    broke: Sequence[str] = ()
+    parts: Sequence[int] = ()
+    """The places in the proposal of the drafts that it merges."""
+    builds_on: int | None = None
+    role: Role = "main"
 
 
 @dataclass(frozen=True)
@@ -121,6 +151,10 @@ class Proposal:
     """Cases that no lever can mend, each with the reason."""
     done: str = ""
     """Why the lever has nothing more to propose in this run."""
+    waiting: Mapping[str, str] = field(default_factory=dict)
+    """Cases that this lever cannot act on for now, each with the reason."""
+    failed: Mapping[str, str] = field(default_factory=dict)
+    """Cases that an outside error kept it from working on. Unless they are mended, they end `failed`."""
 
 
 class Lever(Protocol):
@@ -129,3 +163,10 @@ class Lever(Protocol):
 
     def propose(self, brief: Brief) -> Proposal:
         """Must give the same answer to the same brief: a step that was killed is asked for again."""
+
+
+@runtime_checkable
+class Pruning(Protocol):
+    """A lever that can take back what it added. It is asked once a run, when no lever has more to propose."""
+
+    def prune(self, brief: Brief) -> Proposal: ...

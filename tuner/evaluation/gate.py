@@ -15,6 +15,8 @@ from tuner.evaluation.statistics import is_significant, paired_test
 CHEAPER = 0.9
 """The share of its parent's tokens at which a system counts as cheaper."""
 _PROBE = 20
+_BEYOND_DOUBT = 0.05
+_CONFIRMATIONS = 2
 
 
 def keeps(differences: Sequence[float], settings: GateSettings, *, cheaper: bool = False) -> bool:
@@ -44,6 +46,7 @@ class Gate:
     settings: GateSettings
     cases: Sequence[Case]
     noisy: bool
+    cheaper: float = CHEAPER
 
     def baseline(self, parent: System) -> list[Measure]:
         measures = list(measure(self.runner, self._parent(parent), self.cases, "gate"))
@@ -69,11 +72,11 @@ class Gate:
                 if len(pairs) < len(baseline) and (why := self._hopeless(hopes, pairs, bar)):
                     return self._ruling(pairs, False, f"{why} after {len(pairs)} of {len(baseline)} cases")
         if self.noisy and not self._hopeless([pair.difference for pair in pairs], pairs, None):
-            pairs = self._run_flips_again(pairs, before, after)
+            pairs = self._settle(pairs, before, after)
         differences = self._differences(pairs)
         if keeps(differences, self.settings):
             return self._ruling(pairs, True, self._evidence(differences))
-        if keeps(differences, self.settings, cheaper=self._is_cheaper(pairs, CHEAPER)):
+        if keeps(differences, self.settings, cheaper=self._is_cheaper(pairs, self.cheaper)):
             return self._ruling(pairs, True, f"no worse, on {1 - _token_ratio(pairs):.0%} fewer tokens")
         return self._ruling(pairs, False, self._evidence(differences))
 
@@ -89,9 +92,26 @@ class Gate:
             return "could no longer win"
         return "could no longer beat its rival" if bar is not None and fmean(hopes) < bar - EPSILON else ""
 
-    def _run_flips_again(self, pairs: list[Pair], before: Side, after: Side) -> list[Pair]:
-        flipped = [pair.case for pair in pairs if pair.difference and not pair.error]
-        draws = numbered_draws(self.settings.reruns, "again-")
+    def _settle(self, pairs: list[Pair], before: Side, after: Side) -> list[Pair]:
+        """Tell noise from change, by running the cases that flipped again on both sides."""
+        differences, strict = [pair.difference for pair in pairs], self.settings.rule == "strict"
+        if not strict and keeps(differences, self.settings) and is_significant(differences, _BEYOND_DOUBT):
+            return pairs  # The test allows for noise already, and more draws would not overturn it.
+        # Under `strict` one gain is enough, so where gains are beyond doubt only the losses are in question.
+        only_losses = strict and is_significant(differences, _BEYOND_DOUBT)
+        flipped = [pair for pair in pairs if pair.difference < 0 or (pair.difference and not only_losses)]
+        pairs = self._run_again(pairs, flipped, before, after, "again-")
+        # Among dozens of cases, one will miss twice by chance. A real loss goes on being one.
+        for number in range(_CONFIRMATIONS if strict else 0):
+            changes = self._differences(pairs)
+            lost = [pair for pair, change in zip(pairs, changes, strict=True) if change < 0]
+            if max(changes) > 0 or self._is_cheaper(pairs, self.cheaper):
+                pairs = self._run_again(pairs, lost, before, after, f"confirm-{number}-")
+        return pairs
+
+    def _run_again(self, pairs: list[Pair], which: Sequence[Pair], before: Side, after: Side, draw: str) -> list[Pair]:
+        flipped = [pair.case for pair in which if not pair.error]
+        draws = numbered_draws(self.settings.reruns, draw)
         before, after = replace(before, draws=draws), replace(after, draws=draws)
         baseline = list(measure(self.runner, before, flipped, "gate"))
         again = {pair.case.id: pair for pair in pair_up(self.runner, baseline, before, after, "gate")}
@@ -140,9 +160,12 @@ def is_noisy(runner: Runner, system: System, cases: Sequence[Case]) -> bool:
         return True
     if routes and all(route.provider.type == "local" for route in routes):
         return False
-    first, second = (runner.run(system, cases[:_PROBE], "gate", draw) for draw in numbered_draws(2))
-    scored = [(a, b) for a, b in zip(first, second, strict=True) if not (a.failed or b.failed)]
-    return any(a.value != b.value or a.trajectory.text != b.trajectory.text for a, b in scored)
+    for start in range(0, _PROBE, 4):
+        first, second = (runner.run(system, cases[start : start + 4], "gate", draw) for draw in numbered_draws(2))
+        scored = [(a, b) for a, b in zip(first, second, strict=True) if not (a.failed or b.failed)]
+        if any(a.value != b.value or a.trajectory.text != b.trajectory.text for a, b in scored):
+            return True
+    return False
 
 
 def _usual(measured: Measure) -> float:

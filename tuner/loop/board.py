@@ -63,12 +63,13 @@ class Board:
             or self._swapped(case.id)
         ]
 
-    def tries(self, system: System, cases: Sequence[Case], stage: str) -> list[Try]:
-        """Each under the draw of its round, without moving the round."""
-        return list(self._engine.runner.stream(system, self._with_draws(cases), stage))
+    def tries(self, stage: str, system: System, cases: Sequence[Case], /, again: int = 0) -> list[Try]:
+        """Each under the draw of its round, without moving the round. Each `again` above 0 is a further draw."""
+        work = [(case, f"{draw}+{again}" if again else draw) for case, draw in self._with_draws(cases)]
+        return list(self._engine.runner.stream(system, work, stage))
 
     def misses(self, system: System, cases: Sequence[Case]) -> list[Miss]:
-        pairs = zip(cases, self.tries(system, cases, "train"), strict=True)
+        pairs = zip(cases, self.tries("train", system, cases), strict=True)
         return [Miss(case, result) for case, result in pairs if not result.failed]
 
     def play(self, system: System, cases: Sequence[Case], stage: str, label: str) -> None:
@@ -88,6 +89,7 @@ class Board:
         if changed := {round.case: round for round in rounds}:
             self._engine.workspace.rounds.put(changed.values())
             self.rounds |= changed
+            self._tried.update(id for id, round in changed.items() if round.state == "failed")
 
     def announce(self) -> None:
         _, classes = tally((case.class_, self.rounds[case.id].state) for case in self.cases)
@@ -103,7 +105,6 @@ class Board:
         self._engine.evidence.add_outcomes(results)
         self.put(self.rounds[result.case].after(result) for result in results)
         self.calls_a_try = max(self.calls_a_try, fmean([result.usage.calls for result in results] or [0]))
-        self._tried.update(result.case for result in results)
 
     def _with_draws(self, cases: Sequence[Case]) -> list[tuple[Case, str]]:
         return [(case, self.rounds[case.id].draw if case.id in self.rounds else "0") for case in cases]

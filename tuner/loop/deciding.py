@@ -7,13 +7,42 @@ from typing import Any
 from tuner.core.events import Event
 from tuner.core.protocols import Candidate
 from tuner.core.system import System
-from tuner.evaluation.gate import Gate, is_noisy
+from tuner.evaluation.gate import CHEAPER, Gate, is_noisy
 from tuner.loop.engine import Engine
 from tuner.loop.pools import Pools
 from tuner.loop.runs import Run, Turn
 from tuner.systems.history import Version
 
 REJECTIONS_IN_A_ROW = 3
+_BARREN_STEPS = 6
+_SPARES = 2
+
+
+def count_barren(turn: Turn, steps: int = 1) -> None:
+    """A step that never reaches the gate is cheap, so a lever is allowed more of those than rejections."""
+    turn.barren += steps
+    if turn.barren >= _BARREN_STEPS:
+        turn.done = "step after step brought nothing to the gate"
+
+
+def count_step(turn: Turn, decided: Sequence[Candidate]) -> None:
+    gated = [candidate for candidate in decided if candidate.gated]
+    if any(candidate.state == "kept" for candidate in decided):
+        turn.rejected = turn.barren = 0
+    elif gated:
+        turn.rejected += sum(candidate.state == "rejected" and candidate.role != "spare" for candidate in gated)
+        turn.barren = 0
+    elif any(candidate.state == "rejected" for candidate in decided):
+        count_barren(turn)
+    if turn.rejected >= REJECTIONS_IN_A_ROW:
+        turn.done = f"{turn.rejected} candidates in a row were rejected"
+
+
+def to_gate(candidates: Sequence[Candidate]) -> Candidate | None:
+    """The next one. A few spares are gated, and only if nothing else has passed."""
+    spares = sum(candidate.gated and candidate.role == "spare" for candidate in candidates)
+    wanted = spares < _SPARES and not any(c.state == "passed" and c.role != "spare" for c in candidates)
+    return next((c for c in candidates if c.state == "proposed" and (c.role != "spare" or wanted)), None)
 
 
 def best(candidates: Sequence[Candidate]) -> Candidate | None:
@@ -46,8 +75,8 @@ class Decider:
             self._close(candidates, winner, version)
         elif overtaken := [c for c in candidates if c.state in ("proposed", "passed") and c.parent != head.hash]:
             workspace.runs.put(self.run, [self._rebased(candidate, head) for candidate in overtaken])
-        elif waiting := [candidate for candidate in candidates if candidate.state == "proposed"]:
-            workspace.runs.put(self.run, [self._gated(waiting[0], winner, pools)])
+        elif waiting := to_gate(candidates):
+            workspace.runs.put(self.run, [self._gated(waiting, winner, pools)])
         elif winner:
             details = {
                 "lever": winner.lever,
@@ -59,10 +88,10 @@ class Decider:
         else:
             self._close(candidates)
 
-    def cut_short(self, pools: Pools) -> None:
+    def cut_short(self, pools: Pools, why: str = "the budget ran out first") -> None:
         """End the open step without another call. A candidate that has already passed is still kept."""
         while self.run.step:
-            dropped = {"state": "dropped", "why": "the budget ran out first"}
+            dropped = {"state": "dropped", "why": why}
             ungated = [c.model_copy(update=dropped) for c in self._candidates() if c.state == "proposed"]
             self.engine.workspace.runs.put(self.run, ungated)
             self.advance(pools)
@@ -76,13 +105,11 @@ class Decider:
         decided = [self._final(candidate, winner, version) for candidate in candidates]
         for candidate in decided:
             self.engine.evidence.add_once("candidate", candidate.model_copy(update={"cases": []}).compact())
-        turn = self.run.turns.setdefault(decided[0].lever, Turn())
-        turn.rejected = 0 if winner else turn.rejected + sum(c.state == "rejected" for c in decided)
-        if turn.rejected >= REJECTIONS_IN_A_ROW:
-            turn.done = f"{turn.rejected} candidates in a row were rejected"
+        count_step(self.run.turns.setdefault(decided[0].lever, Turn()), decided)
         self.run.step = []
         self.engine.workspace.runs.put(self.run, decided)
-        for candidate in sorted(decided, key=lambda candidate: candidate.state == "kept"):
+        told = [candidate for candidate in decided if not (winner and candidate.number in winner.parts)]
+        for candidate in sorted(told, key=lambda candidate: candidate.state == "kept"):
             fate = f"kept as {candidate.version}" if candidate.version else candidate.state
             text = f"{candidate.label} {fate}: {candidate.why}"
             self.engine.emit(Event("version" if candidate.version else "decision", text, candidate.compact()))
@@ -91,8 +118,12 @@ class Decider:
         update: dict[str, Any] = {}
         if winner and version and candidate.number == winner.number:
             update = {"state": "kept", "version": version.version}
+        elif winner and version and candidate.number in winner.parts:
+            update = {"state": "dropped", "why": f"it is part of {winner.label}, which was kept as {version.version}"}
         elif winner and candidate.state == "passed":
             update = {"state": "dropped", "why": f"{candidate.why}, but {winner.label} won"}
+        elif candidate.state == "proposed":
+            update = {"state": "dropped", "why": "it passed the checks, and others went to the gate before it"}
         return candidate.model_copy(update=update)
 
     def _version_of(self, winner: Candidate) -> Version | None:
@@ -114,12 +145,12 @@ class Decider:
         cases, settings = pools.gate(engine.settings.gate)
         if self.run.noisy is None:
             self.run.noisy = is_noisy(engine.runner, parent, cases) if settings.noisy == "auto" else settings.noisy
-        gate = Gate(engine.runner, settings, cases, self.run.noisy)
+        gate = Gate(engine.runner, settings, cases, self.run.noisy, 1 if candidate.role == "trim" else CHEAPER)
         baseline = [result for measure in gate.baseline(parent) for result in measure.tries]
         engine.evidence.add_outcomes(baseline, "dev" if pools.gates_on_dev else "all")
         ruling = gate.judge(parent, store.system(candidate.hash), candidate.label, rival.merit if rival else None)
         engine.evidence.add_outcomes(result for pair in ruling.pairs for result in pair.after.tries)
         figures = {"gained": ruling.gained, "lost": ruling.lost, "merit": ruling.merit, "tokens": ruling.tokens}
         return candidate.model_copy(
-            update={"state": "passed" if ruling.keep else "rejected", "why": ruling.why, **figures}
+            update={"state": "passed" if ruling.keep else "rejected", "why": ruling.why, "gated": True, **figures}
         )

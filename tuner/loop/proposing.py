@@ -1,18 +1,21 @@
 """The first half of a step: asking the levers, cheapest first, for candidates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from tuner.core.case import Case
 from tuner.core.errors import InputError, TunerError
 from tuner.core.events import Event
 from tuner.core.hashing import derive_seed
-from tuner.core.protocols import Brief, Candidate, Draft, Lever, Proposal
+from tuner.core.protocols import Brief, Candidate, Draft, Lever, Proposal, Pruning
 from tuner.core.system import System
 from tuner.core.tries import Try
 from tuner.levers.registry import in_order, make_lever
 from tuner.loop.board import Board
+from tuner.loop.deciding import count_barren
 from tuner.loop.engine import Engine
+from tuner.loop.rounds import Round
 from tuner.loop.runs import Run, Turn
 from tuner.systems.tracking import covers
 
@@ -22,13 +25,34 @@ def usable_levers(
 ) -> tuple[dict[str, Lever], dict[str, str]]:
     """Those that can run, and for each of the others the reason."""
     usable, skipped = {}, {}
-    for name in in_order(engine.settings.levers if run.levers is None else run.levers):
-        lever = make_lever(name, engine.context)
+    named = engine.settings.levers if run.levers is None else run.levers
+    context = replace(engine.context, settings=engine.settings.model_copy(update={"levers": named}))
+    for name in in_order(named):
+        lever = make_lever(name, context)
         if why := engine.target.obstacle(system, name) or lever.obstacle(system, cases):
             skipped[name] = why
         else:
             usable[name] = lever
     return usable, skipped
+
+
+def moved_rounds(lever: str, parked: dict[str, Round], proposal: Proposal) -> list[Round]:
+    """What a proposal makes of the rounds of the parked cases. Drafts that name none of them are for all."""
+    named = {id for draft in proposal.drafts for id in draft.cases if id in parked}
+    subjects = named or (set(parked) if proposal.drafts else set())
+    moved = []
+    for id, before in parked.items():
+        round = before
+        if id in subjects:
+            steps = before.steps | {lever: before.steps.get(lever, 0) + 1}
+            round = round.model_copy(update={"steps": steps, "waits": ""})
+        if id in proposal.waiting or id in proposal.failed or id in proposal.difficult:
+            waits = "" if id in proposal.difficult else proposal.waiting.get(id, "")
+            round = round.model_copy(update={"waits": waits, "outage": proposal.failed.get(id, "")})
+        if id in proposal.difficult:
+            round = round.given_up(proposal.difficult[id])
+        moved += [round] if round != before else []
+    return moved
 
 
 @dataclass(frozen=True)
@@ -48,11 +72,31 @@ class Proposer:
                 return True
             if pending:
                 break
-        return False
+        return not pending and self._prune(system)
 
     def active_levers(self, system: System) -> dict[str, Lever]:
         usable, _ = usable_levers(self.engine, self.run, system, self.board.teaching)
         return {name: lever for name, lever in usable.items() if not self.run.turns.get(name, Turn()).done}
+
+    def origin(self) -> System | None:
+        """The last version in the head's line that the user made."""
+        versions = self.engine.workspace.versions
+        history, version = versions.history, versions.history.head
+        while version and version.origin != "start" and version.origin != "external":
+            restored = history.row(version.restores or "")
+            version = restored or history.parent_of_content(version)
+        return versions.system(version.hash) if version and versions.drafts.find(version.hash) else None
+
+    def _prune(self, system: System) -> bool:
+        for name, lever in usable_levers(self.engine, self.run, system, self.board.teaching)[0].items():
+            turn = self.run.turns.get(name, Turn())
+            if isinstance(lever, Pruning) and not turn.pruned:
+                brief = replace(self._brief(name, system, 0), parked=[])
+                proposal = lever.prune(brief)
+                self.run.turns[name] = turn.model_copy(update={"pruned": True})
+                if self._take(name, brief, proposal):
+                    return True
+        return False
 
     def _brief(self, name: str, system: System, pending: int) -> Brief:
         board, workspace = self.board, self.engine.workspace
@@ -62,13 +106,14 @@ class Proposer:
         parked = [
             c for c in board.having("parked") if board.rounds[c.id].steps.get(name, 0) < self.engine.settings.tries
         ]
+        parked.sort(key=lambda case: board.rounds[case.id].steps.get(name, 0))
         step = self.run.turns.get(name, Turn()).steps
         retries = sum(round.number - 1 for round in board.rounds.values())
 
-        def run_train(candidate: System, wanted: Sequence[Case]) -> list[Try]:
+        def run_train(candidate: System, wanted: Sequence[Case], /, again: int = 0) -> list[Try]:
             if hidden := [case.id for case in wanted if case.id not in visible]:
                 raise TunerError(f"The {name} lever asked for {hidden[0]}, which is held out.", "This is a bug in it.")
-            return board.tries(candidate, wanted, name)
+            return board.tries(name, candidate, wanted, again)
 
         return Brief(
             system=system,
@@ -83,31 +128,30 @@ class Proposer:
             model=self.engine.role_model(name, f"{self.run.seed}-{retries}"),
             scratch=workspace.layout.local / "levers" / name,
             emit=self.engine.emit,
+            fault=partial(self.fault, system),
+            origin=self.origin(),
         )
 
     def _take(self, name: str, brief: Brief, proposal: Proposal) -> bool:
-        if not (proposal.drafts or proposal.difficult or proposal.done):
-            return False
         parked = {miss.case.id: self.board.rounds[miss.case.id] for miss in brief.parked}
+        rounds = moved_rounds(name, parked, proposal)
+        if not (proposal.drafts or proposal.done or proposal.failed or rounds):
+            return False
         candidates = self.number(name, brief.system, proposal.drafts)
-        subjects = {id for draft in proposal.drafts for id in draft.cases if id in parked} or (
-            parked if candidates else ()
-        )
-        rounds = {
-            id: parked[id].model_copy(update={"steps": parked[id].steps | {name: parked[id].steps.get(name, 0) + 1}})
-            for id in subjects
-        }
-        rounds |= {id: parked[id].given_up(why) for id, why in proposal.difficult.items() if id in parked}
         turn = self.run.turns.setdefault(name, Turn())
         turn.steps += bool(candidates)
-        turn.done = proposal.done
+        turn.done = proposal.done or turn.done
+        if proposal.failed:
+            self.engine.emit(Event("warning", f"{name}: {next(iter(proposal.failed.values()))}"))
+        if stuck := bool(proposal.failed and not candidates):
+            count_barren(turn, 2)
         self.run.step = [candidate.number for candidate in candidates]
         with self.engine.workspace.database.transaction():
-            self.board.put(rounds.values())
+            self.board.put(rounds)
             self.engine.workspace.runs.put(self.run, candidates)
         for candidate in candidates:
             self.engine.emit(Event("candidate", f"{candidate.label} {name}: {candidate.summary}", candidate.compact()))
-        return bool(candidates or rounds or proposal.done)
+        return bool(candidates or proposal.done or stuck or any(round.state != "parked" for round in rounds))
 
     def number(self, lever: str, parent: System, drafts: Sequence[Draft]) -> list[Candidate]:
         """The drafts as candidates, already rejected if they fail a check that costs nothing."""
@@ -116,7 +160,7 @@ class Proposer:
         candidates = []
         for number, draft in enumerate(drafts, last + 1):
             draft.system.objects.put(draft.system.manifest)
-            fault = self._fault(parent, draft.system)
+            fault = draft.fault or self.fault(parent, draft.system)
             candidates.append(
                 Candidate(
                     number=number,
@@ -127,11 +171,16 @@ class Proposer:
                     cases=list(draft.cases),
                     state="rejected" if fault else "proposed",
                     why=fault,
+                    mended=list(draft.mended),
+                    broke=list(draft.broke),
+                    parts=[last + 1 + place for place in draft.parts],
+                    builds_on=draft.builds_on,
+                    role=draft.role,
                 )
             )
         return candidates
 
-    def _fault(self, parent: System, system: System) -> str:
+    def fault(self, parent: System, system: System) -> str:
         if system.hash == parent.hash:
             return "it changes nothing"
         if outside := [path for path in system.files if not covers(self.engine.roots, path)]:

@@ -31,6 +31,10 @@ class Round(Record):
     feedback: str = ""
     why: str = ""
     """Why it is difficult."""
+    waits: str = ""
+    """Why a lever last could not act on it."""
+    outage: str = ""
+    """The outside error that last kept a lever from working on it."""
     tokens: int = 0
     steps: dict[str, int] = {}
     """By lever, how many steps the case has been the subject of."""
@@ -49,12 +53,16 @@ class Round(Record):
                 "graders": result.graders,
                 "served": result.served,
                 "feedback": result.feedback,
+                "outage": self.outage if self.state == "parked" else "",
                 "tokens": self.tokens + (0 if again else result.usage.tokens),
             }
         )
 
     def given_up(self, why: str) -> "Round":
-        return self.model_copy(update={"state": "difficult", "why": why})
+        """An outage says nothing about a case, so one that a lever never got to work on is `failed`."""
+        if self.outage:
+            return self.model_copy(update={"state": "failed", "feedback": self.outage})
+        return self.model_copy(update={"state": "difficult", "why": self.waits or why})
 
     def next(self) -> "Round":
         return Round(case=self.case, key=self.key, number=self.number + 1, rev=self.rev)

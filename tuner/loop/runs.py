@@ -13,6 +13,9 @@ CREATE TABLE IF NOT EXISTS runs (number INTEGER PRIMARY KEY, body TEXT NOT NULL)
 CREATE TABLE IF NOT EXISTS candidates (number INTEGER PRIMARY KEY, run INTEGER NOT NULL, body TEXT NOT NULL);
 """
 
+BY_HAND = 0
+"""The number of the run that holds what `propose` made, and that `start` never sees."""
+
 
 class Selection(Record):
     """Which train cases a run works on."""
@@ -29,7 +32,10 @@ class Turn(Record):
 
     steps: int = 0
     rejected: int = 0
-    """Candidates in a row."""
+    """Candidates in a row, at the gate. The spares of a step do not count."""
+    barren: int = 0
+    """Steps in a row that brought nothing to the gate."""
+    pruned: bool = False
     done: str = ""
 
 
@@ -58,7 +64,11 @@ class RunStore:
         self._database = database
 
     def latest(self) -> Run | None:
-        rows = self._database.query("SELECT body FROM runs ORDER BY number DESC LIMIT 1")
+        rows = self._database.query("SELECT body FROM runs WHERE number > ? ORDER BY number DESC LIMIT 1", (BY_HAND,))
+        return Run.model_validate_json(rows[0][0]) if rows else None
+
+    def by_hand(self) -> Run | None:
+        rows = self._database.query("SELECT body FROM runs WHERE number = ?", (BY_HAND,))
         return Run.model_validate_json(rows[0][0]) if rows else None
 
     def put(self, run: Run, candidates: Iterable[Candidate] = ()) -> None:

@@ -1,20 +1,24 @@
-"""A case's tries on a terminal."""
+"""The story of a case or a candidate on a terminal."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 from tuner.core.text import clip, count
-from tuner.report.terminal import Terminal
+from tuner.report.terminal import Terminal, some
+from tuner.report.versions import show_diff
 
 if TYPE_CHECKING:
     from tuner.core.messages import Message
-    from tuner.loop.story import CaseStory, ShownTry
+    from tuner.core.protocols import Candidate
+    from tuner.loop.story import CandidateStory, CaseStory, ShownAnalysis, ShownTry
 
 _WIDTH = 400
+_LISTED = 8
+_STATES = {"kept": "green", "rejected": "yellow"}
 
 
-def show_story(terminal: Terminal, story: CaseStory, *, full: bool = False) -> None:
+def show_case(terminal: Terminal, story: CaseStory, *, full: bool = False) -> None:
     case = story.case
     facts = [f"revision {case.rev}", case.split, *filter(None, [case.class_]), story.state]
     terminal.line((case.id, "bold"), (f"  {', '.join(dict.fromkeys(facts))}", "dim"))
@@ -23,26 +27,80 @@ def show_story(terminal: Terminal, story: CaseStory, *, full: bool = False) -> N
         terminal.field("expected", _text(case.answer, full))
     for round in story.rounds:
         changed = "" if round.key == case.key else f" (of revision {round.rev})"
-        terminal.field(f"round {round.number}", f"{round.state}{': ' if round.why else ''}{round.why}{changed}")
+        why = round.why or {"parked": round.outage or round.waits, "failed": round.feedback}.get(round.state)
+        terminal.field(f"round {round.number}", f"{round.state}{f': {why}' if why else ''}{changed}")
     for note in story.notes:
         terminal.field("note", note.text)
+    phases, untold = any(result.phase == "mem" for result in story.tries), list(story.analyses)
+    candidates = {candidate.label: candidate for candidate in story.candidates}
     for number, result in enumerate(story.tries, 1):
         terminal.line()
-        _show_try(terminal, number, result, full)
+        _show_try(terminal, number, result, full, phases)
+        for analysis in [a for a in untold if (a.system, a.draw, a.key) == (result.system, result.draw, result.key)]:
+            untold.remove(analysis)
+            _show_analysis(terminal, "  analysis", analysis, full)
+            for label in analysis.led_to:
+                _show_mention(terminal, "  led to", candidates.pop(label))
+    if candidates:
+        terminal.line()
+    for number, candidate in enumerate(candidates.values()):
+        _show_mention(terminal, "" if number else "behind", candidate)
     if not story.tries:
         terminal.line(("It has not been run on this machine.", "dim"))
 
 
-def _show_try(terminal: Terminal, number: int, result: ShownTry, full: bool) -> None:
+def show_candidate(terminal: Terminal, story: CandidateStory, *, full: bool = False) -> None:
+    terminal.line((story.name, "bold"), (f"  {story.lever}, on {story.on}", "dim"))
+    terminal.field("edit", story.summary)
+    terminal.field("outcome", (_fate(story), _STATES.get(story.state, "")), f": {story.why}" if story.why else "")
+    lists = {"made for": story.cases, "mended": story.mended, "broke": story.broke}
+    for title, ids in (lists | {"gate won": story.gained, "gate lost": story.lost}).items():
+        if ids:
+            terminal.field(title, some(ids, len(ids) if full else _LISTED))
+    for other in story.relatives:
+        merges = "merges" if other.number in story.parts else "part of" if story.number in other.parts else ""
+        _show_mention(terminal, merges or ("builds on" if other.number == story.builds_on else "led to"), other)
+    for analysis in story.analyses[: None if full else _LISTED]:
+        terminal.line()
+        terminal.line((analysis.case, "bold"))
+        _show_analysis(terminal, "  analysis", analysis, full)
+    terminal.line()
+    if story.diff and story.diff.files:
+        show_diff(terminal, story.diff, full=full)
+    else:
+        terminal.line(("It changed no file." if story.diff else "Its files are not on this machine.", "dim"))
+
+
+def _fate(candidate: Candidate) -> str:
+    return f"kept as {candidate.version}" if candidate.version else candidate.state
+
+
+def _show_mention(terminal: Terminal, title: str, candidate: Candidate) -> None:
+    # A part that was kept is `dropped` as a candidate of its own, which would read as its opposite.
+    fate = candidate.why if candidate.state == "dropped" else f"{_fate(candidate)}: {candidate.why}".rstrip(": ")
+    terminal.field(title, (candidate.label, "cyan"), f" {clip(candidate.summary, 120)} ", (f"({fate})", "dim"))
+
+
+def _show_analysis(terminal: Terminal, title: str, analysis: ShownAnalysis, full: bool) -> None:
+    terminal.field(title, (analysis.kind.replace("_", " "), "magenta"), f": {_text(analysis.cause, full)}")
+    if analysis.edit:
+        terminal.field("  suggests", _text(analysis.edit, full))
+
+
+def _show_try(terminal: Terminal, number: int, result: ShownTry, full: bool, phases: bool) -> None:
     word, style = ("failed", "red") if result.failed else ("passed", "green") if result.passed else ("missed", "yellow")
     score = f" with {result.value:.2f}" if 0 < result.value < 1 else ""
-    round = f", {result.draw.replace('-', ' ')}" if result.draw.startswith("round") else ""
-    details = f"  {result.stage}{round}, revision {result.rev}, {count(result.usage.tokens, 'token')}"
+    round = f", {result.draw.partition('+')[0].replace('-', ' ')}" if result.draw.startswith("round") else ""
+    phase = f", {result.phase}" if phases else ""
+    details = f"  {result.stage}{phase}{round}, revision {result.rev}, {count(result.usage.tokens, 'token')}"
     terminal.line((f"try {number} on {result.version}: ", "bold"), (word + score, style), (details, "dim"))
     turns = result.trajectory.turns
     first_reply = next((n for n, message in enumerate(turns) if message.role == "assistant"), len(turns))
     for message in result.trajectory.messages if full else turns[first_reply:]:
         _show_message(terminal, message, full)
+    for title, key in (("  recalled", "recalled"), ("  noted", "memory")):
+        if isinstance(notes := result.trajectory.state.get(key), list) and notes:
+            terminal.field(title, _text(" | ".join(map(str, notes)), full))
     if result.trajectory.finish == "length":
         terminal.field("", ("cut off at `max_tokens`", "yellow"))
     terminal.field("  error" if result.failed else "  feedback", _text(result.feedback, full))

@@ -3,17 +3,27 @@ from functools import partial
 import click
 
 from tuner.cli.app import App, pass_app
-from tuner.report.story import show_story
+from tuner.report.story import show_candidate, show_case
 
 
 @click.command("show")
-@click.argument("case")
+@click.argument("name", metavar="CASE|CANDIDATE")
 @click.option("--full", is_flag=True, help="Show whole messages, the prompt and examples included.")
 @pass_app
-def command(app: App, case: str, full: bool) -> None:
-    """Show a case's rounds and tries.
+def command(app: App, name: str, full: bool) -> None:
+    """Tell the story of a case or a candidate.
+
+    For a case: its tries, their analyses, and the edits that those led to. For a candidate: its edit, the analyses
+    behind it, and why it was kept or not.
 
     \b
     tuner show msg-017 --full
+    tuner show c12
     """
-    app.show(app.project.show(case), partial(show_story, full=full))
+    from tuner.loop.story import CandidateStory, story
+
+    told = story(app.project.workspace, name)
+    if isinstance(told, CandidateStory):
+        app.show(told, partial(show_candidate, full=full))
+    else:
+        app.show(told, partial(show_case, full=full))

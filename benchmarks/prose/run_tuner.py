@@ -1,0 +1,105 @@
+"""tuner's `prose` lever on the simulation, in this process, with the settings that `tuner init` writes."""
+
+import json
+import random
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from unittest.mock import patch
+
+import simulation
+
+from tuner.core.case import Case
+from tuner.core.events import Event
+from tuner.core.messages import Reply, Request, Usage
+from tuner.loop.start import Summary
+from tuner.project import Project
+
+Analyst = Callable[[str, random.Random], dict]
+
+_THREADS = "tuner.evaluation.runner.in_threads"
+_FAILURE = re.compile(r'<failure(?: number="(\d+)")?>(.*?)</failure>', re.DOTALL)
+
+
+def between(tag: str, text: str) -> str:
+    found = re.search(rf"<{tag}\b[^>]*>(.*?)</{tag}>", text, re.DOTALL)
+    return found[1].strip() if found else ""
+
+
+def analyst(shown: str, draw: random.Random) -> dict:
+    """It makes the same guess from a miss as it does for gepa. Asked for edits, it groups the guesses it is shown."""
+    prompt, behind = between("place", shown), defaultdict(list)
+    for number, failure in _FAILURE.findall(shown):
+        if said := between("analysis", failure):
+            suggested = re.search(r"Suggested: Drop \[(.*)\] and add \[(.*)\]", said)
+            guess = simulation.Guess(*suggested.groups()) if suggested else None
+        else:
+            guess = simulation.guess(prompt, between("input", failure), between("expected", failure), draw)
+        if not number:
+            edit = f"Drop [{guess.drop}] and add [{guess.add}]" if guess else ""
+            return {"cause": "A guess.", "kind": "missing_rule" if guess else "slip", "edit": edit}
+        if guess:
+            behind[guess].append(int(number))
+    ranked = sorted(behind.items(), key=lambda pair: -len(pair[1]))
+    return {"edits": [edit_of(guess, numbers) for guess, numbers in ranked]}
+
+
+def edit_of(guess: simulation.Guess, failures: list[int]) -> dict:
+    change = {"place": "agents/main.md", "search": guess.drop, "replace": guess.add}
+    return {"summary": guess.add or f"drop {guess.drop}", "failures": failures, "changes": [change]}
+
+
+class Models:
+    """Takes the place of the HTTP client. Every request that gets this far is counted."""
+
+    batches = False
+
+    def __init__(self, seed: int, analyst: Analyst) -> None:
+        self.identity, self.analyst, self.made = {"simulation": str(seed)}, analyst, []
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[list[tuple[int, Reply]]]:
+        (request,) = requests
+        first, second = (message.text for message in request.messages[:2])
+        draw = random.Random(request.seed)
+        self.made.append(request.model)
+        text = json.dumps(self.analyst(second, draw)) if request.model == "analyst" else None
+        text = text or simulation.answer(first, second, draw)
+        yield [(0, Reply(text=text, usage=Usage(calls=1, input_tokens=len(first + second) // 4, output_tokens=1)))]
+
+
+def one_by_one(work: Callable, jobs: Iterator, workers: int, ahead: int) -> Iterator:
+    """What one worker does, without the thread, which costs more than a simulated call."""
+    yield from (work(job, None) for job in jobs)
+
+
+@dataclass
+class Result:
+    bests: list[tuple[int, str]]
+    """Each version's prompt, with the calls made until it was kept."""
+    calls: int
+    summary: Summary
+
+
+def run(
+    seed: int, splits: dict[str, list[dict]], analyst: Analyst = analyst, prompt: str = simulation.PROMPT
+) -> Result:
+    models, bests = Models(seed, analyst), [(0, prompt.strip())]
+    scratch = tempfile.TemporaryDirectory(dir="/dev/shm" if Path("/dev/shm").is_dir() else None)
+    connect, inline = patch("tuner.models.openai.connect", lambda route: models), patch(_THREADS, one_by_one)
+    with scratch as folder, connect, inline:
+        root, first = Path(folder, "project"), Path(folder, "prompt.md")
+        first.write_text(prompt)
+
+        def hear(event: Event) -> None:
+            if event.kind == "version":
+                bests.append((len(models.made), (root / "agents/main.md").read_text().strip()))
+
+        names = {"model": "agent", "analyst": "analyst", "base_url": "http://127.0.0.1/v1"}
+        with Project.init(root, prompt=first, on_event=hear, **names) as project:
+            project.dataset.add(Case(**case, split=split) for split, cases in splits.items() for case in cases)
+            summary = project.start(levers=["prose"], seed=seed, workers=1)
+    assert summary.ending == "proved", summary.message
+    return Result(bests, len(models.made), summary)

@@ -1,0 +1,146 @@
+"""The `memory` lever: the notes that passing train tries wrote become the agent's memory."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, zip_longest
+
+from tuner.agent.memory import Note, dump_notes, read_notes
+from tuner.agent.retrieval import TextIndex
+from tuner.core.case import Case, fold
+from tuner.core.config.agents import Memory
+from tuner.core.config.edit import with_key
+from tuner.core.errors import OutsideError
+from tuner.core.protocols import Brief, Context, Draft, Miss, Proposal
+from tuner.core.system import System
+from tuner.core.text import count
+from tuner.core.tries import Try
+from tuner.levers.prose.copying import find_copy
+from tuner.levers.trial import Trial
+
+_FILLERS = frozenset(["a", "an", "the", "is", "are", "be", "should", "always", "please", "note", "that", "remember"])
+_SEARCHED = 2000
+
+
+class MemoryLever:
+    def __init__(self, context: Context) -> None:
+        self._settings = context.settings
+
+    def obstacle(self, system: System, cases: Sequence[Case]) -> str | None:
+        memory = _memory(system)
+        if memory is None and "memory" not in (self._settings.levers or ()):
+            return "the agent has no `memory:`; naming this lever gives it one"
+        return "the agent's memory has `remember: false`" if memory and not memory.remember else None
+
+    def propose(self, brief: Brief) -> Proposal:
+        settings = self._settings.memory
+        if len(brief.parked) < (settings.merge_every if brief.pending else 1):
+            return Proposal()
+        misses = brief.parked[: self._settings.wave]
+        unaided = {t.case for t in brief.run(_without_memory(brief.system), [m.case for m in misses]) if t.passed}
+        shelf = _Shelf.of(brief, settings.merge_every)
+        shelf.play(_teachers(brief, misses))
+        left = [miss.case for miss in misses]
+        for again in range(settings.tries):
+            left = shelf.play(left, again)
+        misled = [miss.last for miss in misses if miss.case.id in unaided and miss.case in left]
+        if not (draft := shelf.draft(misled, [miss.case.id for miss in misses])):
+            return Proposal(done="" if brief.pending and brief.step else "no passing try wrote a new note")
+        if same := next((c for c in brief.earlier if (c.hash, c.state) == (draft.system.hash, "rejected")), None):
+            return Proposal(done=f"the notes are those of {same.label}, which was rejected")
+        trial = Trial(brief.system, brief.completed, brief.run, self._settings.prose.recheck, brief.seed)
+        try:
+            return Proposal([trial.of(draft, misses, " ".join(note.text for note in shelf.added))])
+        except OutsideError as error:
+            return Proposal(failed={miss.case.id: f"The notes could not be tried on it. {error}" for miss in misses})
+
+
+@dataclass
+class _Shelf:
+    """The memory of one step. A try reads it as it was at the last merge, and writes only to a copy of its own."""
+
+    brief: Brief
+    merge_every: int
+    old: list[Note]
+    system: System
+    added: list[Note] = field(default_factory=list)
+    unmerged: int = 0
+
+    @classmethod
+    def of(cls, brief: Brief, merge_every: int) -> "_Shelf":
+        old = read_notes(brief.system, (_memory(brief.system) or Memory()).file)
+        return cls(brief, merge_every, old, brief.system if _memory(brief.system) else _with_notes(brief.system, old))
+
+    def play(self, cases: Sequence[Case], again: int = 0) -> list[Case]:
+        """Run them with memory, and take the notes of those that pass. Returns the others."""
+        left = []
+        for start in range(0, len(cases), self.merge_every):
+            group = cases[start : start + self.merge_every]
+            for case, result in zip(group, self.brief.run(self.system, group, again), strict=True):
+                if result.passed:
+                    self.unmerged += self._take(case, result)
+                else:
+                    left.append(case)
+            if self.unmerged >= self.merge_every or (self.unmerged and start + self.merge_every >= len(cases)):
+                self.system, self.unmerged = _with_notes(self.brief.system, [*self.old, *self.added]), 0
+        return left
+
+    def draft(self, misled: Sequence[Try], subjects: Sequence[str]) -> Draft | None:
+        """`misled` passed without memory, so the note that each recalled first goes, unless the user wrote it."""
+        harmful = {text for result in misled for text in _listed(result, "recalled")[:1]}
+        kept = [note for note in self.old if not (note.cases and note.text in harmful)]
+        changes = {"new note": len(self.added), "dropped note": len(self.old) - len(kept)}
+        summary = " and ".join(count(number, noun) for noun, number in changes.items() if number)
+        cases = list(dict.fromkeys([*(id for note in self.added for id in note.cases), *subjects]))
+        return Draft(_with_notes(self.brief.system, [*kept, *self.added]), summary, cases) if summary else None
+
+    def _take(self, case: Case, result: Try) -> bool:
+        """A repeated note keeps its first source alone, or the case that repeats it could no longer recall it."""
+        before = len(self.added)
+        for text in _listed(result, "memory"):
+            known = {_gist(note.text) for note in chain(self.old, self.added)}
+            if _gist(text) not in known and not find_copy("", text, self.brief.cases):
+                self.added.append(Note.of(text, [case]))
+        return len(self.added) > before
+
+
+def _teachers(brief: Brief, misses: Sequence[Miss]) -> list[Case]:
+    """Completed cases that are like the misses, and have not been asked for their notes yet."""
+    asked = {id for candidate in brief.earlier if candidate.lever == "memory" for id in candidate.cases}
+    pool = [case for case in brief.completed if case.id not in asked][:_SEARCHED]
+    index = TextIndex([case.text for case in pool])
+    ranks: Iterator[int | None] = chain(*zip_longest(*(index.nearest(miss.case.text, 3) for miss in misses)))
+    return [pool[n] for n in dict.fromkeys(ranks) if n is not None][: 2 * len(misses)]
+
+
+def _listed(result: Try, key: str) -> list[str]:
+    value = result.trajectory.state.get(key)
+    return [text for text in value if isinstance(text, str)] if isinstance(value, list) else []
+
+
+def _gist(text: str) -> tuple[str, ...]:
+    """Likeness is not enough for a duplicate: two notes that differ in one word often say opposite things."""
+    return tuple(word for word in re.findall(r"\w+|[<>=%]", fold(text)) if word not in _FILLERS)
+
+
+def _memory(system: System) -> Memory | None:
+    return system.config.agents[system.config.entry].memory
+
+
+def _with_notes(system: System, notes: Sequence[Note]) -> System:
+    memory = _memory(system)
+    file = (memory or Memory()).file
+    document = system.document if memory else with_key(system.document, _key(system), {"file": file})
+    return system.changed({document.name: document.raw, file: dump_notes(notes)})
+
+
+def _without_memory(system: System) -> System:
+    document = with_key(system.document, _key(system), None)
+    return system.changed({document.name: document.raw})
+
+
+def _key(system: System) -> tuple[str, ...]:
+    return "agents", system.config.entry, "memory"
+
+
+LEVER = MemoryLever

@@ -1,0 +1,5 @@
+"""The `prose` lever."""
+
+from tuner.levers.prose.lever import ProseLever
+
+LEVER = ProseLever

@@ -1,0 +1,41 @@
+"""The analyses of each case. A case has one file, named by the hash of its id."""
+
+from pathlib import Path
+from typing import Literal
+
+from tuner.core.hashing import digest
+from tuner.core.record import Record
+from tuner.storage.logs import append_rows, read_rows
+
+Kind = Literal["missing_rule", "wrong_rule", "ignored_rule", "slip", "missing_tool", "wrong_case"]
+
+
+class Analysis(Record):
+    id: str
+    """Of what was read: the same miss, with the same edits behind it, is not read twice."""
+    key: str
+    rev: int
+    draw: str
+    system: str
+    after: list[int] = []
+    """The candidates that had been made for the case by then."""
+    kind: Kind
+    cause: str
+    edit: str = ""
+
+
+class Casebook:
+    """Only the holder of the loop's lock adds to it."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._folder = scratch / "cases"
+
+    def path(self, case: str) -> Path:
+        return self._folder / f"{digest(case)}.jsonl"
+
+    def of(self, case: str) -> list[Analysis]:
+        """Oldest first, of every revision."""
+        return [Analysis.model_validate(row) for row in read_rows(self.path(case))]
+
+    def add(self, case: str, analysis: Analysis) -> None:
+        append_rows(self.path(case), [analysis.compact()])
