@@ -5,15 +5,38 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tuner.core.case import Case
+    from tuner.core.episodes import Step
     from tuner.core.errors import InputError, LockedError, TunerError
     from tuner.core.events import Event
     from tuner.core.messages import Message
     from tuner.core.tries import Score, Trajectory
+    from tuner.evaluation.rewards import reward_function
     from tuner.project import Project
 
-__all__ = ["Case", "Event", "InputError", "LockedError", "Message", "Project", "Score", "Trajectory", "TunerError"]
+__all__ = [
+    "Case",
+    "Event",
+    "InputError",
+    "LockedError",
+    "Message",
+    "Project",
+    "Score",
+    "Step",
+    "Trajectory",
+    "TunerError",
+    "reward_function",
+]
 
-_HOMES = ("core.errors", "core.events", "core.messages", "core.case", "core.tries", "project")
+_HOMES = (
+    "core.errors",
+    "core.events",
+    "core.messages",
+    "core.case",
+    "core.tries",
+    "core.episodes",
+    "project",
+    "evaluation.rewards",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -14,7 +14,7 @@ from tuner.core.protocols import Brief, Context, Draft, Proposal
 from tuner.core.system import System
 from tuner.core.text import count
 from tuner.core.tries import Try
-from tuner.levers.worked import current_examples, with_examples
+from tuner.levers.worked import current_examples, stands_alone, with_examples
 from tuner.levers.worked_block import block_examples, places, with_block_examples
 
 Solved = tuple[Case, Example]
@@ -53,7 +53,7 @@ class ExamplesLever:
     def _solved(self, brief: Brief) -> list[Solved]:
         config = brief.system.config
         acts = any(agent.tools or agent.skills or agent.handoffs for agent in config.agents.values())
-        shown = [case for case in brief.completed if acts or not _stands_alone(case)][: self._settings.pool]
+        shown = [case for case in brief.completed if acts or not stands_alone(case)][: self._settings.pool]
         passed = {attempt.case: attempt for attempt in brief.run(brief.system, shown) if attempt.passed}
         made = ((case, _example(case, passed.get(case.id), with_steps=not config.app)) for case in brief.cases)
         return list({case.twin_key: (case, example) for case, example in made if example}.values())
@@ -79,8 +79,14 @@ class ExamplesLever:
         short = [example for _, example in solved if _length(example) * size <= self._settings.max_chars]
         pool = sorted(short, key=lambda example: example.case not in missed)[: self._settings.pool]
         pool.sort(key=lambda example: example.case)
-        summary, ids = f"the {size} nearest of {count(len(pool), 'example')}", [example.case for example in pool]
-        return [Draft(with_examples(brief.system, pool, size), summary, ids)] if len(pool) > size else []
+        if len(pool) <= size:
+            return []
+        system = with_examples(brief.system, pool, size)
+        # No seed varies this candidate, so where it has been rejected before, the next size up is the new idea.
+        if any((c.parent, c.hash, c.state) == (brief.system.hash, system.hash, "rejected") for c in brief.earlier):
+            return self._nearest(brief, solved, size + self._settings.nearest)
+        summary = f"the {size} nearest of {count(len(pool), 'example')}"
+        return [Draft(system, summary, [example.case for example in pool])]
 
 
 def _example(case: Case, passed: Try | None, *, with_steps: bool) -> Example | None:
@@ -91,14 +97,9 @@ def _example(case: Case, passed: Try | None, *, with_steps: bool) -> Example | N
     stumbled = any(step.role == "tool" and step.text.startswith(failure("")) for step in steps)
     if with_steps and steps and replied and not stumbled:
         return Example.of(case, last.text, steps)
-    if _stands_alone(case):
+    if stands_alone(case):
         return Example.of(case, case.answer or "")
     return Example.of(case, last.text) if replied and not steps else None
-
-
-def _stands_alone(case: Case) -> bool:
-    """Whether `expected` is the whole reply to the input, and not the end of an episode."""
-    return bool(case.answer) and not case.setup.keys() & {"turns", "state"}
 
 
 def _length(example: Example) -> int:

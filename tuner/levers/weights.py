@@ -16,7 +16,7 @@ from tuner.core.messages import Message
 from tuner.core.protocols import Brief, Context, Draft, Proposal
 from tuner.core.system import System
 from tuner.core.text import count
-from tuner.levers.worked import without_made_examples
+from tuner.levers.worked import stands_alone, without_made_examples
 from tuner.storage import durable
 
 _MENDING_PACE = 0.25
@@ -33,13 +33,13 @@ class WeightsLever:
         route = system.config.routes[system.config.agents[system.config.entry].model]
         if route.provider.type != "local":
             return f"{route.model.name} is behind an API, and only a local model can be trained"
-        return None if any(case.answer for case in cases) else "no train case has an `expected` answer to learn"
+        return None if any(map(stands_alone, cases)) else "no train case has an `expected` answer to learn"
 
     def propose(self, brief: Brief) -> Proposal:
         if brief.step >= self._settings.steps:
             return Proposal(done=f"it has taken its {count(brief.step, 'step')}")
         has_adapter = brief.system.config.agents[brief.system.config.entry].adapter is not None
-        missed = [miss.case for miss in brief.parked if miss.case.answer]
+        missed = [miss.case for miss in brief.parked if stands_alone(miss.case)]
         if not missed or (has_adapter and brief.pending):  # An adapter is mended once, when all its misses are known.
             return Proposal()
         cases, settings = (_mending(brief, missed), self._settings) if has_adapter else self._first_lesson(brief)
@@ -59,7 +59,7 @@ class WeightsLever:
     def _first_lesson(self, brief: Brief) -> tuple[list[Case], WeightsSettings]:
         """Every answer; and for longer, if the last adapter was rejected."""
         settings = self._settings.model_copy(update={"epochs": self._settings.epochs * (brief.step + 1)})
-        return [case for case in brief.cases if case.answer], settings
+        return [case for case in brief.cases if stands_alone(case)], settings
 
     def _train(self, brief: Brief, system: System, cases: Sequence[Case], settings: WeightsSettings) -> dict[str, Any]:
         """The adapter's files by hash, and the numbers of the cases that were too long."""
@@ -90,7 +90,7 @@ class WeightsLever:
 def _mending(brief: Brief, missed: Sequence[Case]) -> list[Case]:
     """The misses, among enough other cases that those are not forgotten."""
     ids = {case.id for case in missed}
-    others = [case for case in brief.cases if case.answer and case.id not in ids]
+    others = [case for case in brief.cases if stands_alone(case) and case.id not in ids]
     size = min(len(others), max(_LEAST_REPLAY, _REPLAY_PER_MISS * len(missed)))
     repeats = max(1, min(_REPEATS, size // len(missed)))
     return [*missed] * repeats + random.Random(brief.seed).sample(others, size)

@@ -3,9 +3,16 @@
 from collections.abc import Sequence
 
 from tuner.agent.examples import Example, dump_examples, read_examples
+from tuner.core.case import Case
 from tuner.core.config.agents import Examples
 from tuner.core.config.edit import with_key
+from tuner.core.episodes import is_episode
 from tuner.core.system import System
+
+
+def stands_alone(case: Case) -> bool:
+    """Whether `expected` is the whole reply to the input, and not the end of an episode."""
+    return bool(case.answer) and not case.setup.keys() & {"turns", "state"} and not is_episode(case)
 
 
 def current_examples(system: System) -> tuple[Examples | None, list[Example]]:
