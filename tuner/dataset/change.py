@@ -55,7 +55,7 @@ class Change:
 
     def flush(self) -> None:
         if self._waiting:
-            self.index.put(list(starmap(row_of, self._waiting)))
+            self.index.put(starmap(row_of, self._waiting))
             self._waiting, self._touched = [], True
 
     def _revisions(self) -> Iterator[tuple[str, str, bytes]]:
@@ -69,7 +69,7 @@ class Change:
 def write_cases(index: Index, files: Files, expected: str) -> str:
     """Writes cases.jsonl from the index, unless it has moved from the signature `expected`. Returns the new one."""
     with durable.replacing(files.cases) as file:
-        file.writelines(row[0] + b"\n" for row in index.scan("line", "listed"))
+        file.writelines(index.text())
         if signature(files.cases) != expected:
             raise TunerError(
                 f"{files.cases} was edited while tuner was changing it. The edit stands.", "Run the command again."

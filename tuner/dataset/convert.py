@@ -48,7 +48,7 @@ class Converter:
             expected = found.get("expected")
         elif not said.strip() and self._wants_input and "image" not in found:
             raise InputError(f"its input ('{self._plan.columns['input']}') is empty.", "Fill it in, or delete the row.")
-        if self._table.cells and (said in _SHEET_ERRORS if type(said) is str else False) | (expected in _SHEET_ERRORS):
+        if self._table.cells and (expected in _SHEET_ERRORS or (type(said) is str and said in _SHEET_ERRORS)):
             raise InputError("a cell holds a spreadsheet's error value.", "Mend the formula, and save the file again.")
         content: dict[str, Any] = {}
         if "class" in found and (name := self._class(found["class"])):
@@ -59,9 +59,10 @@ class Converter:
             self._expect(expected, content, found)
         if variables:
             content["vars"] = dict(sorted(variables.items()))
-        for part in ("complexity", "group"):
-            if part in found:
-                content[part] = _word(found[part], part)
+        if "complexity" in found:
+            content["complexity"] = _word(found["complexity"], "complexity")
+        if "group" in found:
+            content["group"] = _word(found["group"], "group")
         if self._checks or self._tags or type(said) is not str or not _RICH.isdisjoint(found):
             content = self._enrich(content, found)
         id = _word(found["id"], "id") if "id" in found else ""
@@ -115,7 +116,6 @@ class Converter:
                 found["checks"] = [{"type": "regex", "pattern": rf"\A(?:{pattern})\Z", "case_sensitive": False}]
             expected = expected[0] if expected else None
         if expected is not None:
-            limits.require_shape(expected)
             content["expected"] = expected
 
     def _class(self, value: Any) -> str:

@@ -17,7 +17,7 @@ CREATE TABLE IF NOT EXISTS cases (
     grp TEXT, given TEXT, active INTEGER, gradable INTEGER, listed INTEGER, line BLOB);
 CREATE TABLE IF NOT EXISTS seats (pos INTEGER PRIMARY KEY, split TEXT, dealt TEXT, seen INTEGER, contested INTEGER);
 CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT);
-PRAGMA cache_size = -65536;
+PRAGMA cache_size = -131072;
 PRAGMA journal_size_limit = 4194304;
 """
 _PAGE = 5000
@@ -48,9 +48,17 @@ class Held(NamedTuple):
     """False once its line was deleted from cases.jsonl."""
 
 
+class _BulkDatabase(Database):
+    def _prepare(self, derived: bool) -> None:
+        # Large pages and plain tuples: a million rows pass through here at a time.
+        self._connection.row_factory = None
+        self.query("PRAGMA page_size = 16384")
+        super()._prepare(derived)
+
+
 class Index:
     def __init__(self, path: Path) -> None:
-        self.db = Database(path, derived=True)
+        self.db = _BulkDatabase(path, derived=True)
         try:
             self.db.define(_SCHEMA)
         except BaseException:
@@ -68,8 +76,10 @@ class Index:
             connection.executemany(sql, rows)
 
     def put(self, rows: Iterable[Sequence[Any]]) -> None:
-        """Rows from `row_of`."""
-        self.write("INSERT OR REPLACE INTO cases VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)", rows)
+        """Rows from `row_of`. OR FAIL spares SQLite the copy of each page that REPLACE makes for every row."""
+        rows, last = list(rows), self.last()
+        self.write("DELETE FROM cases WHERE pos = ?", [row[:1] for row in rows if row[0] <= last])
+        self.write("INSERT OR FAIL INTO cases VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)", rows)
 
     def clear(self) -> None:
         for table in ("cases", "seats", "facts"):
@@ -94,6 +104,13 @@ class Index:
         while page := self.db.query(sql, (after, *values)):
             yield from page
             after = page[-1][-1]
+
+    def text(self) -> Iterator[bytes]:
+        """What cases.jsonl should hold, in blocks."""
+        sql = "SELECT line FROM cases WHERE listed AND pos > ? AND pos <= ? ORDER BY pos"
+        for start in range(0, self.last(), _PAGE):
+            if rows := self.db.query(sql, (start, start + _PAGE)):
+                yield b"\n".join([row[0] for row in rows]) + b"\n"
 
     def _held(self, where: str, *values: str) -> list[Held]:
         columns = "pos, id, rev, state, line, coalesce(split, 'train'), listed"

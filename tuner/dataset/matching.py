@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from tuner.dataset.index import Held, Index
 from tuner.dataset.lines import Draft, derive_id, encode
@@ -14,13 +14,8 @@ Outcome = Literal["added", "changed", "unchanged", "kept", "purged"]
 """`kept`: the source changed, but the case had been corrected here, and the correction stands."""
 
 
-class Match(NamedTuple):
-    outcome: Outcome
-    draft: Draft
-    """The case as it should now be stored."""
-    held: Held | None
-    moved: bool = False
-    """The row is not what was last imported."""
+Match = tuple[Outcome, Draft, Held | None, bool]
+"""The outcome, the case as it should be stored, the case as it is, and whether the row moved since its last import."""
 
 
 @dataclass
@@ -85,7 +80,7 @@ class Matcher:
             return reading.fault(number, cause, "Make the ids differ, or pass --id '' to have tuner make them.")
         self.claimed[draft.id] = number
         if self._empty or (held := self._index.find(draft.id)) is None:
-            yield Match("purged" if draft.id in self._purged else "added", draft, None)
+            yield "purged" if draft.id in self._purged else "added", draft, None, False
         elif reading.native:
             yield self._from_export(draft, held, reading.revs[draft.id])
         elif (
@@ -100,6 +95,9 @@ class Matcher:
 
     def _by_input(self, number: int, draft: Draft, *, last_call: bool) -> Match | None:
         stem = derive_id(draft.content)
+        if self._empty and stem not in self.claimed and stem not in self._purged:
+            draft.id, self.claimed[stem] = stem, number
+            return "added", draft, None, False
         family = None if self._empty else self._family(stem)
         held = None
         if family:
@@ -111,7 +109,7 @@ class Matcher:
         self.claimed[draft.id] = number
         if held:
             return self._update(draft, held, Draft.parse(held.line))
-        return Match("purged" if stem in self._purged or draft.id in self._purged else "added", draft, None)
+        return "purged" if stem in self._purged or draft.id in self._purged else "added", draft, None, False
 
     def _family(self, stem: str) -> _Family | None:
         if stem in self._families:
@@ -166,8 +164,8 @@ class Matcher:
         if corrected and not (self._overwrite or self._cleared) and draft.digest != old.digest:
             draft = Draft(draft.id, old.content, draft.given, draft.retired, draft.source)
             if moved:
-                return Match("kept", draft, held, moved)
-        return Match("unchanged" if draft.state == held.state else "changed", draft, held, moved)
+                return "kept", draft, held, moved
+        return "unchanged" if draft.state == held.state else "changed", draft, held, moved
 
     def _from_export(self, draft: Draft, held: Held, rev: int) -> Match:
         old = Draft.parse(held.line)
@@ -175,8 +173,10 @@ class Matcher:
         if draft.given in ("", held.split):
             draft.given = old.given
         if draft.state == held.state:
-            return Match("unchanged", old, held)
-        return Match("kept", old, held) if rev < held.rev and not self._overwrite else Match("changed", draft, held)
+            return "unchanged", old, held, False
+        if rev < held.rev and not self._overwrite:
+            return "kept", old, held, True
+        return "changed", draft, held, True
 
     def _file(self, old: Draft) -> str:
         return str((old.source or {}).get("file", ""))

@@ -108,6 +108,12 @@ def stats(store: CaseStore) -> Stats:
     )
 
 
+def split_sizes(store: CaseStore) -> dict[str, int]:
+    sums = ", ".join(f"total(split = '{split}')" for split in SPLITS)
+    (row,) = store.read(lambda index: index.db.query(f"SELECT {sums} FROM cases JOIN seats USING (pos) WHERE active"))
+    return dict(zip(SPLITS, map(int, row), strict=True))
+
+
 def require_classes(store: CaseStore, names: Sequence[str]) -> None:
     for name in names:
         if not _ask(store, "SELECT 1 FROM cases WHERE class = ? LIMIT 1", name):

@@ -36,17 +36,20 @@ def load(index: Index, log: Path) -> None:
 
 def update(index: Index, log: Path, decide: Callable[[list[Seat]], object] | None = None) -> None:
     """Seats the cases that have no split yet. `decide` may move some first."""
-    seats, before = [], []
-    columns = "id, class, twin, grp, given, dealt, seen, contested, split"
+    seats, before, changed = [], [], []
+    columns = "id, class, twin, grp, given, dealt, seen, contested, split, active"
     intern = sys.intern
-    for id, name, twin, group, given, dealt, seen, contested, split, pos in index.scan(columns, "active"):
-        seats.append(Seat(id, intern(name), twin, group, intern(given), intern(dealt or ""), bool(seen), False, pos))
-        before.append(split and intern(f"{dealt} {split} {contested}"))
+    for id, name, twin, group, given, dealt, seen, contested, split, active, pos in index.scan(columns):
+        seat = Seat(id, intern(name), twin, group, given and intern(given), intern(dealt or ""), seen == 1, False, pos)
+        if active:
+            seats.append(seat)
+            before.append(split and intern(f"{dealt} {split} {contested}"))
+        else:
+            changed.append(seat)
     if decide:
         decide(seats)
     deal(seats, "settled" in index.facts())
     moved = defaultdict(list)
-    changed = []
     for seat, was in zip(seats, before, strict=True):
         if not was or was != f"{seat.dealt} {seat.split} {seat.contested:d}":
             changed.append(seat)
@@ -55,8 +58,6 @@ def update(index: Index, log: Path, decide: Callable[[list[Seat]], object] | Non
     if moved:
         # One row, so that a kill leaves the whole deal or none of it.
         append_rows(log, [{"dealt": dict(moved)}])
-    for given, dealt, seen, pos in index.scan("given, dealt, seen", "NOT active"):
-        changed.append(Seat("", "", "", given=given, dealt=dealt or "", seen=bool(seen), pos=pos))
     index.write(_PUT, map(_row, changed))
 
 
@@ -73,8 +74,9 @@ def mark_settled(index: Index, log: Path) -> None:
 
 def overruled(index: Index) -> Iterator[str]:
     """The cases that stay in train although they were given another split."""
-    return (row[0] for row in index.scan("id", "active AND seen AND given IN ('dev', 'test')"))
+    sql = "SELECT id FROM seats CROSS JOIN cases USING (pos) WHERE seen AND active AND given IN ('dev', 'test')"
+    return (row[0] for row in index.db.query(sql))
 
 
 def _row(seat: Seat) -> tuple[Any, ...]:
-    return seat.pos, seat.split, seat.dealt, int(seat.seen), int(seat.contested)
+    return seat.pos, seat.split, seat.dealt, 1 if seat.seen else 0, 1 if seat.contested else 0

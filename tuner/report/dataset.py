@@ -77,8 +77,8 @@ def log(out: Terminal, rows: Sequence["LogRow"]) -> None:
     out.table(["revision", "when (UTC)", "by", "change"], lines)
 
 
-def totals(counts: "Stats") -> str:
-    return f"{count(counts.cases, 'case')}: " + ", ".join(f"{counts.splits[split]:,} {split}" for split in SPLITS)
+def totals(sizes: dict[str, int]) -> str:
+    return f"{count(sum(sizes.values()), 'case')}: " + ", ".join(f"{sizes[split]:,} {split}" for split in SPLITS)
 
 
 def stats(out: Terminal, counts: "Stats") -> None:
@@ -94,7 +94,7 @@ def stats(out: Terminal, counts: "Stats") -> None:
         out.table(["class", *SPLITS, "all"], rows, right=[*SPLITS, "all"])
         if len(counts.classes) > len(largest):
             out.line((f"The largest of {count(len(counts.classes), 'class', 'classes')}. --json has them all.", "dim"))
-    out.line((f"{totals(counts)}.", "bold"))
+    out.line((f"{totals(counts.splits)}.", "bold"))
     for number, text in (
         (counts.retired, "retired"),
         (counts.ungradable, "with no answer, rubric or check (`tuner dataset list --ungradable`)"),

@@ -4,12 +4,11 @@ from tuner.core.case import Case
 from tuner.core.config.settings import SMALL
 from tuner.core.text import count
 from tuner.dataset.importing import FileReport, Imported
-from tuner.dataset.queries import Stats
 from tuner.report import dataset
 from tuner.report.terminal import Terminal
 
 
-def imported(out: Terminal, result: Imported, stats: Stats) -> None:
+def imported(out: Terminal, result: Imported, sizes: dict[str, int]) -> None:
     for report in result.files:
         _file(out, report, result.dry_run)
     counts = {"added": result.added, "changed": result.changed, "unchanged": result.unchanged}
@@ -18,8 +17,8 @@ def imported(out: Terminal, result: Imported, stats: Stats) -> None:
     if result.dry_run:
         out.line((f"Would be: {summary}.", "bold"), " Nothing was imported.")
         return
-    out.line((f"{summary}.", "bold"), f" Now {dataset.totals(stats)}.")
-    if stats.cases < SMALL and stats.splits["train"] == stats.cases:
+    out.line((f"{summary}.", "bold"), f" Now {dataset.totals(sizes)}.")
+    if sum(sizes.values()) == sizes["train"] < SMALL:
         out.line(f"With fewer than {SMALL} cases nothing is held out, so no gain can be proven.")
 
 

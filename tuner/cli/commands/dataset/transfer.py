@@ -42,12 +42,12 @@ def add(app: App, paths: tuple[Path, ...], checks: tuple[str, ...], **options: A
     for no column. Flags are remembered for the file's next import.
     """
     from tuner.dataset.importing import import_files
-    from tuner.dataset.queries import stats
+    from tuner.dataset.queries import split_sizes
     from tuner.report import importing
 
     store = app.project.dataset
     result = import_files(store, paths, checks=parse_checks(checks), vet=vet, **options)
-    app.show(result, lambda out, result: importing.imported(out, result, stats(store)))
+    app.show(result, lambda out, result: importing.imported(out, result, split_sizes(store)))
 
 
 @click.command(epilog="Example:  tuner dataset export --split train --format chat > train.jsonl")
