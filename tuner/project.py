@@ -2,28 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 from tuner.core.errors import InputError
 from tuner.core.events import Listener, ignore
 from tuner.core.layout import Layout
+from tuner.loop.runs import Selection
 from tuner.loop.workspace import Workspace
+
+from tuner.models.limits import UNLIMITED, Amount
 
 # What runs cases is imported by the methods that need it, which keeps `status` and `log` quick.
 if TYPE_CHECKING:
     from tuner.dataset.store import CaseStore
     from tuner.loop.retry import RetryPlan
-    from tuner.loop.scoring import Evaluation
-    from tuner.loop.start import Summary
     from tuner.loop.status import Status
     from tuner.loop.story import CaseStory
     from tuner.loop.verify import Verification
     from tuner.loop.versions import LoggedVersion, Recorded
     from tuner.systems.diff import Diff
     from tuner.systems.history import Version
+
+    from tuner.loop.asking import Answer
+    from tuner.loop.doctor import Checkup
+    from tuner.loop.engine import Engine
+    from tuner.loop.estimate import Estimate
+    from tuner.loop.judging import JudgeCheck
+    from tuner.loop.overrides import Overrides
+    from tuner.loop.scoring import Evaluation
+    from tuner.loop.spending import Spending
+    from tuner.loop.start import Summary
 
 Name = str | int
 """Of a version: `v03`, `v3`, 3, the start of its hash, or a tag."""
@@ -43,6 +54,7 @@ class Project:
         example: str | None = None,
         model: str | None = None,
         base_url: str | None = None,
+        provider: str | None = None,
         analyst: str | None = None,
         prompt: str | PathLike[str] | None = None,
         on_event: Listener = ignore,
@@ -50,12 +62,12 @@ class Project:
         """Make a project from a starter or around a model, and record `v01`."""
         from tuner import scaffold
 
-        if example and (model or base_url or analyst or prompt):
+        if example and (model or base_url or provider or analyst or prompt):
             raise InputError("An example brings its own model and prompt.", "Give --example alone, or --model instead.")
         if example:
             scaffold.from_starter(Path(folder), example)
         elif model:
-            scaffold.around_model(Path(folder), model, base_url, analyst, Path(prompt) if prompt else None)
+            scaffold.around_model(Path(folder), model, base_url, analyst, Path(prompt) if prompt else None, provider)
         else:
             names = ", ".join(scaffold.starters())
             raise InputError("Say what the project starts from.", f"Give --model NAME, or --example NAME ({names}).")
@@ -88,16 +100,74 @@ class Project:
         limit: int | None = None,
         seed: int | None = None,
         max_calls: int | None = None,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        max_time: float | None = None,
         force: bool = False,
+        **overrides: Unpack[Overrides],
     ) -> Summary:
-        """Run or resume the loop. A run that is stopped, or ends short of its proof, says so in `ending`."""
-        from tuner.loop.engine import Engine
-        from tuner.loop.runs import Selection
+        """Run or resume the loop. A run that is stopped, or ends short of its proof, says so in `ending`.
+
+        `max_time` is in seconds. `apply_at`, `tries`, `recheck`, `mem_tries` and `merge_every` replace those settings.
+        """
         from tuner.loop.start import Options, start
 
-        selection = Selection(classes=classes, ids=ids, limit=limit) if classes or ids or limit else None
-        with Engine(self.workspace, workers, max_calls) as engine:
-            return start(engine, Options(levers, selection, seed, force))
+        limits = Amount.limit(max_calls, max_tokens, max_cost, max_time)
+        with self._engine(workers, limits, overrides) as engine:
+            return start(engine, Options(levers, _selection(classes, ids, limit), seed, force))
+
+    def estimate(
+        self,
+        *,
+        levers: Sequence[str] = (),
+        workers: int | None = None,
+        classes: Sequence[str] = (),
+        ids: Sequence[str] = (),
+        limit: int | None = None,
+        seed: int | None = None,
+        max_calls: int | None = None,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        max_time: float | None = None,
+        force: bool = False,
+        **overrides: Unpack[Overrides],
+    ) -> Estimate:
+        """What `start` with the same arguments would take. It calls no model and records nothing."""
+        from tuner.loop.estimate import estimate
+        from tuner.loop.start import Options
+
+        limits = Amount.limit(max_calls, max_tokens, max_cost, max_time)
+        with self._engine(workers, limits, overrides) as engine:
+            return estimate(engine, Options(levers, _selection(classes, ids, limit), seed, force))
+
+    def spend(self, by: Sequence[str] = ("stage", "model"), *, case: str | None = None) -> Spending:
+        """What has been spent on this machine, split by any of `step`, `stage`, `model` and `case`."""
+        from tuner.loop.spending import spending
+
+        return spending(self.workspace, by, case)
+
+    def run(
+        self, text: str, version: Name | None = None, *, vars: Mapping[str, str] | None = None, fresh: bool = False
+    ) -> Answer:
+        """Ask a version, a candidate or the working files one question."""
+        from tuner.loop.asking import answer
+
+        with self._engine() as engine:
+            return answer(engine, version, text, vars or {}, fresh)
+
+    def doctor(self) -> Checkup:
+        """Try every configured model."""
+        from tuner.loop.doctor import examine
+
+        with self._engine() as engine:
+            return examine(engine)
+
+    def check_judge(self, file: str | PathLike[str], *, workers: int | None = None) -> JudgeCheck:
+        """Measure the judge against the verdicts in a file."""
+        from tuner.loop.judging import check_judge
+
+        with self._engine(workers) as engine:
+            return check_judge(engine, Path(file))
 
     def stop(self, *, wait: float = 60) -> bool:
         """Ask the run that holds the project, in whatever process, to stop. Returns whether there was one."""
@@ -121,13 +191,21 @@ class Project:
         return retry(self.workspace, ids, difficult, classes, confirm)
 
     def eval(
-        self, version: Name | None = None, *, split: str | None = None, workers: int | None = None, fresh: bool = False
+        self,
+        version: Name | None = None,
+        *,
+        split: str | None = None,
+        workers: int | None = None,
+        fresh: bool = False,
+        max_calls: int | None = None,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        max_time: float | None = None,
     ) -> Evaluation:
         """Score a version, a candidate or the working files, on dev by default."""
-        from tuner.loop.engine import Engine
         from tuner.loop.scoring import evaluate
 
-        with Engine(self.workspace, workers) as engine:
+        with self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time)) as engine:
             return evaluate(engine, version, split, fresh)
 
     def show(self, case: str) -> CaseStory:
@@ -173,3 +251,16 @@ class Project:
         from tuner.loop.verify import verify
 
         return verify(self.workspace)
+
+    def _engine(
+        self, workers: int | None = None, limits: Amount = UNLIMITED, overrides: Overrides | None = None
+    ) -> Engine:
+        from tuner.loop.engine import Engine
+        from tuner.loop.overrides import overridden
+
+        settings = overridden(self.workspace.settings, overrides or {})
+        return Engine(self.workspace, workers, limits=limits, settings=settings)
+
+
+def _selection(classes: Sequence[str], ids: Sequence[str], limit: int | None) -> Selection | None:
+    return Selection(classes=classes, ids=ids, limit=limit) if classes or ids or limit else None

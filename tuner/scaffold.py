@@ -18,6 +18,9 @@ from tuner.storage import durable
 from tuner.systems.store import VersionStore
 from tuner.systems.tracking import is_litter
 
+from tuner.core.config.variables import expand
+from tuner.models.presets import PRESETS, checked_url, owner_of
+
 _PROMPT = "agents/main.md"
 _GIT = {
     ".gitignore": [".tuner/", ".env", "/systems/objects/large/", f"*{durable.TEMP_SUFFIX}"],
@@ -42,11 +45,9 @@ agents:
     model: main
     prompt: agents/main.md
 """
-_ENDPOINT = """\
-    type: openai
-    base_url: {url}
-    {key}api_key_env: {variable}  # the variable that holds the key, in .env or the environment
-"""
+_KEY = "api_key_env: {}  # the variable that holds the key, in .env or the environment"
+_OPENAI_MODEL = re.compile(r"(ft:)?(gpt-\d|chatgpt-|o\d(-|$))[\w.:-]*")
+_OLLAMA_PORT = 11434
 _SETTINGS = """\
 # How to tune. Every key is optional.
 
@@ -58,6 +59,15 @@ _SETTINGS = """\
 # levers: [examples, weights]
 
 workers: 4
+
+# A model that grades rubric lines.
+# judge: {provider: default, name: MODEL}
+
+# Limits for all commands together, and prices for a million tokens.
+# budget:
+#   max_cost: 20
+#   prices:
+#     MODEL: {input: 0.50, output: 2.00}
 """
 
 
@@ -78,12 +88,17 @@ def from_starter(folder: Path, name: str) -> None:
     _create(folder, files, [Case.model_validate_json(line) for line in lines])
 
 
-def around_model(folder: Path, model: str, base_url: str | None, analyst: str | None, prompt: Path | None) -> None:
-    if base_url is None:
+def around_model(
+    folder: Path, model: str, base_url: str | None, analyst: str | None, prompt: Path | None, kind: str | None = None
+) -> None:
+    """`kind` is the type of provider. Without it, that follows from the address, or else from the model's name."""
+    if kind is None and base_url is None:
+        kind = "openai" if _OPENAI_MODEL.fullmatch(model) and not Path(model).is_dir() else "local"
+    if kind == "local" and base_url is None:
         provider = "    type: local\n"
         model, analyst = _local_name(model), analyst and _local_name(analyst)
     else:
-        provider = _endpoint(base_url)
+        provider = _endpoint(kind, base_url)
     settings = _SETTINGS + (f"\nanalyst:\n  provider: default\n  name: {_scalar(analyst)}\n" if analyst else "")
     files = {
         "agents.yaml": _AGENTS.format(provider=provider, model=_scalar(model)).encode(),
@@ -98,16 +113,17 @@ def around_model(folder: Path, model: str, base_url: str | None, analyst: str | 
     _create(folder, files, [])
 
 
-def _endpoint(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        parts = urlsplit("")
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
-        raise InputError("--base-url must be a plain http or https address.", "For example: http://localhost:11434/v1")
-    if parts.hostname == "api.openai.com":
-        return _ENDPOINT.format(url=_scalar(url), key="", variable="OPENAI_API_KEY")
-    return _ENDPOINT.format(url=_scalar(url), key="# ", variable="MY_API_KEY")
+def _endpoint(kind: str | None, written: str | None) -> str:
+    if kind is not None and kind not in PRESETS:
+        raise InputError(f"There is no endpoint of the type '{kind}'.", suggest(kind, PRESETS))
+    if written is None and not PRESETS[str(kind)].url:
+        raise InputError("Azure has no address of its own.", "Add --base-url https://NAME.openai.azure.com.")
+    url = expand(PRESETS[str(kind)].url if written is None else written, strict=False)
+    url = "" if "${" in url else checked_url(url, "--base-url")
+    kind = kind or owner_of(url) or ("ollama" if urlsplit(url).port == _OLLAMA_PORT else "openai")
+    key = _KEY.format(PRESETS[kind].variable) if owner_of(url) == kind else "# " + _KEY.format("MY_API_KEY")
+    lines = [f"type: {kind}", *([f"base_url: {_scalar(written)}"] if written else []), key]
+    return "".join(f"    {line}\n" for line in lines)
 
 
 def _local_name(model: str) -> str:

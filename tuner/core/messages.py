@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
-
 from tuner.core.record import Record
 
 
@@ -65,6 +64,8 @@ class Request(Record):
     """The JSON Schema that the reply should follow. A back end enforces it as far as it can."""
     seed: int = 0
     """Tells apart requests that are otherwise equal, and seeds a local model's sampling."""
+    case: str = ""
+    """The case that its cost is booked to, outside a try. It decides no reply."""
 
 
 class Usage(Record):
@@ -89,6 +90,8 @@ class Reply(Record):
     tool_calls: list[ToolCall] = []
     finish: Literal["stop", "length", "tool_calls", "filtered"] = "stop"
     usage: Usage = Usage(calls=1)
+    cost: float | None = None
+    """As the provider reported it, if it did."""
     served_by: str = ""
     """The model that answered, as the back end names it."""
     seconds: float = 0.0

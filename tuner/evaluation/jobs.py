@@ -5,18 +5,21 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from tuner.core.case import Case
-from tuner.core.config.models import Route
 from tuner.core.errors import LimitError, OutsideError
-from tuner.core.messages import Reply
 from tuner.core.protocols import Target
 from tuner.core.system import System
-from tuner.core.tries import Score, Trajectory, Try
+from tuner.core.tries import OverrunError, Score, Trajectory, Try
+
+from tuner.core.config.models import Route
+from tuner.core.messages import Reply
 from tuner.graders.grading import Grading
 from tuner.models.gateway import Gateway
 from tuner.models.replies import Call
 from tuner.models.session import Session
 
 Together = Callable[[Call], Reply]
+
+_ENDINGS = {"length": "The reply was cut off at `max_tokens`.", "filtered": "The provider's filter ended the reply."}
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Worker:
         trajectory, score, error = Trajectory(messages=case.messages), None, ""
         try:
             trajectory, score = self._act(job, agent)
-            score = score or self.grading.grade(case, trajectory, judge)
+            score = score or self._grade(case, trajectory, judge)
         except (OutsideError, LimitError) as outside:  # A limit that reaches here is the judge's, not the system's.
             error = str(outside)
         return Try(
@@ -68,4 +71,11 @@ class Worker:
         try:
             return self.target.run(job.system, blind, model), None
         except LimitError as limit:
-            return Trajectory(messages=job.case.messages, finish="limit"), Score(value=0, feedback=str(limit))
+            ran = limit.trajectory if isinstance(limit, OverrunError) and limit.trajectory.messages else None
+            return ran or Trajectory(messages=job.case.messages, finish="limit"), Score(value=0, feedback=str(limit))
+
+    def _grade(self, case: Case, trajectory: Trajectory, judge: Session) -> Score:
+        score = self.grading.grade(case, trajectory, judge)
+        if score.value < 1 and (ending := _ENDINGS.get(trajectory.finish)):
+            return score.model_copy(update={"feedback": f"{ending} {score.feedback}"})
+        return score

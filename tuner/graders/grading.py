@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 
 from pydantic import ValidationError
-
-from tuner import graders
 from tuner.core.case import Case, Check
 from tuner.core.config.document import Location, Problem, explain
 from tuner.core.errors import InputError, suggest
@@ -15,6 +13,9 @@ from tuner.core.hashing import digest
 from tuner.core.protocols import Context, Model
 from tuner.core.tries import Score, Trajectory
 from tuner.graders.base import BaseGrader
+
+from tuner import graders
+from tuner.graders.judge import Judge
 
 _DEFAULT = Check(type="exact")
 _RUBRIC = Check(type="judge")
@@ -56,6 +57,9 @@ class Grading:
     def fingerprint(self, case: Case) -> str:
         return digest([mark for _, mark in self._graders(case)], self._context.settings.pass_at)
 
+    def judges(self, case: Case) -> list[Judge]:
+        return [grader for grader, _ in self._graders(case) if isinstance(grader, Judge)]
+
     def passes(self, score: Score) -> bool:
         return score.value >= self._context.settings.pass_at - _ROUNDING
 
@@ -76,7 +80,7 @@ class Grading:
     def _graders(self, case: Case) -> list[tuple[BaseGrader, str]]:
         """The project's and the case's own. Where there are neither, `expected` must be matched exactly."""
         checks = [*self._context.settings.graders, *case.checks]
-        if case.rubric and _RUBRIC.type in grader_types() and all(check.type != _RUBRIC.type for check in checks):
+        if case.rubric and not any(c.type == _RUBRIC.type and not c.model_dump().get("rubric") for c in checks):
             checks.append(_RUBRIC)
         built = [self._build(check, case) for check in checks or [_DEFAULT]]
         return [(grader, mark) for grader, mark in built if grader.applies(case)]

@@ -6,27 +6,41 @@ from types import TracebackType
 
 from tuner.agent.targets import make_target
 from tuner.core.config.agents import unknown
-from tuner.core.config.models import Route
+from tuner.core.config.settings import Settings
+from tuner.core.errors import InputError
 from tuner.core.events import Event
 from tuner.core.protocols import Context
+from tuner.core.system import System
 from tuner.core.text import decode
-from tuner.evaluation.jobs import Worker
 from tuner.evaluation.runner import Runner
 from tuner.evaluation.tries import TryStore
-from tuner.graders.grading import Grading, problems
 from tuner.loop.workspace import Workspace
+
+from tuner.core.config.models import Route
+from tuner.evaluation.jobs import Worker
+from tuner.graders.grading import Grading, problems
 from tuner.models.gateway import Gateway
+from tuner.models.ledger import Ledger
+from tuner.models.limits import UNLIMITED, Amount
 from tuner.models.meter import Meter
 from tuner.models.replies import ReplyStore
 from tuner.models.session import Session
 
 
 class Engine:
-    """The settings are read once, and hold until the command ends."""
+    """The settings are read once, and hold until the command ends. `limits` are those of this command."""
 
-    def __init__(self, workspace: Workspace, workers: int | None = None, max_calls: int | None = None) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        workers: int | None = None,
+        max_calls: int | None = None,
+        *,
+        limits: Amount = UNLIMITED,
+        settings: Settings | None = None,
+    ) -> None:
         self.workspace = workspace
-        self.settings = settings = workspace.settings
+        self.settings = settings = settings or workspace.settings
         self.roots = workspace.roots
         workspace.document.refuse(
             p for n, check in enumerate(settings.graders) for p in problems(check, ("graders", n))
@@ -36,8 +50,9 @@ class Engine:
         self.evidence = workspace.evidence()
         self.grading = Grading(self.context)
         self.target = make_target(self.context)
-        self.meter = Meter(settings.budget.max_calls if max_calls is None else max_calls)
-        self.gateway = Gateway(ReplyStore(workspace.database), self.meter, workspace.stop, workspace.emit)
+        self.meter = Meter(Ledger(workspace.database), limits.least(Amount.limit(max_calls)), settings.budget)
+        replies = ReplyStore(workspace.database)
+        self.gateway = Gateway(replies, self.meter, workspace.stop, workspace.emit, workspace.layout.root)
         self.roles = self._roles()
         worker = Worker(self.target, self.grading, self.gateway, self.roles)
         self.runner = Runner(worker, TryStore(workspace.database), workers or settings.workers, self.emit)
@@ -51,11 +66,23 @@ class Engine:
             close()
 
     def emit(self, event: Event) -> None:
-        """Progress carries the spend so far, and is where long work notices a request to stop."""
+        """Progress carries the spend so far, and is where long work notices a request to stop, or the time limit."""
         if event.kind == "progress":
             self.workspace.stop.check()
-            event = replace(event, data={**event.data, "usage": self.meter.total.model_dump()})
+            self.meter.seconds_left()
+            event = replace(event, data={**event.data, "usage": self.meter.spent.model_dump()})
         self.workspace.emit(event)
+
+    def check_models(self, system: System, *roles: str) -> None:
+        """Raise, before anything is spent, if a model that a try or these roles need cannot be called or metered."""
+        if self.meter.limited and (app := system.config.app) and not app.proxy:
+            said = "With `app.proxy: false` the application's own calls are not metered"
+            if self.meter.counts_tokens:
+                raise InputError(f"{said}, so a token or cost limit cannot be kept.", "Turn the proxy on.")
+            if "calls" in self.meter.limited:
+                self.emit(Event("warning", f"{said}; the limit counts only tuner's."))
+        for route in [*self.runner.routes(system), *(self.roles[role] for role in roles if role in self.roles)]:
+            self.gateway.check(route)
 
     def role_model(self, stage: str, draw: str) -> Session:
         """Reaches the analyst and the judge."""

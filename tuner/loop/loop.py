@@ -10,11 +10,13 @@ from tuner.core.text import count
 from tuner.evaluation.proof import Proof
 from tuner.loop.board import Board
 from tuner.loop.deciding import Decider
-from tuner.loop.engine import Engine
 from tuner.loop.proposing import Proposer
-from tuner.loop.proving import proof_cases, run_proof
+from tuner.loop.proving import run_proof
 from tuner.loop.runs import Run
 from tuner.systems.history import Version
+
+from tuner.loop.engine import Engine
+from tuner.loop.reserve import Reserve
 
 _LARGEST_WAVE = 1024
 
@@ -27,6 +29,7 @@ class Loop:
         self.workspace = engine.workspace
         self.proposer = Proposer(engine, run, board)
         self.decider = Decider(engine, run, self.record_edits)
+        self.reserve = Reserve(engine, run, board)
 
     def tune(self) -> None:
         board, run = self.board, self.run
@@ -34,7 +37,9 @@ class Loop:
             board.refresh()
             board.announce()
             system = self.workspace.versions.system(self.record_edits().hash)
-            self._reserve_for_proof()
+            self.reserve.adjust(system)
+            steps = sum(turn.steps for turn in run.turns.values())
+            self.engine.meter.step = f"run {run.number}, step {steps + (not run.step)}"
             if run.step:
                 self.decider.advance(board.pools)
             elif run.wave:
@@ -56,11 +61,12 @@ class Loop:
         try:
             self.tune()
         except BudgetError as spent:
-            if not self.engine.meter.reserved:
+            if not self.reserve.held:
                 raise
             self.engine.emit(Event("warning", f"{spent.message} What was held back goes to the proof."))
             self.decider.cut_short(self.board.pools)
-        self.engine.meter.reserved = 0
+        self.reserve.release()
+        self.engine.meter.step = f"run {self.run.number}, proof"
         history = self.workspace.versions.history
         last = self.record_edits()
         proof = run_proof(self.engine, self.board.pools, history.row(self.run.first) or last, last)
@@ -99,10 +105,3 @@ class Loop:
     def _why_difficult(self, case: Case) -> str:
         tried = self.board.rounds[case.id].steps or [name for name, turn in self.run.turns.items() if turn.steps]
         return f"still missed after {' and '.join(tried)}" if tried else "no lever had anything to try"
-
-    def _reserve_for_proof(self) -> None:
-        meter = self.engine.meter
-        if meter.max_calls is not None:
-            _, cases = proof_cases(self.board.pools, self.engine.settings.gate.max_cases)
-            needed = round(2 * len(cases) * self.engine.settings.gate.trials * self.board.calls_a_try)
-            meter.reserved = needed if needed < meter.max_calls else 0

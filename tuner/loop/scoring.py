@@ -8,13 +8,14 @@ from statistics import fmean
 from tuner.core.case import SPLITS, Case
 from tuner.core.errors import InputError, suggest
 from tuner.core.events import Event
-from tuner.core.messages import Usage
 from tuner.core.record import Record
 from tuner.core.tries import Trajectory, Try
 from tuner.evaluation.runner import FIRST_DRAW
-from tuner.loop.engine import Engine
 from tuner.loop.pools import load_pools
+
+from tuner.loop.engine import Engine
 from tuner.models.gateway import OutageError
+from tuner.models.ledger import Spent
 
 
 class Tally(Record):
@@ -38,7 +39,7 @@ class Evaluation(Tally):
     classes: dict[str, Tally]
     faults: list[Fault]
     """The cases that missed or failed."""
-    usage: Usage
+    usage: Spent
 
 
 def split_cases(engine: Engine, split: str | None) -> tuple[str, list[Case]]:
@@ -61,11 +62,17 @@ def split_cases(engine: Engine, split: str | None) -> tuple[str, list[Case]]:
     return split, cases
 
 
+def fresh_draw() -> str:
+    return f"fresh-{secrets.token_hex(4)}"
+
+
 def evaluate(engine: Engine, name: str | int | None, split: str | None, fresh: bool) -> Evaluation:
     label, system = engine.workspace.resolve(name)
     engine.target.check(system)
     split, cases = split_cases(engine, split)
-    draw = f"fresh-{secrets.token_hex(4)}" if fresh else FIRST_DRAW
+    engine.check_models(system)
+    engine.meter.step = "eval"
+    draw = fresh_draw() if fresh else FIRST_DRAW
     tries: list[Try] = []
     outage = ""
     try:
@@ -88,7 +95,7 @@ def evaluate(engine: Engine, name: str | int | None, split: str | None, fresh: b
         split=split,
         classes={name: _tally(classes[name]) for name in sorted(classes)},
         faults=faults + [Fault(id=case.id, score=None, feedback=outage) for case in cases[len(tries) :]],
-        usage=engine.meter.total,
+        usage=engine.meter.spent,
     )
 
 

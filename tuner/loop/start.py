@@ -7,7 +7,6 @@ from typing import Literal
 
 from tuner.core.errors import BudgetError, StoppedError
 from tuner.core.events import Event
-from tuner.core.messages import Usage
 from tuner.core.protocols import Candidate
 from tuner.core.record import Record
 from tuner.core.system import System
@@ -17,13 +16,15 @@ from tuner.evaluation.pairs import UndecidedError
 from tuner.evaluation.proof import Proof
 from tuner.levers.registry import in_order
 from tuner.loop.board import Board
-from tuner.loop.engine import Engine
-from tuner.loop.loop import Loop
 from tuner.loop.proposing import usable_levers
 from tuner.loop.runs import Run, Selection
 from tuner.loop.status import Status, read_status
-from tuner.models.gateway import OutageError
 from tuner.systems.history import Version
+
+from tuner.loop.engine import Engine
+from tuner.loop.loop import Loop
+from tuner.models.gateway import OutageError
+from tuner.models.ledger import Line, Spent
 
 Ending = Literal["proved", "nothing to do", "stopped", "unfinished"]
 _NOTHING_TO_DO: tuple[Ending, str] = ("nothing to do", "")
@@ -54,7 +55,9 @@ class Summary(Status):
     skipped: dict[str, str]
     difficult: list[Trouble]
     failed: list[Trouble]
-    usage: Usage
+    usage: Spent
+    spend: list[Line]
+    """`usage` by stage and model."""
     seconds: float
 
 
@@ -68,13 +71,14 @@ def start(engine: Engine, options: Options) -> Summary:
             engine.emit(Event("notice", sentence))
         head = workspace.versions.snapshot(engine.roots)
         system, latest = workspace.versions.system(head.hash), workspace.runs.latest()
-        run = _open(engine, latest, head, options)
+        run = open_run(engine, latest, head.id, options)
         board = Board(engine, run)
-        skipped = usable_levers(engine, run, system, board.teaching)[1]
-        if latest and latest.ended and not _has_work(board, system):
+        usable, skipped = usable_levers(engine, run, system, board.teaching)
+        if latest and latest.ended and not has_work(board, system):
             run, (ending, message) = latest, _NOTHING_TO_DO
         else:
             engine.grading.check([*board.cases, *board.pools.dev, *board.pools.test])
+            engine.check_models(system, *(["analyst"] if "prose" in usable else []))
             workspace.runs.put(run)
             _introduce(engine, board, head, skipped, resumed=run is latest)
             ending, message = _run(Loop(engine, run, board))
@@ -87,26 +91,27 @@ def start(engine: Engine, options: Options) -> Summary:
         skipped=skipped,
         difficult=_troubles(board, "difficult"),
         failed=_troubles(board, "failed"),
-        usage=engine.meter.total,
+        usage=engine.meter.spent,
+        spend=engine.meter.lines,
         seconds=round(time.monotonic() - began, 1),
     )
 
 
-def _open(engine: Engine, latest: Run | None, head: Version, options: Options) -> Run:
-    """The run to go on with, or a new one. One whose first version is on another branch cannot go on."""
+def open_run(engine: Engine, latest: Run | None, head: str, options: Options) -> Run:
+    """The run to go on with, or a new one on the version `head`. One begun on another branch cannot go on."""
     if latest and not latest.ended and engine.workspace.versions.history.row(latest.first):
         run = latest
         if options.seed not in (None, run.seed):
             engine.emit(Event("warning", f"This run keeps its seed, {run.seed}; --seed holds only for a new run."))
     else:
         seed = engine.settings.seed if options.seed is None else options.seed
-        run = Run(number=latest.number + 1 if latest else 1, first=head.id, seed=seed)
+        run = Run(number=latest.number + 1 if latest else 1, first=head, seed=seed)
     run.levers = in_order(options.levers) if options.levers else run.levers
     run.selection = options.selection or run.selection
     return run
 
 
-def _has_work(board: Board, system: System) -> bool:
+def has_work(board: Board, system: System) -> bool:
     return bool(board.unplayed() or board.having("parked") or board.stale("completed", system))
 
 

@@ -1,32 +1,49 @@
-"""What a back end offers to the call path."""
+"""What a back end offers to the call path. It either batches, or takes one request at a time from many threads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
-from tuner.core.errors import OutsideError, TunerError
+from tuner.core.errors import LimitError, OutsideError, TunerError
+
 from tuner.core.messages import Reply, Request
 
 Batch = list[tuple[int, Reply | TunerError]]
 """Results that were computed together, each with the index of its request."""
 
+_SHORTEST_SECRET = 6
+
 
 class Backend(Protocol):
-    """The module `tuner.models.<provider type>` makes one with `connect(route: Route) -> Backend`."""
+    """One that wants many requests at once."""
 
     @property
     def identity(self) -> dict[str, str]:
         """All that decides a reply beside the request: endpoint, model, revision, dtype. Never a key."""
 
-    @property
-    def batches(self) -> bool:
-        """Whether it wants many requests at once. If not, it gets one at a time, from many threads."""
-
     def generate(self, requests: Sequence[Request]) -> Iterator[Batch]:
         """Answer every request once, without retrying.
 
-        A request's own trouble is its result: `LimitError` for an overlong prompt, `PassingError` for a passing
-        fault. What no request can get past is raised. Each batch is stored before the next is computed, so
-        called again without the batches that it has yielded, a back end must form the remaining ones as before.
+        A request's own trouble is its result: `LimitError` for an overlong prompt. What no request can get past is
+        raised. Each batch is stored before the next is computed, so called again without the batches that it has
+        yielded, a back end must form the remaining ones as before.
+        """
+
+
+class Remote(Protocol):
+    """One that is reached from many threads."""
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """As for `Backend`."""
+
+    def check(self) -> None:
+        """Raise, without sending anything, if no request could be sent."""
+
+    def send(self, request: Request, seconds: float, quirks: frozenset[str]) -> Reply:
+        """Exactly one attempt, of at most `seconds`.
+
+        Raises `LimitError` for an overlong prompt and `OutsideError` for this request's own trouble. Any other error
+        is one that no request can get past.
         """
 
 
@@ -36,3 +53,41 @@ class PassingError(OutsideError):
     def __init__(self, message: str, hint: str = "", wait: float | None = None) -> None:
         super().__init__(message, hint)
         self.wait = wait
+
+
+class BusyError(PassingError):
+    """The provider wants fewer calls."""
+
+
+class UnreachableError(PassingError):
+    """The request never left, so it is not a call."""
+
+
+class LostError(PassingError):
+    """The request arrived and no reply came back, so it may have been billed."""
+
+
+class QuirkError(OutsideError):
+    """The request was refused for its form, and may pass when it is sent with this quirk."""
+
+    def __init__(self, message: str, hint: str = "", quirk: str = "") -> None:
+        super().__init__(message, hint)
+        self.quirk = quirk
+
+
+class CutError(LimitError):
+    """The server dropped part of the prompt. Its reply is of no use, but is paid for."""
+
+    def __init__(self, message: str, hint: str = "", reply: Reply | None = None) -> None:
+        super().__init__(message, hint)
+        self.reply = reply or Reply()
+
+
+class OutageError(TunerError):
+    """Going on would only fail more cases."""
+
+
+def masked(text: str, secrets: Iterable[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "[key]") if len(secret) >= _SHORTEST_SECRET else text
+    return text

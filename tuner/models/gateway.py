@@ -1,58 +1,71 @@
 """The one path to a model: look in the store, ask the meter, call, retry, store."""
 
-import importlib
-import random
 import threading
 from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 from weakref import WeakValueDictionary
 
-from tuner.core.config.models import Route
-from tuner.core.errors import OutsideError, TunerError
+from tuner.core.errors import InputError, OutsideError, TunerError
 from tuner.core.events import Event, Listener
-from tuner.core.hashing import digest
-from tuner.core.messages import Reply
 from tuner.core.stop import Stop
-from tuner.models.backend import Backend, PassingError
-from tuner.models.meter import Meter
+
+from tuner.core.config.models import Route
+from tuner.core.messages import Reply
+from tuner.models.backend import Backend, Remote
+from tuner.models.backend import OutageError as OutageError
+from tuner.models.ledger import Spent
+from tuner.models.links import Link, open_link
+from tuner.models.meter import Grant, Meter
+from tuner.models.refusals import QUIRKS
 from tuner.models.replies import Call, ReplyStore
-
-FAILURES_IN_A_ROW = 10
-_FIRST_WAIT = 0.5
-_LONGEST_WAIT = 120.0
-
-
-class OutageError(TunerError):
-    """So many different requests failed in a row that going on would only fail more cases."""
+from tuner.models.sending import Sending
+from tuner.models.throttle import Throttle
 
 
 class Gateway:
-    def __init__(self, replies: ReplyStore, meter: Meter, stop: Stop, emit: Listener) -> None:
+    """`root` is where a command's files and a model's folder are found."""
+
+    def __init__(self, replies: ReplyStore, meter: Meter, stop: Stop, emit: Listener, root: Path = Path()) -> None:
         self.replies = replies
         self.meter = meter
         self._stop = stop
         self._emit = emit
-        self._names: dict[tuple[str, str, str | None], str] = {}
-        self._backends: dict[str, tuple[Backend, Route]] = {}
-        self._failing: dict[str, dict[str, str]] = {}
+        self._root = root
+        self._links: dict[tuple[str, str, str | None, int | None], Link] = {}
+        self._batched: dict[str, Backend] = {}
+        self._throttles: dict[Link, Throttle] = {}
         self._in_flight: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         self._lock = threading.Lock()
         self._batching = threading.Lock()
 
+    def link(self, route: Route) -> Link:
+        settings = (route.provider.model_dump_json(), route.model.name, route.model.revision, route.model.context)
+        with self._lock:
+            if settings not in self._links:
+                link = open_link(route, self._root)
+                if link.batched:
+                    self._batched.setdefault(link.name, link.batched)
+                shared = (self._throttles[other] for key, other in self._links.items() if key[0] == settings[0])
+                self._throttles[link] = next(shared, Throttle(route.provider.concurrency))
+                self._links[settings] = link
+            return self._links[settings]
+
     def connect(self, route: Route) -> str:
         """The name of the route's back end: a hash of its identity."""
-        settings = (route.provider.model_dump_json(), route.model.name, route.model.revision)
-        with self._lock:
-            if settings not in self._names:
-                backend: Backend = importlib.import_module(f"tuner.models.{route.provider.type}").connect(route)
-                name = self._names[settings] = digest(backend.identity)
-                self._backends.setdefault(name, (backend, route))
-            return self._names[settings]
+        return self.link(route).name
+
+    def check(self, route: Route) -> None:
+        """Raise, before anything is spent, if no call on this route could be sent or metered."""
+        if remote := self.link(route).remote:
+            remote.check()
+        self.meter.price(route)
 
     def batches(self, backend: str) -> bool:
-        return self._backends[backend][0].batches
+        return backend in self._batched
 
     def fetch(self, call: Call) -> Reply:
-        if self.batches(call.backend):
+        if call.link.remote is None:
             result = self.fetch_many([call])[0]
             if isinstance(result, TunerError):
                 raise result
@@ -60,7 +73,11 @@ class Gateway:
         with self._lock:
             alone = self._in_flight.setdefault(call.key, threading.Lock())
         with alone:  # Duplicate cases wait for one call instead of making two.
-            return self.replies.get(call.key) or self._call(call)
+            try:
+                return self.replies.get(call.key) or self._call(call, call.link.remote)
+            except OutsideError as error:
+                call.link.failing[call.key] = str(error)
+                raise
 
     def fetch_many(self, calls: Sequence[Call]) -> list[Reply | TunerError]:
         """For back ends that batch."""
@@ -72,55 +89,60 @@ class Gateway:
                     results[call.key] = stored
                 else:
                     missing.setdefault(call.backend, {})[call.key] = call
-            for wanted in missing.values():
+            for name, wanted in missing.items():
                 while left := [call for key, call in wanted.items() if key not in results]:
                     self._stop.check()
-                    self._generate(left[: self.meter.admit(len(left))], results)
+                    self._generate(self._batched[name], self.meter.admit(left), results)
         return [results[call.key] for call in calls]
 
-    def _generate(self, calls: Sequence[Call], results: dict[str, Reply | TunerError]) -> None:
+    def _generate(self, backend: Backend, grants: Sequence[Grant], results: dict[str, Reply | TunerError]) -> None:
+        unsettled = dict(enumerate(grants))
         try:
-            for batch in self._backends[calls[0].backend][0].generate([call.request for call in calls]):
-                results.update((calls[index].key, result) for index, result in batch)
-                answered = [(calls[index], result) for index, result in batch if isinstance(result, Reply)]
-                results.update(zip((call.key for call, _ in answered), self._store(answered), strict=True))
+            for batch in backend.generate([grant.request for grant in grants]):
+                results.update((grants[n].call.key, result) for n, result in batch if isinstance(result, TunerError))
+                results.update(self._store([(unsettled.pop(n), r) for n, r in batch if isinstance(r, Reply)]))
                 self._stop.check()
+                if unsettled:
+                    self.meter.seconds_left()
         finally:
-            self.meter.refund(sum(call.key not in results for call in calls))
+            with self.meter.settling([(grant, Spent()) for grant in unsettled.values()]):
+                pass
 
-    def _call(self, call: Call) -> Reply:
-        backend, route = self._backends[call.backend]
-        attempt = 0
+    def _call(self, call: Call, remote: Remote) -> Reply:
+        known = partial(self.replies.quirks, call.backend)
+        sending = Sending(call, remote, self._throttles[call.link], self.meter, self._stop, self._emit, known)
         while True:
-            self._stop.check()
-            self._check_outage(call)
-            self.meter.admit()
-            result = next(backend.generate([call.request]))[0][1]
-            if isinstance(result, Reply):
-                self._failing.pop(call.backend, None)
-                return self._store([(call, result)])[0]
-            if not isinstance(result, PassingError) or attempt == route.provider.retries:
-                if isinstance(result, OutsideError):
-                    self._failing.setdefault(call.backend, {})[call.key] = str(result)
-                raise result
-            backoff = _FIRST_WAIT * 2**attempt * random.uniform(0.5, 1)
-            self._stop.sleep(min(backoff if result.wait is None else result.wait, _LONGEST_WAIT))
-            attempt += 1
+            kept = self._store([sending.reply()])
+            call.link.failing.clear()
+            for quirk in self.replies.learn(call.backend, sending.trying):
+                self._emit(Event("notice", f"{call.model} {QUIRKS.get(quirk, quirk)}."))
+            if isinstance(call.link.fatal, InputError):
+                raise call.link.fatal
+            if kept:
+                return kept[call.key]
 
-    def _check_outage(self, call: Call) -> None:
-        causes = list(self._failing.get(call.backend, {}).values())
-        if len(causes) >= FAILURES_IN_A_ROW:
-            raise OutageError(
-                f"{len(causes)} requests in a row to {call.model} failed. The last: {causes[-1]}",
-                "Run the command again once it answers; nothing is lost.",
-            )
+    def _store(self, answered: Sequence[tuple[Grant, Reply]]) -> dict[str, Reply]:
+        """By key. A reply that the meter's cap cut off is paid for, but it is not what the system would have said."""
+        cut = [grant for grant, reply in answered if _is_capped(grant, reply)]
+        whole = [(grant.call, reply) for grant, reply in answered if not any(grant is other for other in cut)]
+        with self.meter.settling([(grant, self.meter.cost(grant, reply)) for grant, reply in answered]):
+            swaps = {
+                f"{call.model} is now served by {reply.served_by}, not {self.replies.serving(call.backend)}."
+                for call, reply in whole
+                if not self.replies.is_current(call.backend, reply.served_by)
+            }
+            kept = self.replies.put(whole)
+        for swap in swaps:
+            self._emit(Event("warning", f"{swap} Older replies are drawn again."))
+        for grant in cut:
+            if grant.tight:
+                raise grant.tight
+            grant.call.link.cap = max(grant.call.link.cap, 4 * (grant.cap or 0))
+        return {call.key: reply for (call, _), reply in zip(whole, kept, strict=True)}
 
-    def _store(self, answered: Sequence[tuple[Call, Reply]]) -> list[Reply]:
-        for call, reply in answered:
-            self.meter.record(call, reply)
-        for call, reply in answered[:1]:
-            if not self.replies.is_current(call.backend, reply.served_by):
-                was = self.replies.serving(call.backend)
-                text = f"{call.model} is now served by {reply.served_by}, not {was}. Older replies are drawn again."
-                self._emit(Event("warning", text))
-        return self.replies.put(answered)
+
+def _is_capped(grant: Grant, reply: Reply) -> bool:
+    """A reply that stopped well short of an ample cap ran into the model's own limit."""
+    if not grant.cap or reply.finish != "length":
+        return False
+    return bool(grant.tight) or reply.usage.output_tokens >= grant.cap * 0.9

@@ -1,51 +1,184 @@
-"""What one command has spent, and whether it may spend more."""
+"""What one command has spent, and whether it may spend more.
+
+A call is admitted at the most that it can come to, and settled at what it came to. So a limit holds with any number
+of calls in flight, and through the ledger, with any number of processes.
+"""
 
 import threading
-from collections import defaultdict
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 
-from tuner.core.errors import BudgetError
-from tuner.core.messages import Reply, Usage
-from tuner.core.text import count
+from tuner.core.errors import BudgetError, InputError
+
+from tuner.core.config.budget import BudgetSettings, Price
+from tuner.core.config.models import Route
+from tuner.core.config.variables import expand
+from tuner.core.messages import Reply, Request, Usage
+from tuner.models.ledger import Account, Ledger, Line, Spent
+from tuner.models.limits import FREE, UNLIMITED, Amount, affordable, worst_case
 from tuner.models.replies import Call
+from tuner.models.sizes import most_tokens
+
+_FLAGS = {"calls": "--max-calls", "tokens": "--max-tokens", "cost": "--max-cost", "seconds": "--max-time"}
+
+
+@dataclass(frozen=True)
+class Grant:
+    call: Call
+    account: Account
+    held: Spent
+    cap: int | None
+    """The `max_tokens` to send in place of the request's own. A reply that it cuts off must not be used."""
+    tight: BudgetError | None
+    """Set if a limit made the cap smaller than was wanted."""
+
+    @property
+    def request(self) -> Request:
+        asked = self.call.request
+        capped = asked.params.model_copy(update={"max_tokens": self.cap})
+        return asked if self.cap is None else asked.model_copy(update={"params": capped})
 
 
 class Meter:
-    """Stored replies are free. Every other attempt is admitted first, so a limit holds with calls in flight."""
+    """Stored replies are free. `limits` are this command's, and `budget` has the project's."""
 
-    def __init__(self, max_calls: int | None = None) -> None:
-        self.max_calls = max_calls
-        self.reserved = 0
-        """Calls that are held back for later work."""
-        self.calls = 0
-        self._by_stage: defaultdict[str, Usage] = defaultdict(Usage)
-        self._lock = threading.Lock()
-
-    def admit(self, wanted: int = 1) -> int:
-        """How many of the wanted calls may be made: at least one, or else `BudgetError`."""
-        with self._lock:
-            granted = wanted if self.max_calls is None else min(wanted, self.max_calls - self.reserved - self.calls)
-            if granted <= 0:
-                raise BudgetError(
-                    f"The limit of {count(self.max_calls or 0, 'call')} is reached.",
-                    "`tuner start` goes on from here; --max-calls sets the limit.",
-                )
-            self.calls += granted
-            return granted
-
-    def refund(self, calls: int) -> None:
-        with self._lock:
-            self.calls -= calls
-
-    def record(self, call: Call, reply: Reply) -> None:
-        with self._lock:
-            self._by_stage[call.stage] += reply.usage
-
-    @property
-    def by_stage(self) -> dict[str, Usage]:
-        with self._lock:
-            return dict(self._by_stage)
+    def __init__(self, ledger: Ledger, limits: Amount = UNLIMITED, budget: BudgetSettings | None = None) -> None:
+        self.ledger = ledger
+        self.limits = limits
+        self.reserved = Amount()
+        """Held back for later work."""
+        self.step = ""
+        """What spending is booked under."""
+        self.spent = Spent()
+        budget = budget or BudgetSettings()
+        self.budget = Amount.limit(budget.max_calls, budget.max_tokens, budget.max_cost)
+        self.limited = limits.least(self.budget).limited
+        self._prices = budget.prices
+        self._began = time.monotonic()
+        self._held = Spent()
+        self._lines: dict[tuple[str, str], Spent] = {}
+        self._changed = threading.Condition()
 
     @property
     def total(self) -> Usage:
         """`calls` includes the attempts that brought no reply."""
-        return sum(self.by_stage.values(), Usage()).model_copy(update={"calls": self.calls})
+        return Usage(**{name: getattr(self.spent, name) for name in Usage.model_fields})
+
+    @property
+    def lines(self) -> list[Line]:
+        return [Line(stage=stage, model=model, spent=spent) for (stage, model), spent in dict(self._lines).items()]
+
+    @property
+    def counts_tokens(self) -> bool:
+        return "tokens" in self.limited or "cost" in self.limited
+
+    def left(self) -> Amount:
+        """Under all limits, with what is reserved still in it."""
+        return self._own_left().least(self._project_left())
+
+    def seconds_left(self) -> float:
+        """Raises once there are none."""
+        if (left := self.limits.seconds - self.reserved.seconds - (time.monotonic() - self._began)) <= 0:
+            raise self._refusal("seconds")
+        return left
+
+    def price(self, route: Route) -> Price | None:
+        """Raises if there is none and a cost limit needs one."""
+        name = expand(route.model.name, strict=False)
+        price = self._prices.get(name) or (FREE if route.provider.type == "local" else None)
+        if price is None and "cost" in self.limited:
+            raise InputError(
+                f"A cost limit cannot be kept, because {name} has no price.",
+                f'Add `"{name}": {{input: …, output: …}}`, for a million tokens, under budget.prices in tuner.yaml.',
+            )
+        return price
+
+    def admit(self, calls: Sequence[Call]) -> list[Grant]:
+        """For as many of the first calls as fit: at least one, after a wait for those in flight, or `BudgetError`."""
+        with self._changed:
+            while True:
+                self.seconds_left()
+                with self.ledger.transaction() if self.budget.limited else nullcontext():
+                    grants: list[Grant] = []
+                    while len(grants) < len(calls) and (grant := self._grant(calls[len(grants)])):
+                        grants.append(grant)
+                if grants:
+                    return grants
+                self._changed.wait(0.1)
+
+    @contextmanager
+    def settling(self, outcomes: Sequence[tuple[Grant, Spent]]) -> Iterator[None]:
+        """What is stored inside is stored as one with its cost."""
+        with self._changed:
+            try:
+                with self.ledger.transaction() if outcomes else nullcontext():
+                    for grant, spent in outcomes:
+                        self.ledger.add(grant.account, spent.plus(grant.held, -1) if self.budget.limited else spent)
+                    yield
+            finally:
+                for grant, spent in outcomes:
+                    self._held, self.spent = self._held.plus(grant.held, -1), self.spent.plus(spent)
+                    line = grant.account.stage, grant.account.model
+                    self._lines[line] = self._lines.get(line, Spent()).plus(spent)
+                self._changed.notify_all()
+
+    def settle(self, grant: Grant, spent: Spent) -> None:
+        with self.settling([(grant, spent)]):
+            pass
+
+    def cost(self, grant: Grant, reply: Reply) -> Spent:
+        link, usage = grant.call.link, reply.usage
+        if self.counts_tokens and not usage.tokens:
+            link.fatal = InputError(
+                f"A token or cost limit cannot be kept, because {grant.call.model} does not report its tokens.",
+                "Limit calls or time instead.",
+            )
+            return grant.held
+        if self.counts_tokens:
+            link.surplus = max(link.surplus, link.surplus + usage.tokens - grant.held.tokens)
+        price = self.price(link.route)
+        cost = price.of(usage) if price and (usage.tokens or not any(price.dearest)) else reply.cost
+        return Spent(**dict(usage), cost=cost or 0, unpriced=int(cost is None))
+
+    def _grant(self, call: Call) -> Grant | None:
+        """None if it does not fit beside the calls in flight."""
+        price, asked = self.price(call.link.route) or FREE, call.request.params.max_tokens or call.link.longest
+        read = wanted = 0
+        if self.counts_tokens:
+            read, wanted = most_tokens(call.request) + call.link.surplus, asked or call.link.cap
+        room, written, tight = self.left() - self.reserved, wanted, None
+        if kind := worst_case(read, wanted, price).over(room):
+            if self._held.calls:
+                return None
+            written, tight = affordable(read, wanted, price, room), self._refusal(kind, worst_case(read, wanted, price))
+            if not written:
+                raise tight
+        held = Spent(calls=1, input_tokens=read, output_tokens=written, cost=worst_case(read, written, price).cost)
+        account = Account(self.step, call.stage, call.model, call.case)
+        if self.budget.limited:
+            self.ledger.add(account, held)
+        self._held = self._held.plus(held)
+        return Grant(call, account, held, written if written and written != asked else None, tight)
+
+    def _own_left(self) -> Amount:
+        return self.limits - _amount(self.spent.plus(self._held)) - Amount(seconds=time.monotonic() - self._began)
+
+    def _project_left(self) -> Amount:
+        return self.budget - _amount(self.ledger.total()) if self.budget.limited else UNLIMITED
+
+    def _refusal(self, kind: str, wanted: Amount | None = None) -> BudgetError:
+        if wanted and getattr(self._project_left(), kind) < getattr(self._own_left(), kind):
+            return BudgetError(
+                f"The project's budget of {self.budget.words(kind)} is reached.",
+                f"`budget.max_{kind}` in tuner.yaml sets it, and `tuner spend` shows where it went.",
+            )
+        return BudgetError(
+            f"The limit of {self.limits.words(kind)} is reached.",
+            f"The same command goes on from here; {_FLAGS[kind]} sets the limit.",
+        )
+
+
+def _amount(spent: Spent) -> Amount:
+    return Amount(spent.calls, spent.tokens, spent.cost)

@@ -2,149 +2,153 @@
 
 import json
 import os
-import re
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from tuner.core.config.models import Route
-from tuner.core.errors import InputError, LimitError, OutsideError, TunerError
-from tuner.core.messages import Message, Reply, Request, ToolCall, Usage
+from tuner.core.errors import InputError, OutsideError
 from tuner.core.text import clip
-from tuner.models.backend import Batch, PassingError
 
-_OPENAI = "https://api.openai.com/v1"
-_TOO_LONG = re.compile(r"context.(length|size|window)|maximum context|too many tokens|prompt is too long", re.I)
-_NO_BALANCE = re.compile(r"insufficient.(quota|credit|balance|funds)|exceeded your current quota", re.I)
-_FINISH = {"length": "length", "tool_calls": "tool_calls", "content_filter": "filtered"}
+from tuner.core.config.models import Route
+from tuner.core.config.variables import unset
+from tuner.core.messages import Reply, Request
+from tuner.models import chat_wire, responses_wire
+from tuner.models.backend import CutError, LostError, UnreachableError, masked
+from tuner.models.chat_wire import Body
+from tuner.models.presets import PRESETS, address
+from tuner.models.refusals import Refusal, retry_after
+from tuner.models.sizes import likely_tokens, was_cut
+
+MAX_BYTES = 32 << 20
 
 
 class Endpoint:
-    batches = False
-
-    def __init__(self, route: Route) -> None:
+    def __init__(self, route: Route, secrets: Sequence[str]) -> None:
         self._route = route
-        self._url = (route.provider.base_url or _OPENAI).rstrip("/")
+        self._address = address(route)
+        self._key = os.environ.get(self._address.variable, "").strip()
+        self._secrets = [self._key, *secrets]
+        self._place = masked(self._address.url, self._secrets)
         self._client: Any = None
-        self._key = ""
         self._lock = threading.Lock()
-        self.identity = {"url": self._url, "model": route.model.name, "revision": route.model.revision or ""}
+        self.identity = {"url": self._place, "model": route.model.name, "revision": route.model.revision or ""}
 
-    def generate(self, requests: Sequence[Request]) -> Iterator[Batch]:
-        for index, request in enumerate(requests):
-            try:
-                yield [(index, self._call(request))]
-            except (OutsideError, LimitError) as error:
-                yield [(index, error)]
+    def check(self) -> None:
+        name = self._address.variable
+        if name and not (name.isidentifier() and len(name) < 64):
+            raise InputError("`api_key_env` is not a variable's name.", "Write the bare name, such as MY_API_KEY.")
+        if name and not self._key:
+            raise unset(name)
+        for what, value in {f"The key in {name}": self._key, **self._route.provider.headers}.items():
+            if not (value.isascii() and value.isprintable()):
+                raise InputError(f"{what} holds a character that cannot go in a header.", "Copy it again, on one line.")
 
-    def _call(self, request: Request) -> Reply:
+    def send(self, request: Request, seconds: float, quirks: frozenset[str]) -> Reply:
+        self.check()
+        api = self._route.provider.api
+        wire = responses_wire if api == "responses" or (api == "auto" and "responses" in quirks) else chat_wire
+        if self._address.is_openai:
+            quirks |= {"max_completion_tokens"}
+        sent, began = wire.body(self._route.model.name, request, quirks), time.monotonic()
+        status, text, wait = self._post(wire.PATH, sent, seconds)
+        try:
+            answer = json.loads(text) if status == 200 else {}
+            if status != 200 or (status := _status_inside(answer)):
+                may_switch = api == "auto" and wire is chat_wire
+                raise Refusal(status, text, sent, wait).error(
+                    self._place, self._address.variable, may_switch=may_switch
+                )
+            reply: Reply = wire.reply(answer)
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+            raise LostError(f"{self._place} sent something other than a reply: {clip(text, 300)!r}") from None
+        self._refuse_cut(request, reply)
+        for stop in () if "stop" in sent else request.params.stop:
+            if stop and stop in reply.text:
+                reply = reply.model_copy(update={"text": reply.text.partition(stop)[0], "finish": "stop"})
+        return reply.model_copy(update={"seconds": round(time.monotonic() - began, 3)})
+
+    def _post(self, path: str, body: Body, seconds: float) -> tuple[int, str, float | None]:
+        import httpx2
         import openai
 
-        client, began = self._connect(), time.monotonic()
-        # The key is always explicit: left to itself, the library sends OPENAI_API_KEY to any host.
-        headers = {} if self._key else {"Authorization": openai.omit}
-        if self._url != _OPENAI:
-            headers |= {"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit}
+        client, url = self._connect(), self._address.url
+        if path == responses_wire.PATH and self._address.query:
+            url = url.rpartition("/deployments/")[0]
+        deadline = time.monotonic() + seconds
+        options = {"headers": self._headers(), "params": self._address.query, "timeout": seconds}
+        late = LostError(f"{self._place} did not answer within {seconds:g} s.", "The provider's `timeout` sets that.")
         try:
-            body = _body(self._route.model.name, request)
-            text = client.post("/chat/completions", cast_to=bytes, body=body, options={"headers": headers})
+            response = client.post(url + path, cast_to=httpx2.Response, body=body, options=options, stream=True)
+            data = _read(response, deadline)
         except openai.APIStatusError as error:
-            wait = error.response.headers.get("retry-after", "")
-            raise self._refusal(
-                error.status_code, error.response.text, float(wait) if wait.isdecimal() else None
-            ) from None
-        except openai.APITimeoutError:
-            raise PassingError(f"{self._url} did not answer within {self._route.provider.timeout:g} s.") from None
-        except openai.APIConnectionError as error:
-            raise PassingError(f"{self._url} cannot be reached ({error.__cause__ or error}).") from None
-        return self._read(text.decode(errors="replace"), time.monotonic() - began)
+            response, data = error.response, error.response.content
+        except (openai.APIConnectionError, httpx2.HTTPError) as error:
+            cause = (error.__cause__ or error) if isinstance(error, openai.APIConnectionError) else error
+            said = masked(str(cause) or type(cause).__name__, self._secrets)
+            if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+                hint = "Check that the server runs, and `base_url`."
+                raise UnreachableError(f"{self._place} cannot be reached ({said}).", hint) from None
+            broken = LostError(f"{self._place} broke off the call ({said}).")
+            raise late if isinstance(cause, httpx2.TimeoutException) else broken from None
+        if data is None:
+            raise late
+        text = masked(data.decode(errors="replace"), self._secrets)
+        return response.status_code, text, retry_after(response.headers)
+
+    def _headers(self) -> dict[str, Any]:
+        """Left to itself, the library sends the OpenAI key, account and custom headers of the environment anywhere."""
+        import openai
+
+        ambient = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")]
+        foreign = [] if self._address.is_openai else ["OpenAI-Organization", "OpenAI-Project", *filter(None, ambient)]
+        headers: dict[str, Any] = dict.fromkeys([*foreign, "Authorization"], openai.omit)
+        if self._key:
+            azure = self._route.provider.type == "azure"
+            headers |= {"api-key": self._key} if azure else {"Authorization": f"Bearer {self._key}"}
+        return headers | self._route.provider.headers
 
     def _connect(self) -> Any:
         import openai
 
         with self._lock:
             if self._client is None:
-                provider = self._route.provider
-                name = provider.api_key_env or ("OPENAI_API_KEY" if self._url == _OPENAI else "")
-                self._key = os.environ.get(name, "").strip()
-                if name and not self._key:
-                    raise InputError(f"The variable {name} is not set.", f"Put {name}=… in .env, or export it.")
+                http = openai.DefaultHttpxClient(follow_redirects=False)
                 self._client = openai.OpenAI(
-                    base_url=self._url, api_key=self._key or "none", timeout=provider.timeout, max_retries=0
+                    base_url=self._address.url, api_key="none", max_retries=0, http_client=http
                 )
             return self._client
 
-    def _read(self, text: str, seconds: float) -> Reply:
-        try:
-            answer = json.loads(text)
-            if answer.get("error"):
-                code = answer["error"].get("code") if isinstance(answer["error"], dict) else None
-                raise self._refusal(code if isinstance(code, int) else 500, text, None)
-            return _reply(answer, seconds)
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise PassingError(f"{self._url} sent something other than a reply: {self._quote(text)}") from None
-
-    def _refusal(self, status: int, text: str, wait: float | None) -> TunerError:
-        said = f"{self._url} answered {status}: {self._quote(text)}"
-        if status in (401, 403):
-            return TunerError(said, "Check the key, and `api_key_env` in the provider's config.")
-        if status == 402 or _NO_BALANCE.search(text):
-            return TunerError(said, "The account has no balance left; top it up, then run the command again.")
-        if status == 404:
-            return TunerError(
-                said, f"Check the model's name ({self._route.model.name}), and that `base_url` ends in /v1."
+    def _refuse_cut(self, request: Request, reply: Reply) -> None:
+        context = self._route.model.context or PRESETS[self._route.provider.type].context
+        if context and was_cut(request, read := reply.usage.input_tokens, context):
+            raise CutError(
+                f"{self._place} cut the prompt: it read {read:,} of about {likely_tokens(request.messages):,} tokens.",
+                "Raise the server's context size (Ollama: OLLAMA_CONTEXT_LENGTH), and set the model's `context` to it.",
+                reply,
             )
-        if status in (400, 413, 422) and _TOO_LONG.search(text):
-            return LimitError(f"The prompt is too long for the model: {self._quote(text)}")
-        return PassingError(said, wait=wait) if status in (408, 409, 429) or status >= 500 else OutsideError(said)
-
-    def _quote(self, text: str) -> str:
-        return clip(text.replace(self._key, "[key]") if self._key else text, 300)
 
 
-def _body(model: str, request: Request) -> dict[str, Any]:
-    params = request.params.compact()
-    extra = params.pop("extra", {})
-    body = {"model": model, "messages": [_message(message) for message in request.messages], **params, **extra}
-    if request.tools:
-        body["tools"] = [{"type": "function", "function": tool.model_dump()} for tool in request.tools]
-    return body
+def _read(response: Any, deadline: float) -> bytes | None:
+    """None if it takes too long. The library's timeout holds for each read, which a trickle of bytes would outlast."""
+    data = bytearray()
+    try:
+        for chunk in response.iter_bytes():
+            data += chunk
+            if time.monotonic() > deadline:
+                return None
+            if len(data) > MAX_BYTES:
+                raise OutsideError(f"The reply is over the limit of {MAX_BYTES >> 20} MB.", "Set `max_tokens`.")
+    finally:
+        response.close()
+    return bytes(data)
 
 
-def _message(message: Message) -> dict[str, Any]:
-    sent: dict[str, Any] = {"role": message.role, "content": message.content}
-    if message.tool_call_id:
-        sent["tool_call_id"] = message.tool_call_id
-    if message.tool_calls:
-        sent["tool_calls"] = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-            for call in message.tool_calls
-        ]
-    return sent
-
-
-def _reply(answer: dict[str, Any], seconds: float) -> Reply:
-    choice, usage = answer["choices"][0], answer.get("usage") or {}
-    message = choice["message"]
-    calls = [
-        ToolCall(
-            id=call.get("id") or f"call_{n}", name=call["function"]["name"], arguments=call["function"]["arguments"]
-        )
-        for n, call in enumerate(message.get("tool_calls") or [])
-    ]
-    text = Message(role="assistant", content=message.get("content") or message.get("refusal") or "").text
-    return Reply(
-        text=text.encode(errors="replace").decode(),
-        tool_calls=calls,
-        finish=_FINISH.get(choice.get("finish_reason"), "stop"),
-        usage=Usage(
-            calls=1, input_tokens=usage.get("prompt_tokens") or 0, output_tokens=usage.get("completion_tokens") or 0
-        ),
-        served_by=answer.get("model") or "",
-        seconds=round(seconds, 3),
-    )
-
-
-def connect(route: Route) -> Endpoint:
-    return Endpoint(route)
+def _status_inside(answer: Body) -> int:
+    """Of an error that came with status 200, or else 0."""
+    choice = (answer.get("choices") or [{}])[0]
+    error = answer.get("error") or choice.get("error") or choice.get("finish_reason") == "error"
+    code = str(error.get("code")) if isinstance(error, dict) else ""
+    if code.isdecimal() and 400 <= int(code) < 600:
+        return int(code)
+    return 429 if "rate_limit" in code else 500 if error else 0

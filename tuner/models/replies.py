@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tuner.core.hashing import canonical, hash_bytes
-from tuner.core.messages import Reply, Request
 from tuner.storage.database import Database
+
+from tuner.core.messages import Reply, Request
+from tuner.models.links import Link
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS replies (
@@ -13,6 +15,7 @@ CREATE TABLE IF NOT EXISTS replies (
     body TEXT NOT NULL
 );
 CREATE TABLE IF NOT EXISTS served (backend TEXT PRIMARY KEY, name TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS quirks (backend TEXT NOT NULL, quirk TEXT NOT NULL, PRIMARY KEY (backend, quirk));
 """
 
 
@@ -21,16 +24,23 @@ class Call:
     """A request on its way, with what it is for."""
 
     key: str
-    backend: str
-    model: str
+    link: Link
     request: Request
     stage: str
     case: str
 
+    @property
+    def backend(self) -> str:
+        return self.link.name
+
+    @property
+    def model(self) -> str:
+        return self.link.route.model.name
+
 
 def reply_key(backend: str, request: Request, draw: str, attempt: int) -> str:
     """`backend` stands for endpoint, model, revision and dtype. The name that a config gives the model is left out."""
-    asked = request.model_dump(mode="json", exclude_defaults=True, exclude={"model", "adapter"})
+    asked = request.model_dump(mode="json", exclude_defaults=True, exclude={"model", "adapter", "case"})
     return hash_bytes(canonical([backend, request.adapter and request.adapter.hash, asked, draw, attempt]))
 
 
@@ -39,6 +49,7 @@ class ReplyStore:
         database.define(_SCHEMA)
         self._database = database
         self._served = {row["backend"]: row["name"] for row in database.query("SELECT * FROM served")}
+        self._quirks = {(row["backend"], row["quirk"]) for row in database.query("SELECT * FROM quirks")}
 
     def get(self, key: str) -> Reply | None:
         rows = self._database.query("SELECT body FROM replies WHERE key = ?", (key,))
@@ -63,3 +74,21 @@ class ReplyStore:
 
     def is_current(self, backend: str, served_by: str) -> bool:
         return not served_by or self.serving(backend) in ("", served_by)
+
+    def quirks(self, backend: str) -> frozenset[str]:
+        """How requests to this back end have had to be changed for it to take them."""
+        return frozenset(quirk for name, quirk in self._quirks if name == backend)
+
+    def learn(self, backend: str, quirks: frozenset[str]) -> list[str]:
+        """Returns those that are new."""
+        if not quirks:
+            return []
+        with self._database.transaction() as connection:
+            rows = {(backend, quirk) for quirk in quirks} - self._quirks
+            connection.executemany("INSERT OR IGNORE INTO quirks VALUES (?, ?)", rows)
+            self._quirks = self._quirks | rows
+        return sorted(quirk for _, quirk in rows)
+
+    def forget_quirks(self, backend: str) -> None:
+        self._database.execute("DELETE FROM quirks WHERE backend = ?", (backend,))
+        self._quirks = {row for row in self._quirks if row[0] != backend}

@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 
-from tuner.core.config.models import Route
 from tuner.core.errors import InputError, OutsideError, suggest
 from tuner.core.hashing import derive_seed
-from tuner.core.messages import Reply, Request, Usage
 from tuner.core.text import clip
+
+from tuner.core.config.models import Route
+from tuner.core.messages import Reply, Request, Usage
 from tuner.models.gateway import Gateway
 from tuner.models.replies import Call, reply_key
 
@@ -35,10 +36,11 @@ class Session:
         if request.model not in self.routes:
             raise InputError(f"No model '{request.model}' is configured.", suggest(request.model, self.routes))
         route = self.routes[request.model]
-        params = route.model.params.model_copy(update=request.params.compact())
+        extra = {"extra": route.model.extra | request.params.extra}
+        params = route.model.params.model_copy(update=request.params.compact() | extra)
         request = request.model_copy(update={"params": params})
-        backend = self.gateway.connect(route)
-        fetch = self.together if self.together and self.gateway.batches(backend) else self.gateway.fetch
+        link = self.gateway.link(route)
+        backend, fetch = link.name, self.together if self.together and link.batched else self.gateway.fetch
         drawn = 0
         for attempt in count():
             key = reply_key(backend, request, self.draw, attempt)
@@ -46,7 +48,7 @@ class Session:
             if stored and not self.gateway.replies.is_current(backend, stored.served_by):
                 continue
             seeded = request.model_copy(update={"seed": derive_seed(key)})
-            reply = fetch(Call(key, backend, route.model.name, seeded, self.stage, self.case))
+            reply = fetch(Call(key, link, seeded, self.stage, self.case or request.case))
             with self._lock:
                 self.usage += reply.usage
             if usable is None or usable(reply):
@@ -55,4 +57,5 @@ class Session:
             drawn += stored is None
             if drawn == UNUSABLE_DRAWS:
                 break
-        raise OutsideError(f"{route.model.name} gave {drawn} unusable replies. The last: {clip(reply.text, 200)!r}")
+        said = f"{link.route.model.name} gave {drawn} unusable replies. The last: {clip(reply.text, 200)!r}"
+        raise OutsideError(said, "It was cut off; raise the model's `max_tokens`." if reply.finish == "length" else "")

@@ -9,12 +9,12 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
-
 from tuner.core.events import Event
-from tuner.core.messages import Usage
 from tuner.core.text import clip
-from tuner.report.runs import STATES, spend
 from tuner.report.terminal import Terminal, duration, styled
+
+from tuner.models.ledger import Spent
+from tuner.report.runs import STATES, spend
 
 _QUIET_SECONDS = 20.0
 _CLASSES = 10
@@ -28,7 +28,7 @@ class Progress:
         self._began = self._last_line = self._moved = clock()
         self._task, self._done, self._total = "loading", 0, 0
         self._task_began = (self._began, 0)
-        self._usage = Usage()
+        self._usage = Spent()
         self._classes: dict[str, dict[str, Any]] = {}
         self._live = terminal.console.is_terminal and not terminal.console.is_dumb_terminal
 
@@ -51,7 +51,7 @@ class Progress:
             if event.text != self._task or event.data["done"] < self._done:
                 self._task_began = (now, event.data["done"])
             self._task, self._done, self._total, self._moved = event.text, event.data["done"], event.data["total"], now
-            self._usage = Usage(**event.data.get("usage", {}))
+            self._usage = Spent(**event.data.get("usage", {}))
             if not self._live and now - self._last_line >= _QUIET_SECONDS:
                 self._terminal.line(f"{self._task} {self._position()}; {spend(self._usage)}")
                 self._last_line = now

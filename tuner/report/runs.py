@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any
 from tuner.core.text import clip, count
 from tuner.report.terminal import Terminal, duration, percent, points, some
 
+from tuner.core.money import money
+
 if TYPE_CHECKING:
-    from tuner.core.messages import Usage
     from tuner.loop.retry import RetryPlan
+    from tuner.loop.status import Counts, Status
+
     from tuner.loop.scoring import Evaluation
     from tuner.loop.start import Summary, Trouble
-    from tuner.loop.status import Counts, Status
+    from tuner.models.ledger import Spent
 
 STATES = ("completed", "difficult", "failed", "pending")
 _VERDICTS = {"better": "bold green", "worse": "bold red", "unproven": "bold yellow"}
@@ -92,8 +95,9 @@ def show_retry_plan(terminal: Terminal, plan: RetryPlan) -> None:
         terminal.line("Nothing to retry.")
 
 
-def spend(usage: Usage) -> str:
-    return f"{count(usage.calls, 'call')}, {count(usage.tokens, 'token')}"
+def spend(usage: Spent) -> str:
+    cost = f", {'at least ' if usage.unpriced else ''}{money(usage.cost)}" if usage.cost > 0 else ""
+    return f"{count(usage.calls, 'call')}, {count(usage.tokens, 'token')}{cost}"
 
 
 def _show_proof(terminal: Terminal, proof: Mapping[str, Any]) -> None:

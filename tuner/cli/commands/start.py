@@ -1,10 +1,12 @@
 from typing import Any
 
 import click
-
 from tuner.cli.app import App, pass_app
 from tuner.cli.watching import watching
 from tuner.core.errors import StoppedError
+
+from tuner.cli.limits import limit_options
+from tuner.report.money import show_estimate
 from tuner.report.runs import show_summary
 
 
@@ -15,16 +17,27 @@ from tuner.report.runs import show_summary
 @click.option("--id", "ids", metavar="GLOB", multiple=True, help="Work only on these cases. May be repeated.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Work only on the sampler's first N train cases.")
 @click.option("--seed", type=int, metavar="N", help="For the sampler and the levers.")
-@click.option("--max-calls", type=click.IntRange(0), metavar="N", help="Make at most N model calls, proof included.")
+@click.option("--dry-run", is_flag=True, help="Estimate calls, tokens and cost, and call no model.")
+@limit_options
+@click.option("--tries", type=click.IntRange(1), metavar="N", help="Steps that a lever may spend on one case.")
+@click.option("--apply-at", type=click.IntRange(1), metavar="N", help="Parked cases that a prose step waits for.")
+@click.option("--recheck", type=click.IntRange(0), metavar="N", help="Completed cases that an edit must still pass.")
+@click.option("--mem-tries", type=click.IntRange(1), metavar="N", help="Tries that a case gets with memory.")
+@click.option("--merge-every", type=click.IntRange(1), metavar="N", help="Cases whose notes are merged at once.")
 @click.option("--force", is_flag=True, help="Start although the cases' source files have changed.")
 @pass_app
-def command(app: App, **options: Any) -> int:
+def command(app: App, dry_run: bool, **options: Any) -> int:
     """Run or resume the loop, and prove the result on the test split.
 
+    Every limit includes the proof, and enough is held back for it.
+
     \b
-    tuner start
-    tuner start --lever examples -N 16 --max-calls 2000
+    tuner start --dry-run
+    tuner start --lever examples -N 16 --max-cost 5 --max-time 20m
     """
+    if dry_run:
+        app.show(app.project.estimate(**options), show_estimate)
+        return 0
     with watching(app):
         summary = app.project.start(**options)
     if summary.message:

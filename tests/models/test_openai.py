@@ -1,0 +1,216 @@
+import json
+import threading
+
+import pytest
+from tests.endpoint import Endpoint, Raw
+from tuner.core.errors import InputError, LimitError, OutsideError, TunerError
+from tuner.core.record import Record
+from tuner.models.structured import ask
+
+from tests.models.rig import Rig, completion, in_turn, refusal, request
+from tuner.core.config.models import ModelSpec, Provider, Route
+from tuner.core.messages import Message, ToolCall, ToolSpec, Usage
+from tuner.models.presets import address
+
+KEY = "sk-test-0123456789abcdef"
+
+
+@pytest.fixture
+def ambient_keys(monkeypatch):
+    for name in ("OPENAI_API_KEY", "OPENROUTER_API_KEY", "AZURE_OPENAI_API_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, KEY)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Gateway: {KEY}\nAuthorization: Bearer {KEY}")
+
+
+@pytest.mark.parametrize("kind", ["openai", "azure", "openrouter", "ollama", "vllm", "llamacpp"])
+def test_a_host_that_has_no_key_configured_gets_none(tmp_path, endpoint, ambient_keys, kind):
+    Rig(tmp_path, endpoint.url, type=kind).ask()
+    assert KEY not in json.dumps(endpoint.headers)
+    assert not {"authorization", "api-key"} & endpoint.headers[0].keys()
+
+
+@pytest.mark.parametrize(
+    ("provider", "url", "variable"),
+    [
+        ({}, "https://api.openai.com/v1", "OPENAI_API_KEY"),
+        ({"base_url": "http://api.openai.com/v1"}, "http://api.openai.com/v1", ""),
+        ({"base_url": "https://api.openai.com.example/v1"}, "https://api.openai.com.example/v1", ""),
+        ({"type": "openrouter"}, "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+        ({"type": "ollama"}, "http://localhost:11434/v1", ""),
+        ({"type": "ollama", "base_url": "http://box.example:11434/"}, "http://box.example:11434/v1", ""),
+        ({"type": "vllm"}, "http://localhost:8000/v1", ""),
+        ({"type": "llamacpp"}, "http://localhost:8080/v1", ""),
+        (
+            {"type": "azure", "base_url": "https://x.openai.azure.com/"},
+            "https://x.openai.azure.com/openai/v1",
+            "AZURE_OPENAI_API_KEY",
+        ),
+        (
+            {"type": "azure", "base_url": "https://x.example/openai/v1", "api_version": "2024-10-21"},
+            "https://x.example/openai/deployments/m",
+            "",
+        ),
+    ],
+)
+def test_a_preset_gives_the_address_and_its_own_hosts_key(provider, url, variable):
+    found = address(Route(Provider(**provider), ModelSpec(provider="p", name="m")))
+    assert (found.url, found.variable) == (url, variable)
+
+
+@pytest.mark.parametrize(
+    ("kind", "sent"), [("openai", {"authorization": f"Bearer {KEY}"}), ("azure", {"api-key": KEY})]
+)
+def test_a_configured_key_is_sent_as_its_provider_wants(tmp_path, endpoint, monkeypatch, kind, sent):
+    monkeypatch.setenv("MY_KEY", f" {KEY}\n")
+    Rig(tmp_path, endpoint.url, type=kind, api_key_env="MY_KEY").ask()
+    assert {name: value for name, value in endpoint.headers[0].items() if KEY in value} == sent
+
+
+def test_a_key_that_is_echoed_reaches_no_error_and_no_store(tmp_path, endpoint, monkeypatch):
+    monkeypatch.setenv("MY_KEY", KEY)
+    monkeypatch.setenv("GATE", "second-secret")
+    endpoint.script = in_turn(f"you sent {KEY} second-secret", refusal(401, f"Bad key {KEY}, second-secret"))
+    rig = Rig(tmp_path, endpoint.url, api_key_env="MY_KEY", headers={"X-Gate": "${GATE}"})
+    assert rig.ask().text == "you sent [key] [key]"
+    with pytest.raises(TunerError, match=r"Bad key \[key\], \[key\] Check the key in MY_KEY"):
+        rig.ask("more")
+    assert endpoint.headers[0]["x-gate"] == "second-secret"
+    assert not any(KEY.encode() in file.read_bytes() for file in tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("value", ["", f"{KEY}\nmore", f"{KEY}…"])
+def test_a_missing_or_mangled_key_is_refused_unsent_and_unquoted(tmp_path, endpoint, monkeypatch, value):
+    monkeypatch.setenv("MY_KEY", value)
+    rig = Rig(tmp_path, endpoint.url, api_key_env="MY_KEY")
+    with pytest.raises(InputError, match="MY_KEY") as raised:
+        rig.ask()
+    assert KEY not in str(raised.value) and endpoint.calls == rig.meter.spent.calls == 0
+
+
+def test_a_redirect_is_not_followed(tmp_path, endpoint):
+    other = Endpoint()
+    endpoint.script = lambda body: Raw(307, "", {"Location": f"{other.url}/chat/completions"})
+    with pytest.raises(TunerError, match="Redirects are not followed"):
+        Rig(tmp_path, endpoint.url).ask()
+    other.close()
+    assert other.calls == 0
+
+
+@pytest.mark.parametrize(
+    ("answer", "kind", "words"),
+    [
+        (Raw(200, {"error": {"code": 502, "message": "upstream broke"}}), OutsideError, "502: upstream broke"),
+        (Raw(200, {"choices": [{"message": {"content": "par"}, "finish_reason": "error"}]}), OutsideError, "500"),
+        (Raw(200, "<html>Sign in</html>"), OutsideError, "other than a reply"),
+        (Raw(200, {"choices": None}), OutsideError, "other than a reply"),
+        (refusal(400, "This model's maximum context length is 8 tokens"), LimitError, "too long"),
+        (refusal(400, "Bad input: 'why insufficient funds?'"), OutsideError, "Bad input"),
+        (refusal(403, "Your input was flagged"), OutsideError, "flagged"),
+    ],
+)
+def test_a_fault_is_never_a_reply_and_is_not_stored(tmp_path, endpoint, answer, kind, words):
+    endpoint.script = in_turn(answer, "fine")
+    rig = Rig(tmp_path, endpoint.url)
+    with pytest.raises(kind, match=words):
+        rig.ask()
+    assert rig.ask().text == "fine"
+
+
+def test_one_call_that_hangs_is_given_up_and_holds_up_no_other(tmp_path, endpoint):
+    release = threading.Event()
+    endpoint.script = lambda body: (body["messages"][0]["content"] == "hang" and release.wait(60) and "late") or "ok"
+    assert Rig(tmp_path, endpoint.url).ask("before").text == "ok"
+    with pytest.raises(OutsideError, match=r"did not answer within 0\.3 s"):
+        Rig(tmp_path, endpoint.url, timeout=0.3).ask("hang")
+    assert Rig(tmp_path, endpoint.url).ask("after").text == "ok"
+    release.set()
+
+
+def test_a_cut_off_reply_and_its_hidden_tokens_are_seen(tmp_path, endpoint):
+    details = {"prompt_tokens_details": {"cached_tokens": 4}, "completion_tokens_details": {"reasoning_tokens": 7}}
+    endpoint.script = in_turn(
+        completion("", "length", prompt_tokens=10, completion_tokens=7, **details),
+        completion(prompt_tokens=10, completion_tokens=2, total_tokens=42),
+    )
+    rig = Rig(tmp_path, endpoint.url)
+    cut, hidden = rig.ask("a"), rig.ask("b")
+    assert cut.finish == "length"
+    assert cut.usage == Usage(calls=1, input_tokens=10, output_tokens=7, cached_tokens=4, reasoning_tokens=7)
+    assert (hidden.usage.output_tokens, hidden.usage.reasoning_tokens) == (32, 30)
+
+
+@pytest.mark.parametrize(
+    ("words", "read", "cut"), [(100, 130, False), (9000, 4096, True), (9000, 2050, True), (9000, 9100, False)]
+)
+def test_ollamas_silent_cut_is_noticed(tmp_path, endpoint, words, read, cut):
+    endpoint.script = lambda body: completion(prompt_tokens=read, completion_tokens=1)
+    rig = Rig(tmp_path, endpoint.url, type="ollama", model={"max_tokens": 5})
+    (outcome,) = rig.ask_all(["word " * words])
+    assert isinstance(outcome, LimitError) == cut
+    assert (endpoint.requests[0]["max_tokens"], rig.meter.spent.input_tokens) == (5, read)
+
+
+def reasoning_model(body):
+    if "max_tokens" in body:
+        return refusal(400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")
+    for name in {"temperature", "stop"} & body.keys():
+        return refusal(400, f"Unsupported value: '{name}' is not supported with this model.")
+    if "messages" in body:
+        return (
+            refusal(400, "Function tools are not supported here; use /v1/responses.") if "tools" in body else "a END b"
+        )
+    call = {"type": "function_call", "call_id": "c2", "name": "look", "arguments": "{}"}
+    return Raw(200, {"output": [{"type": "reasoning"}, call], "usage": {"input_tokens": 5, "output_tokens": 3}})
+
+
+def test_what_a_reasoning_model_refuses_is_learnt_once(tmp_path, endpoint):
+    endpoint.script = reasoning_model
+    model = {"temperature": 0, "max_tokens": 50, "stop": ["END"]}
+    first = Rig(tmp_path, endpoint.url, model=model)
+    assert (first.ask().text, first.meter.spent.calls, endpoint.calls) == ("a ", 4, 4)
+    Rig(tmp_path, endpoint.url, model=model).ask("later")
+    assert (endpoint.calls, endpoint.requests[-1]["max_completion_tokens"]) == (5, 50)
+
+
+def test_tools_go_through_the_responses_api_where_the_model_wants_that(tmp_path, endpoint):
+    endpoint.script = reasoning_model
+    messages = [
+        Message(role="user", content="hi"),
+        Message(role="assistant", tool_calls=[ToolCall(id="c1", name="look", arguments="{}")]),
+        Message(role="tool", content="seen", tool_call_id="c1"),
+    ]
+    rig = Rig(tmp_path, endpoint.url, model={"temperature": 0, "extra": {"reasoning_effort": "low"}})
+    reply = rig.ask(messages=messages, tools=[ToolSpec(name="look")])
+    assert (reply.finish, reply.tool_calls[0].id, reply.usage.tokens) == ("tool_calls", "c2", 8)
+    sent = endpoint.requests[-1]
+    assert (sent["store"], sent["reasoning"], sent["tools"][0]["name"]) == (False, {"effort": "low"}, "look")
+    assert sent["input"][1:] == [
+        {"type": "function_call", "call_id": "c1", "name": "look", "arguments": "{}"},
+        {"type": "function_call_output", "call_id": "c1", "output": "seen"},
+    ]
+
+
+class Number(Record):
+    n: int
+
+
+def formats(endpoint):
+    return [body.get("response_format", {}).get("type") for body in endpoint.requests]
+
+
+@pytest.mark.parametrize("refused", [0, 1, 2])
+def test_a_structured_reply_falls_back_and_remembers_what_worked(tmp_path, endpoint, refused):
+    order = ["json_schema", "json_object", None]
+    endpoint.script = lambda body: refusal(400, "no") if formats(endpoint)[-1] in order[:refused] else '{"n": 1}'
+    for text in ("first", "second", "first"):
+        assert ask(Rig(tmp_path, endpoint.url).session(), request(text), Number).n == 1
+    assert formats(endpoint) == [*order[: refused + 1], order[refused]]
+
+
+def test_a_fallback_that_did_not_help_is_not_remembered(tmp_path, endpoint):
+    endpoint.script = in_turn(*[refusal(400, "bad for another reason")] * 3, '{"n": 1}')
+    rig = Rig(tmp_path, endpoint.url)
+    with pytest.raises(OutsideError, match="another reason"):
+        ask(rig.session(), request(), Number)
+    ask(rig.session(), request(), Number)
+    assert formats(endpoint) == ["json_schema", "json_object", None, "json_schema"]

@@ -1,0 +1,30 @@
+from pathlib import Path
+
+import click
+from tuner.cli.app import App, pass_app
+from tuner.cli.watching import watching
+
+from tuner.report.judge import show_judge_check
+
+
+@click.group("judge")
+def command() -> None:
+    """Measure the judge against your own verdicts."""
+
+
+@command.command("check")
+@click.argument("file", type=Path)
+@click.option("-N", "--workers", type=click.IntRange(1, 1024), metavar="N", help="How many rows are judged at once.")
+@pass_app
+def check(app: App, file: Path, workers: int | None) -> int:
+    """Compare the judge's verdicts with those in FILE.
+
+    Each row has a `reply` and your `verdict` (pass or fail), with either `case` (an id) or `input` and `rubric`.
+
+    \b
+    tuner judge check verdicts.csv
+    """
+    with watching(app):
+        result = app.project.check_judge(file, workers=workers)
+    app.show(result, show_judge_check)
+    return int(bool(result.errors))

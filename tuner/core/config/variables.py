@@ -1,0 +1,59 @@
+"""`${VAR}` and `${VAR:-default}` in a route. Files and versions keep them as written."""
+
+import os
+import re
+from typing import Any
+
+from tuner.core.errors import InputError
+
+from tuner.core.config.models import Route
+
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
+_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|AUTH", re.IGNORECASE)
+
+
+def expand(text: str, *, strict: bool = True) -> str:
+    """Unless `strict`, a variable that is not set stays as written."""
+
+    def value(found: re.Match[str]) -> str:
+        if given := os.environ.get(found[1], "").strip():
+            return given
+        if found[2] is None and strict:
+            raise unset(found[1])
+        return found[0] if found[2] is None else found[2]
+
+    return _VARIABLE.sub(value, text)
+
+
+def unset(name: str) -> InputError:
+    return InputError(f"The variable {name} is not set.", f"Put {name}=… in .env, or export it.")
+
+
+def expanded(route: Route) -> Route:
+    provider, model = route.provider, route.model
+    reach = {
+        "base_url": provider.base_url,
+        "api_version": provider.api_version,
+        "headers": provider.headers,
+        "command": provider.argv or None,  # Split first, so that a value stays within its own argument.
+        "device": provider.device,
+    }
+    named = {"name": model.name, "revision": model.revision}
+    return Route(provider.model_copy(update=_expand_all(reach)), model.model_copy(update=_expand_all(named)))
+
+
+def secrets(route: Route) -> list[str]:
+    """The values that no message may show: those of variables in headers, or with a name like a key's."""
+    written = route.provider.model_dump_json() + route.model.name
+    names = [name for name, _ in _VARIABLE.findall(written) if _SECRET_NAME.search(name)]
+    names += [name for value in route.provider.headers.values() for name, _ in _VARIABLE.findall(value)]
+    names += [name for name in route.provider.env if _SECRET_NAME.search(name)]
+    return [value for name in names if (value := os.environ.get(name, "").strip())]
+
+
+def _expand_all(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _expand_all(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_expand_all(item) for item in value]
+    return expand(value) if isinstance(value, str) else value

@@ -1,0 +1,42 @@
+"""How well one set of verdicts agrees with another."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from tuner.core.record import Record
+
+_Z = 1.959964
+
+
+class Agreement(Record):
+    verdicts: int
+    agreement: float | None
+    low: float
+    high: float
+    """`low` and `high` are Wilson's 95% interval for `agreement`."""
+    kappa: float | None
+    """Cohen's: 0 is what chance gives, and 1 is full agreement. None if the reference has only one kind of verdict."""
+    passes: int
+    """How many verdicts of the reference are passes."""
+    false_passes: int
+    false_fails: int
+
+
+def agreement(pairs: Sequence[tuple[bool, bool]]) -> Agreement:
+    """Each pair is the reference's verdict, and then the one being measured."""
+    size, cells = len(pairs), Counter(pairs)
+    agreed, passes = cells[True, True] + cells[False, False], cells[True, True] + cells[True, False]
+    given = cells[True, True] + cells[False, True]
+    chance = passes * given + (size - passes) * (size - given)
+    spread = _Z * math.sqrt(agreed * (size - agreed) / (size or 1) + _Z**2 / 4)
+    return Agreement(
+        verdicts=size,
+        agreement=agreed / size if size else None,
+        low=max((agreed + _Z**2 / 2 - spread) / (size + _Z**2), 0),
+        high=min((agreed + _Z**2 / 2 + spread) / (size + _Z**2), 1),
+        kappa=(agreed * size - chance) / (size**2 - chance) if 0 < passes < size else None,
+        passes=passes,
+        false_passes=cells[False, True],
+        false_fails=cells[True, False],
+    )

@@ -1,0 +1,117 @@
+"""What a try will take: measured on the latest tries where there are any, and else read off the prompt and cases."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from tuner.agent.prompt import opening
+from tuner.core.case import Case
+from tuner.core.errors import TunerError
+from tuner.core.system import System
+from tuner.core.tries import Trajectory, Try
+from tuner.evaluation.tries import unpack
+from tuner.loop.pools import Pools
+
+from tuner.core.config.models import Route
+from tuner.core.messages import Message, Usage
+from tuner.loop.engine import Engine
+from tuner.models.limits import FREE, Amount
+from tuner.models.sizes import likely_tokens
+
+_LATEST = 64
+_SAMPLE = 16
+_FREE_REPLY = 200
+_VERDICT = 60
+_CALLS_WITH_TOOLS = 3
+
+
+@dataclass(frozen=True)
+class Use:
+    """Of one model. The figures are means, and so need not be whole."""
+
+    route: Route | None
+    calls: float
+    read: float
+    written: float
+
+    def __mul__(self, times: float) -> "Use":
+        return Use(self.route, self.calls * times, self.read * times, self.written * times)
+
+
+@dataclass(frozen=True)
+class Forecast:
+    agent: Use
+    judge: Use
+    seconds: float | None
+    """With all workers busy."""
+
+
+class Forecaster:
+    def __init__(self, engine: Engine, pools: Pools) -> None:
+        self._engine = engine
+        self._cases = {case.id: case for case in (*pools.train, *pools.dev, *pools.test)}
+        rows = engine.workspace.database.query("SELECT body FROM tries ORDER BY number DESC LIMIT ?", (_LATEST,))
+        self.latest = [t for row in rows if not (t := unpack(row["body"])).failed and t.case in self._cases]
+
+    def a_try(self, system: System, cases: Sequence[Case]) -> Forecast:
+        sample, routes = cases[:: max(len(cases) // _SAMPLE, 1)], self._engine.runner.routes(system)
+        agents = [route for route in routes if route is not self._engine.roles.get("judge")]
+        route, prompt = next(iter(agents), None), _prompt_tokens(system, sample)
+        if measured := self._measured(system):
+            ran_on, tries = measured
+            calls, read, written = _means([result.trajectory.usage for result in tries])
+            grown = prompt - _prompt_tokens(ran_on, [self._cases[result.case] for result in tries[:_SAMPLE]])
+            agent = Use(route, calls, max(read + grown * calls, read / 2), written)
+            batches = [2 * route.provider.batch_size for route in routes if route.provider.type == "local"]
+            seconds = fmean(t.seconds for t in tries) / min(max(batches or [self._engine.runner.workers]), len(cases))
+            return Forecast(agent, self._judging(cases, sample, written), seconds * max(agent.read / (read or 1), 1))
+        acts = any(agent.tools or agent.skills or agent.handoffs for agent in system.config.agents.values())
+        written = fmean(_FREE_REPLY if c.answer is None else len(c.answer) / 4 + 2 for c in sample)
+        agent = Use(route, 1, prompt, min(written, (route and route.model.max_tokens) or written))
+        return Forecast(agent * (_CALLS_WITH_TOOLS if acts else 1), self._judging(cases, sample, written), None)
+
+    def amount(self, *uses: Use) -> Amount:
+        """A model without a price adds no cost."""
+        total = Amount()
+        for use in uses:
+            price = (use.route and self._engine.meter.price(use.route)) or FREE
+            cost = price.of(Usage(input_tokens=round(use.read), output_tokens=round(use.written)))
+            total += Amount(use.calls, use.read + use.written, cost)
+        return total
+
+    def _measured(self, system: System) -> tuple[System, list[Try]] | None:
+        """Tries of this system, or else of the one that ran last."""
+        if own := [result for result in self.latest if result.system == system.hash]:
+            return system, own
+        with suppress(TunerError, IndexError):
+            other = self._engine.workspace.versions.system(self.latest[0].system)
+            return other, [result for result in self.latest if result.system == other.hash]
+        return None
+
+    def _judging(self, cases: Sequence[Case], sample: Sequence[Case], reply: float) -> Use:
+        grading, route = self._engine.grading, self._engine.roles.get("judge")
+        lines = fmean(sum(len(judge.lines(case)) for judge in grading.judges(case)) for case in cases)
+        asked = [
+            likely_tokens(judge.messages(judge.lines(case)[0], case, Trajectory()))
+            for case in sample
+            for judge in grading.judges(case)
+        ]
+        use = Use(route, 1, fmean(asked or [0]) + reply + _VERDICT, _VERDICT)
+        calls, read, written = _means([t.usage for t in self.latest], less=[t.trajectory.usage for t in self.latest])
+        return (replace(use, read=read / calls, written=written / calls) if calls > 0 else use) * lines
+
+
+def _means(usages: Sequence[Usage], less: Sequence[Usage] = ()) -> tuple[float, float, float]:
+    total, part, size = sum(usages, Usage()), sum(less, Usage()), len(usages) or 1
+    calls, read = total.calls - part.calls, total.input_tokens - part.input_tokens
+    return calls / size, read / size, (total.output_tokens - part.output_tokens) / size
+
+
+def _prompt_tokens(system: System, cases: Sequence[Case]) -> float:
+    """Of a try's first request. For an application, the tracked files stand in for its prompt."""
+    if agent := system.config.agents.get(system.config.entry):
+        return fmean(sum(map(likely_tokens, opening(system, agent, case))) for case in cases)
+    files = [path for path in system.files if path != system.document.name and not path.startswith("adapters/")]
+    prompt = likely_tokens(Message(role="system", content=system.text(path)) for path in files)
+    return prompt + fmean(likely_tokens(case.messages) for case in cases)

@@ -1,0 +1,123 @@
+"""`judge check`: how often the judge agrees with verdicts that the user supplies."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tuner.core.case import Case, RubricLine, as_text
+from tuner.core.errors import InputError, OutsideError
+from tuner.core.events import Event
+from tuner.core.record import Record
+from tuner.core.text import clip
+from tuner.core.tries import Trajectory
+from tuner.dataset.readers import open_table
+from tuner.dataset.readers.table import Wishes
+from tuner.evaluation.runner import FIRST_DRAW
+
+from tuner.core.messages import Message
+from tuner.evaluation.agreement import Agreement, agreement
+from tuner.graders.judge import Judge
+from tuner.loop.engine import Engine
+from tuner.models.ledger import Spent
+
+_WORDS = dict.fromkeys(("pass", "passed", "true", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
+    ("fail", "failed", "false", "no", "n", "0", "0.0"), False
+)
+_COLUMNS = "A row has `reply` and `verdict`, with `case` (an id), or with `input` and `rubric`."
+
+
+class Ruled(Record):
+    row: int
+    rubric: str
+    reply: str
+    yours: bool
+    judges: bool | None
+    """None if the judge gave no verdict."""
+    reason: str
+
+
+class JudgeCheck(Agreement):
+    disagreements: list[Ruled]
+    errors: list[Ruled]
+    usage: Spent
+
+
+@dataclass(frozen=True)
+class _Label:
+    row: int
+    case: Case
+    lines: Sequence[tuple[Judge, RubricLine]]
+    reply: str
+    passed: bool
+
+
+def check_judge(engine: Engine, file: Path) -> JudgeCheck:
+    if "judge" not in engine.roles:
+        raise InputError("No judge is configured.", "Add `judge: {provider: NAME, name: MODEL}` to tuner.yaml.")
+    if not (labels := list(_labels(engine, file))):
+        raise InputError(f"{file} holds no verdicts.", _COLUMNS)
+    engine.gateway.check(engine.roles["judge"])
+    engine.meter.step = "judge check"
+    ruled: list[Ruled] = []
+    pool = ThreadPoolExecutor(engine.runner.workers, thread_name_prefix="tuner")
+    try:
+        for result in pool.map(partial(_rule, engine), labels):
+            ruled.append(result)
+            engine.emit(Event("progress", "judge", {"done": len(ruled), "total": len(labels)}))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return JudgeCheck(
+        **dict(agreement([(result.yours, result.judges) for result in ruled if result.judges is not None])),
+        disagreements=[result for result in ruled if result.judges not in (None, result.yours)],
+        errors=[result for result in ruled if result.judges is None],
+        usage=engine.meter.spent,
+    )
+
+
+def _rule(engine: Engine, label: _Label) -> Ruled:
+    """Several lines pass together or not at all."""
+    turns = [*(m for m in label.case.messages if m.role != "system"), Message(role="assistant", content=label.reply)]
+    model, trajectory = engine.role_model("judge", FIRST_DRAW), Trajectory(messages=turns)
+    passed: bool | None
+    try:
+        for judge, line in label.lines:
+            ruling = judge.rule(line, label.case, trajectory, engine.context, model)
+            passed, reason = ruling.verdict == "pass", ruling.reason
+            if not passed:
+                break
+    except OutsideError as error:
+        passed, reason = None, str(error)
+    return Ruled(row=label.row, rubric=line.text, reply=label.reply, yours=label.passed, judges=passed, reason=reason)
+
+
+def _labels(engine: Engine, file: Path) -> Iterator[_Label]:
+    table = open_table(file, Wishes(columns=("reply", "verdict")))
+    for number, row in table.rows:
+        cells = {str(k).strip().lower(): v for k, v in row.items() if v is not None} if isinstance(row, Mapping) else {}
+        try:
+            yield _label(engine, number, cells)
+        except InputError as error:
+            raise table.error(number, error.message, error.hint) from None
+
+
+def _label(engine: Engine, number: int, cells: Mapping[str, Any]) -> _Label:
+    said = {name: as_text(value) for name, value in cells.items()}
+    if (passed := _WORDS.get(said.get("verdict", "").strip().lower())) is None:
+        raise InputError(f"the verdict is {clip(said.get('verdict', ''), 40)!r}, not pass or fail.", _COLUMNS)
+    if "reply" not in said:
+        raise InputError("there is no `reply`.", _COLUMNS)
+    named = said.get("rubric", "").strip()
+    if said.get("case"):
+        case = engine.workspace.cases.get(said["case"].strip())
+    else:
+        case = Case(id=f"(row {number})", input=said.get("input", ""), expected=cells.get("expected") or None)
+    lines = [(judge, line) for judge in engine.grading.judges(case) for line in judge.lines(case)]
+    if named and not (lines := [(judge, line) for judge, line in lines if named in (line.id, line.text)][:1]):
+        line = RubricLine(id="given", text=named)
+        lines = [(engine.grading.judges(case.model_copy(update={"rubric": [line]}))[-1], line)]
+    if not lines:
+        raise InputError("there is no rubric line to judge by.", _COLUMNS)
+    return _Label(number, case, lines, said["reply"], passed)

@@ -1,0 +1,81 @@
+"""Holding back enough of every limit for the proof."""
+
+import math
+from dataclasses import replace
+
+from tuner.core.events import Event
+from tuner.core.system import System
+from tuner.loop.board import Board
+from tuner.loop.pools import Pools
+from tuner.loop.proving import proof_cases
+from tuner.loop.runs import Run
+
+from tuner.loop.engine import Engine
+from tuner.loop.forecast import Forecaster
+from tuner.models.limits import Amount
+
+_UNTIMED_SHARE = 1 / 3
+"""Of a time limit, until a try has been timed."""
+_LAST_CALL = 4
+"""A call is admitted at a token a byte, which is about this many times what it comes to."""
+
+
+def proof_side(engine: Engine, forecaster: Forecaster, pools: Pools, system: System) -> tuple[Amount, Amount]:
+    """What the proof is likely to take on one system, and what it is safe to hold back for that."""
+    _, cases = proof_cases(pools, engine.settings.gate.max_cases)
+    tries, each = len(cases) * engine.settings.gate.trials, forecaster.a_try(system, cases)
+    likely = replace(forecaster.amount(each.agent * tries, each.judge * tries), seconds=(each.seconds or 0) * tries)
+    slack = 1.25 + _LAST_CALL / tries
+    safe = Amount(math.ceil(likely.calls * 1.05), likely.tokens * slack, likely.cost * slack, likely.seconds * 2)
+    if each.seconds is None and "seconds" in engine.meter.limited:
+        safe = replace(safe, seconds=engine.meter.limits.seconds * _UNTIMED_SHARE / 2)
+    return likely, safe
+
+
+def shortfall(needed: Amount, left: Amount) -> str:
+    """What to tell the user if the proof does not fit."""
+    if kind := needed.over(left):
+        return (
+            f"The proof alone takes about {needed.words(kind)}, and the limit leaves {left.words(kind)}. "
+            "The run will stop without a verdict, and the next `tuner start` goes on from there."
+        )
+    return ""
+
+
+class Reserve:
+    def __init__(self, engine: Engine, run: Run, board: Board) -> None:
+        self._engine, self._run, self._board = engine, run, board
+        self._said: str | None = None
+        self.held = False
+
+    def adjust(self, head: System) -> None:
+        """For whichever system would make the proof dearest: the present one, or a candidate at the gate."""
+        engine, meter, workspace = self._engine, self._engine.meter, self._engine.workspace
+        if not meter.limited:
+            return
+        forecaster, versions = Forecaster(engine, self._board.pools), workspace.versions
+        began = versions.history.row(self._run.first)
+        step = [workspace.runs.candidate(number) for number in self._run.step]
+        rivals = [versions.system(c.hash) for c in step if c and c.state in ("proposed", "passed")]
+        first, *lasts = (
+            proof_side(engine, forecaster, self._board.pools, system)
+            for system in (versions.system(began.hash) if began else head, head, *rivals)
+        )
+        short = shortfall(first[0] + lasts[0][0], meter.left())
+        self.held = not short
+        meter.reserved = Amount()
+        for _, safe in () if short else lasts:
+            meter.reserved = meter.reserved.most(first[1] + safe)
+        self._tell(short)
+
+    def release(self) -> None:
+        self._engine.meter.reserved = Amount()
+
+    def _tell(self, short: str) -> None:
+        meter = self._engine.meter
+        if short and not self._said:
+            self._engine.emit(Event("warning", short))
+        elif self._said is None:
+            shares = (f"{meter.reserved.words(kind)} of {meter.left().words(kind)}" for kind in meter.limited)
+            self._engine.emit(Event("notice", f"Held back for the proof: {', '.join(shares)}."))
+        self._said = self._said or short

@@ -1,0 +1,139 @@
+"""A program as a model: a request on its standard input, and a reply on its standard output."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import IO
+
+from tuner.core.errors import InputError, OutsideError
+from tuner.core.hashing import digest, hash_file
+from tuner.core.text import clip
+
+from tuner.core.config.models import Route
+from tuner.core.config.variables import unset
+from tuner.core.messages import Reply, Request
+from tuner.models import chat_wire
+from tuner.models.backend import LostError, PassingError, masked
+
+MAX_BYTES = 8 << 20
+_POLL = 0.05
+_INHERITED = re.compile(r"PATH|PATHEXT|HOME|USER\w*|LANG|LC_\w+|XDG_\w+|TZ|TMPDIR|TE?MP|SYSTEMROOT|VIRTUAL_ENV")
+
+
+class Program:
+    """It runs in an empty folder, so that a coding agent meets neither the held-out cases nor the working files."""
+
+    def __init__(self, route: Route, secrets: Sequence[str], root: Path) -> None:
+        self._route = route
+        self._secrets = secrets
+        words = route.provider.argv
+        files = {word: root / word for word in words if os.path.isfile(root / word)}  # noqa: PTH113 (any length)
+        self._name = words[0]
+        self._argv = [str(files.get(word, word)) for word in words]
+        if self._name in ("python", "python3") and not {"VIRTUAL_ENV", "CONDA_PREFIX"} & os.environ.keys():
+            self._argv[0] = sys.executable
+        code = [hash_file(file) for file in files.values() if file.stat().st_size <= MAX_BYTES]
+        self.identity = {
+            "command": digest([masked(word, secrets) for word in words], code, route.provider.io),
+            "model": route.model.name,
+            "revision": route.model.revision or "",
+        }
+
+    def check(self) -> None:
+        if not shutil.which(self._argv[0]):
+            hint = "Install it or make it executable, or correct the provider's `command`."
+            raise InputError(f"There is no program '{self._name}' that can be run.", hint)
+        for name in self._route.provider.env:
+            if name not in os.environ:
+                raise unset(name)
+
+    def send(self, request: Request, seconds: float, quirks: frozenset[str]) -> Reply:
+        self.check()
+        began = time.monotonic()
+        if self._route.provider.io == "text":
+            reply = Reply(text=self._run(_as_prompt(request), seconds))
+        else:
+            reply = self._read(self._run(json.dumps(chat_wire.body(self._route.model.name, request, quirks)), seconds))
+        return reply.model_copy(update={"seconds": round(time.monotonic() - began, 3)})
+
+    def _run(self, given: str, seconds: float) -> str:
+        env = {k: v for k, v in os.environ.items() if _INHERITED.fullmatch(k) or k in self._route.provider.env}
+        with TemporaryFile() as stdin, TemporaryFile() as stdout, TemporaryFile() as stderr:
+            stdin.write(given.encode(errors="replace") + b"\n")
+            stdin.seek(0)
+            with TemporaryDirectory(prefix="tuner-", ignore_cleanup_errors=True) as folder:
+                try:
+                    process = subprocess.Popen(
+                        self._argv,
+                        cwd=folder,
+                        env=env,
+                        stdin=stdin,
+                        stdout=stdout,
+                        stderr=stderr,
+                        start_new_session=True,
+                    )
+                except OSError as error:
+                    hint = "A script needs a #! line, or its interpreter in the provider's `command`."
+                    raise InputError(f"{self._name} cannot be run: {error.strerror}.", hint) from None
+                code = self._wait(process, seconds, [stdout, stderr])
+            said, complaint = self._text(stdout), self._text(stderr)
+        if code:
+            raise PassingError(f"{self._name} exited with {code}: {clip((complaint or said)[-300:], 300)}")
+        return said
+
+    def _wait(self, process: "subprocess.Popen[bytes]", seconds: float, outputs: Sequence[IO[bytes]]) -> int:
+        deadline, code = time.monotonic() + seconds, None
+        try:
+            while code is None:
+                if time.monotonic() > deadline:
+                    hint = "The provider's `timeout` sets that."
+                    raise LostError(f"{self._name} did not answer within {seconds:g} s.", hint)
+                with suppress(subprocess.TimeoutExpired):
+                    code = process.wait(_POLL)
+                if any(os.fstat(file.fileno()).st_size > MAX_BYTES for file in outputs):
+                    raise OutsideError(f"{self._name} wrote more than the limit of {MAX_BYTES >> 20} MB.")
+            return code
+        finally:
+            with suppress(ProcessLookupError, PermissionError, AttributeError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.kill()
+            process.wait()
+
+    def _text(self, file: IO[bytes]) -> str:
+        file.seek(0)
+        return masked(file.read().decode("utf-8-sig", errors="replace").strip(), self._secrets)
+
+    def _read(self, output: str) -> Reply:
+        try:
+            answer = json.loads(output)
+            if answer.get("error") or answer.get("is_error"):
+                raise PassingError(f"{self._name} reported an error: {clip(output, 300)}")
+            if "choices" in answer:
+                return chat_wire.reply(answer)
+            calls = [
+                chat_wire.tool_call(call.get("id") or f"call_{n}", call.get("function", call))
+                for n, call in enumerate(answer.get("tool_calls") or [])
+            ]
+            text = next((answer[key] for key in ("text", "content", "result") if key in answer), None)
+            return chat_wire.assembled(answer, (text or "") if calls else text, calls, answer.get("finish", "stop"))
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+            raise OutsideError(
+                f"{self._name} wrote something other than a reply: {clip(output, 200)!r}",
+                'It must print one JSON object, such as {"text": "…"}. For plain text, set `io: text`.',
+            ) from None
+
+
+def _as_prompt(request: Request) -> str:
+    if request.tools:
+        raise InputError("A command with `io: text` cannot be given tools.", "Use `io: json`.")
+    labelled = any(message.role == "assistant" for message in request.messages)
+    return "\n\n".join(f"[{m.role}]\n{m.text}" if labelled else m.text for m in request.messages)

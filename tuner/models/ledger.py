@@ -1,0 +1,88 @@
+"""What the project has spent on this machine, over all commands and processes."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import astuple, dataclass
+
+from tuner.core.record import Record
+from tuner.storage.database import Database
+
+from tuner.core.messages import Usage
+
+_FIGURES = ("calls", "input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "cost", "unpriced")
+_COLUMNS = {"step": "step", "stage": "stage", "model": "model", "case": "case_id"}
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS spend (
+    step TEXT, stage TEXT, model TEXT, case_id TEXT, calls INTEGER, input_tokens INTEGER, output_tokens INTEGER,
+    cached_tokens INTEGER, reasoning_tokens INTEGER, cost REAL, unpriced INTEGER, UNIQUE (step, stage, model, case_id)
+);
+CREATE TABLE IF NOT EXISTS spend_total (
+    one INTEGER PRIMARY KEY, calls INTEGER, input_tokens INTEGER, output_tokens INTEGER,
+    cached_tokens INTEGER, reasoning_tokens INTEGER, cost REAL, unpriced INTEGER
+);
+"""
+_VALUES = ", ".join("?" * len(_FIGURES))
+_ADDED = ", ".join(f"{name} = {name} + excluded.{name}" for name in _FIGURES)
+_BOOK = (
+    f"INSERT INTO spend VALUES (?, ?, ?, ?, {_VALUES}) ON CONFLICT (step, stage, model, case_id) DO UPDATE SET {_ADDED}"
+)
+_BOOK_TOTAL = f"INSERT INTO spend_total VALUES (1, {_VALUES}) ON CONFLICT (one) DO UPDATE SET {_ADDED}"
+
+
+class Spent(Usage):
+    cost: float = 0.0
+    unpriced: int = 0
+    """The calls that `cost` leaves out, for want of a price or a token count."""
+
+    def plus(self, other: "Spent", sign: int = 1) -> "Spent":
+        return Spent(**{name: getattr(self, name) + sign * getattr(other, name) for name in _FIGURES})
+
+
+@dataclass(frozen=True)
+class Account:
+    step: str
+    stage: str
+    model: str
+    case: str
+
+
+class Line(Record):
+    """Of what the lines were not split by, it has None."""
+
+    step: str | None = None
+    stage: str | None = None
+    model: str | None = None
+    case: str | None = None
+    spent: Spent
+
+
+class Ledger:
+    def __init__(self, database: Database) -> None:
+        database.define(_SCHEMA)
+        self._database = database
+
+    def transaction(self) -> AbstractContextManager[object]:
+        return self._database.transaction()
+
+    def add(self, account: Account, change: Spent) -> None:
+        figures = [getattr(change, name) for name in _FIGURES]
+        with self._database.transaction() as connection:
+            connection.execute(_BOOK, [*astuple(account), *figures])
+            connection.execute(_BOOK_TOTAL, figures)
+
+    def total(self) -> Spent:
+        rows = self._database.query(f"SELECT {', '.join(_FIGURES)} FROM spend_total")
+        return Spent(**dict(rows[0])) if rows else Spent()
+
+    def lines(self, by: Sequence[str], case: str | None = None) -> list[Line]:
+        """`by` names fields of `Account`. In the order in which they first spent."""
+        keys, sums = ", ".join(_COLUMNS[name] for name in by), ", ".join(f"sum({n}) AS {n}" for n in _FIGURES)
+        rows = self._database.query(
+            f"SELECT {keys}, {sums} FROM spend WHERE case_id = coalesce(?, case_id) AND calls > 0 "
+            f"GROUP BY {keys} ORDER BY min(rowid)",
+            (case,),
+        )
+        return [
+            Line(**{name: row[_COLUMNS[name]] for name in by}, spent=Spent(**{name: row[name] for name in _FIGURES}))
+            for row in rows
+        ]

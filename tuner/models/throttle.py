@@ -1,0 +1,55 @@
+"""How many calls a provider gets at one time: halved when it is busy, and regained one by one."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_POLL = 0.1
+_REPLIES_A_SEAT = 4
+
+
+class Throttle:
+    def __init__(self, most: int | None) -> None:
+        self._most = most
+        self.seats = most
+        self._taken = 0
+        self._replies = 0
+        self._lowered = self._resumes = 0.0
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def seat(self, check: Callable[[], None]) -> Iterator[float]:
+        """Gives the time at which it was taken. `check` raises when waiting should end."""
+        while not self._take():
+            check()
+        try:
+            yield time.monotonic()
+        finally:
+            with self._changed:
+                self._taken -= 1
+                self._changed.notify_all()
+
+    def busy(self, seated: float, pause: float) -> bool:
+        """Called from a seat. Calls that were already in flight at the last lowering tell nothing new."""
+        with self._changed:
+            now, before = time.monotonic(), self.seats
+            self._resumes = max(self._resumes, now + pause)
+            if seated >= self._lowered:
+                self.seats, self._lowered, self._replies = max(min(before or self._taken, self._taken) // 2, 1), now, 0
+            return before == self._most and self.seats != before
+
+    def answered(self) -> None:
+        with self._changed:
+            self._replies += 1
+            if self.seats and self.seats != self._most and self._replies >= self.seats * _REPLIES_A_SEAT:
+                self.seats, self._replies = self.seats + 1, 0
+
+    def _take(self) -> bool:
+        with self._changed:
+            paused = self._resumes - time.monotonic()
+            if paused <= 0 and (self.seats is None or self._taken < self.seats):
+                self._taken += 1
+                return True
+            self._changed.wait(min(paused, _POLL) if paused > 0 else _POLL)
+            return False

@@ -1,0 +1,81 @@
+"""Spending on a terminal: the estimate before a run, and the accounts after it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tuner.core.text import count
+from tuner.report.terminal import Terminal
+
+from tuner.core.money import money
+from tuner.report.runs import spend
+
+if TYPE_CHECKING:
+    from tuner.loop.estimate import Estimate, Figures
+    from tuner.loop.spending import Spending
+    from tuner.models.ledger import Spent
+
+_FIGURES = ("calls", "input", "cached", "output", "reasoning", "cost")
+_LISTED = 40
+
+
+def show_estimate(terminal: Terminal, estimate: Estimate) -> None:
+    if not estimate.stages:
+        terminal.line("Nothing to do: every case has finished its round.")
+        return
+    rows = [
+        [
+            stage.stage,
+            stage.model,
+            f"{stage.calls:,}",
+            f"{stage.tokens:,}",
+            "-" if stage.cost is None else money(stage.cost),
+        ]
+        for stage in estimate.stages
+    ]
+    terminal.table(["stage", "model", "calls", "tokens", "cost"], rows, right=["calls", "tokens", "cost"])
+    terminal.line()
+    terminal.field("Estimate", (_figures(estimate), "bold"))
+    terminal.field("At least", f"{_figures(estimate.least)}, if every case passes at once")
+    basis = "as in the latest tries" if estimate.measured else "a guess; after `tuner eval` it is measured"
+    terminal.field("Assumes", f"{estimate.misses:.0%} of train cases miss ({basis}), and no reply is stored yet")
+    terminal.field("Levers", ", ".join(estimate.levers) or "none")
+    for name, why in estimate.skipped.items():
+        terminal.field("", (f"not {name}: {why}", "dim"))
+    if estimate.unpriced:
+        terminal.field("No price", f"{', '.join(estimate.unpriced)}; add it under budget.prices in tuner.yaml")
+    for warning in estimate.warnings:
+        terminal.line((warning, "yellow"))
+
+
+def show_spending(terminal: Terminal, spending: Spending) -> None:
+    lines = spending.lines
+    if "case" in spending.by:
+        lines = sorted(lines, key=lambda line: (-line.spent.cost, -line.spent.tokens))
+    shown = lines[:_LISTED] if "case" in spending.by else lines
+    if shown:
+        rows = [[*(getattr(line, part) or "-" for part in spending.by), *_cells(line.spent)] for line in shown]
+        terminal.table([*spending.by, *_FIGURES], rows, right=_FIGURES)
+        if len(lines) > len(shown):
+            terminal.line((f"and {len(lines) - len(shown):,} more; --json lists them", "dim"))
+        terminal.line()
+    terminal.field("In all", spend(spending.total))
+    if spending.total.unpriced:
+        terminal.field("", (f"{count(spending.total.unpriced, 'call')} had no price when made", "dim"))
+    limits = [
+        money(most) if name == "max_cost" else count(int(most), name.removeprefix("max_")[:-1])
+        for name, most in spending.budget.items()
+    ]
+    if limits:
+        terminal.field("Budget", ", ".join(limits))
+
+
+def _cells(spent: Spent) -> list[str]:
+    counts = (spent.calls, spent.input_tokens, spent.cached_tokens, spent.output_tokens, spent.reasoning_tokens)
+    cost = money(spent.cost) + "+" * bool(spent.unpriced) if spent.cost > 0 or not spent.unpriced else "-"
+    return [*(f"{number:,}" for number in counts), cost]
+
+
+def _figures(figures: Figures) -> str:
+    cost = "" if figures.cost is None else f", {money(figures.cost)}"
+    return f"{count(figures.calls, 'call')}, {count(figures.tokens, 'token')}{cost}"
