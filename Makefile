@@ -28,5 +28,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[all,dev]'
+	$(INSTALL) --editable '.[local,mcp,openenv,parquet,dev]'
 	@touch $@ .venv/local

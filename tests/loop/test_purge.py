@@ -5,7 +5,6 @@ from contextlib import closing
 
 import pytest
 
-from tuner.loop.purge import allow_for_purges
 from tuner.project import Project
 from tuner.storage import durable
 
@@ -54,12 +53,17 @@ def test_purge_leaves_the_text_nowhere_and_the_project_working(tuner, tmp_path, 
     tuner("restore", "v01")
 
 
+def test_restore_says_that_a_version_lost_a_file_to_a_purge(tuner, tuned):
+    tuner("dataset", "purge", "private", "--yes")
+    assert "held a case that was purged" in tuner("restore", "v02", code=1).err
+
+
 def test_verify_allows_for_a_purge_and_still_finds_damage(tuner, tmp_path, tuned):
     tuner("dataset", "purge", "private", "--yes")
     with Project(tmp_path) as project:
-        assert allow_for_purges(project.workspace, project.verify().problems) == []
+        assert project.verify().problems == []
         project.workspace.versions.objects.path(project.workspace.resolve("v01")[1].files["agents/main.md"]).unlink()
-        (problem,) = allow_for_purges(project.workspace, project.verify().problems)
+        (problem,) = project.verify().problems
         assert "missing: agents/main.md" in problem
 
 

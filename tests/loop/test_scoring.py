@@ -34,3 +34,20 @@ def test_an_endpoint_that_is_down_gives_no_score_and_is_not_asked_for_every_case
     endpoint.script = lambda body: Raw(500)
     assert scored(tuner("eval", "--split", "all", "--json", code=1)) == ("v01", 100, 0, 100, None)
     assert endpoint.calls < 30
+
+
+def test_a_column_fills_its_placeholder_under_the_name_that_the_file_gave_it(tuner, endpoint):
+    root = make_project(tuner, endpoint, [{"input": "hi {{x}}", "expected": "a", "Customer Name": "{{input}}"}])
+    (root / "agents/main.md").write_text("For {{Customer Name}}, {{ customer_name }} and {{other}}.")
+    tuner("eval")
+    assert [m["content"] for m in endpoint.requests[0]["messages"]] == [
+        "For {{input}}, {{input}} and {{other}}.",
+        "hi {{x}}",
+    ]
+
+
+def test_what_a_users_grader_prints_stays_out_of_the_json(tuner, endpoint):
+    root = make_project(tuner, endpoint, settings="graders: [{type: python, function: 'g.py:grade'}]")
+    (root / "g.py").write_text("def grade(case, trajectory):\n    print('debugging')\n    return True\n")
+    ran = tuner("eval", "--json")
+    assert ran.json["score"] == 1 and "debugging" in ran.err

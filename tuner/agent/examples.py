@@ -28,7 +28,8 @@ class Example(Record):
         return Case(id=self.case or "example", input=self.input, vars=self.vars)
 
     def exchange(self, question: list[Message]) -> list[Message]:
-        return [*question, *self.steps, Message(role="assistant", content=self.reply)]
+        opens_itself = self.steps and self.steps[0].role == "user"  # An episode joins the input to what it first shows.
+        return [*([] if opens_itself else question), *self.steps, Message(role="assistant", content=self.reply)]
 
     @classmethod
     def of(cls, case: Case, reply: str, steps: Sequence[Message] = ()) -> "Example":

@@ -8,6 +8,7 @@ from tuner.core.case import Case, as_text
 from tuner.core.config.agents import Agent
 from tuner.core.messages import Message
 from tuner.core.system import System
+from tuner.core.text import plain
 
 PLACEHOLDER = re.compile(r"\{\{\s*([^{}\n]+?)\s*\}\}")
 
@@ -15,7 +16,8 @@ PLACEHOLDER = re.compile(r"\{\{\s*([^{}\n]+?)\s*\}\}")
 def render(template: str, case: Case) -> str:
     """In one pass, so that braces in a case are data. A placeholder that the case has no value for stays as text."""
     values = {"input": case.text, **case.vars}
-    return PLACEHOLDER.sub(lambda found: as_text(values[found[1]]) if found[1] in values else found[0], template)
+    values = {plain(name): value for name, value in values.items()} | values
+    return PLACEHOLDER.sub(lambda found: as_text(values.get(found[1], values.get(plain(found[1]), found[0]))), template)
 
 
 def opening(system: System, agent: Agent, case: Case) -> tuple[list[Message], list[Message]]:

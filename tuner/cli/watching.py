@@ -2,9 +2,10 @@
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 
 from tuner.cli.app import App
 from tuner.core.errors import StoppedError
@@ -34,7 +35,8 @@ def watching(app: App) -> Iterator[None]:
     before = {number: signal.signal(number, interrupt) for number in _SIGNALS} if in_main else {}
     app.listener = progress.hear
     try:
-        with progress.shown():
+        # What a user's grader or tool prints must not land in the JSON.
+        with progress.shown(), redirect_stdout(sys.stderr):
             yield
     finally:
         app.listener = quiet

@@ -1,7 +1,12 @@
 """Text files as people save them."""
 
 import codecs
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
 
+_GAPS = re.compile(r"[\s-]+")
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -39,6 +44,16 @@ def decode(data: bytes) -> str:
 
 def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def some(names: Sequence[object], most: int = 8) -> str:
+    return ", ".join(map(str, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+@lru_cache(maxsize=4096)
+def plain(name: str) -> str:
+    """`Expected Output ` as `expected_output`."""
+    return _GAPS.sub("_", unicodedata.normalize("NFKC", name).replace("\ufeff", "").strip().lower())
 
 
 def clip(text: str, width: int) -> str:

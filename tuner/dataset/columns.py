@@ -7,8 +7,8 @@ from typing import Any
 
 from tuner.core.case import as_text, fold
 from tuner.core.errors import InputError, suggest
-from tuner.core.text import clip
-from tuner.dataset.names import USUAL, plain
+from tuner.core.text import clip, plain
+from tuner.dataset.names import USUAL
 
 _LABEL_LENGTH = 60
 _LABEL_WORDS = 6

@@ -7,11 +7,11 @@ from typing import Any
 
 from tuner.core.case import Split, as_text, fold
 from tuner.core.errors import InputError, suggest
+from tuner.core.text import plain
 from tuner.dataset import chat
 from tuner.dataset.columns import Plan
 from tuner.dataset.images import image_part
 from tuner.dataset.lines import FIELDS, Draft
-from tuner.dataset.names import plain
 from tuner.dataset.options import Options
 from tuner.dataset.readers import limits
 from tuner.dataset.readers.json_text import parse_cell

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 from tuner.core.case import Split, as_text
 from tuner.core.errors import InputError, suggest
+from tuner.core.text import plain
 from tuner.dataset.lines import Draft
-from tuner.dataset.names import plain
 from tuner.dataset.reading import Reading
 
 _NUMERIC = re.compile(r"(\d{1,4})([/.-])(\d{1,2})\2(\d{1,4})(?:[ T,]+(.+))?")

@@ -10,13 +10,12 @@ from tuner.core.case import Split
 from tuner.core.errors import InputError
 from tuner.core.hashing import hash_file
 from tuner.core.record import Record
-from tuner.core.text import count
+from tuner.core.text import count, some
 from tuner.dataset.change import Change
 from tuner.dataset.dates import split_by_date
 from tuner.dataset.index import in_bursts
 from tuner.dataset.lines import Draft
 from tuner.dataset.matching import Matcher
-from tuner.dataset.names import some
 from tuner.dataset.options import Options, Origin, locate, origins
 from tuner.dataset.reading import Reading, Vet
 from tuner.dataset.store import Added, CaseStore

@@ -1,9 +1,4 @@
-"""The usual names of columns, and how names are compared and listed."""
-
-import re
-import unicodedata
-from collections.abc import Sequence
-from functools import lru_cache
+"""The usual names of columns."""
 
 USUAL: dict[str, tuple[str, ...]] = {
     "input": (
@@ -39,14 +34,3 @@ USUAL: dict[str, tuple[str, ...]] = {
 """For each part of a case, its names from the surest to the least sure. Two of one rank are ambiguous."""
 
 KNOWN = frozenset(name for ranks in USUAL.values() for rank in ranks for name in rank.split())
-_GAPS = re.compile(r"[\s-]+")
-
-
-@lru_cache(maxsize=4096)
-def plain(name: str) -> str:
-    """`Expected Output ` as `expected_output`."""
-    return _GAPS.sub("_", unicodedata.normalize("NFKC", name).replace("\ufeff", "").strip().lower())
-
-
-def some(names: Sequence[object], most: int = 8) -> str:
-    return ", ".join(map(str, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -8,13 +8,12 @@ from typing import Any
 from pydantic_core import from_json
 
 from tuner.core.errors import InputError
-from tuner.core.text import count, decode, marked_encoding
+from tuner.core.text import count, decode, marked_encoding, some
 from tuner.dataset import revisions, seating
 from tuner.dataset.change import write_cases
 from tuner.dataset.files import Files, firm_signature
 from tuner.dataset.index import Index, pages, row_of
 from tuner.dataset.lines import Draft
-from tuner.dataset.names import some
 from tuner.dataset.revisions import Head
 
 _MARKERS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")

@@ -10,10 +10,11 @@ from tuner.dataset.store import CaseStore
 from tuner.storage.logs import read_rows
 
 
-def check_cases(store: CaseStore) -> Iterator[str]:
-    """A sentence for each piece of damage. The index is built afresh on the way."""
+def check_cases(store: CaseStore, *, rebuild: bool = True) -> Iterator[str]:
+    """A sentence for each piece of damage. With `rebuild`, the index is built afresh on the way."""
     try:
-        store.drop_index()
+        if rebuild:
+            store.drop_index()
         store.stamp()
         purged, states = store.purged(), set()
         for _, row in revisions.rows(store.files.revisions):

@@ -14,6 +14,7 @@ from tuner.core.protocols import Brief, Context, Draft, Proposal
 from tuner.core.system import System
 from tuner.core.text import count
 from tuner.core.tries import Try
+from tuner.dataset.suspects import doubtful
 from tuner.levers.worked import current_examples, stands_alone, with_examples
 from tuner.levers.worked_block import block_examples, places, with_block_examples
 
@@ -55,7 +56,9 @@ class ExamplesLever:
         acts = any(agent.tools or agent.skills or agent.handoffs for agent in config.agents.values())
         shown = [case for case in brief.completed if acts or not stands_alone(case)][: self._settings.pool]
         passed = {attempt.case: attempt for attempt in brief.run(brief.system, shown) if attempt.passed}
-        made = ((case, _example(case, passed.get(case.id), with_steps=not config.app)) for case in brief.cases)
+        doubted = doubtful(brief.cases)
+        sound = (case for case in brief.cases if case.id not in doubted)
+        made = ((case, _example(case, passed.get(case.id), with_steps=not config.app)) for case in sound)
         return list({case.twin_key: (case, example) for case, example in made if example}.values())
 
     def _fixed(self, brief: Brief, solved: Sequence[Solved], size: int) -> list[Draft]:

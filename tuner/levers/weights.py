@@ -16,6 +16,7 @@ from tuner.core.messages import Message
 from tuner.core.protocols import Brief, Context, Draft, Proposal
 from tuner.core.system import System
 from tuner.core.text import count
+from tuner.dataset.suspects import doubtful
 from tuner.levers.worked import stands_alone, without_made_examples
 from tuner.storage import durable
 
@@ -93,7 +94,9 @@ def _mending(brief: Brief, missed: Sequence[Case]) -> list[Case]:
     others = [case for case in brief.cases if stands_alone(case) and case.id not in ids]
     size = min(len(others), max(_LEAST_REPLAY, _REPLAY_PER_MISS * len(missed)))
     repeats = max(1, min(_REPEATS, size // len(missed)))
-    return [*missed] * repeats + random.Random(brief.seed).sample(others, size)
+    doubted = doubtful(brief.cases)  # A label that is probably wrong gets no extra weight for being missed.
+    lesson = [case for case in missed for _ in range(1 if case.id in doubted else repeats)]
+    return lesson + random.Random(brief.seed).sample(others, size)
 
 
 def _conversation(system: System, case: Case) -> list[Message]:

@@ -18,12 +18,10 @@ from tuner.dataset.queries import Filter, select
 from tuner.loop.workspace import Workspace
 from tuner.storage import durable
 from tuner.storage.database import Database
-from tuner.storage.locks import locked
 from tuner.systems.working import scan
 
 _CACHES = ("replies", "tries")
 """Tables whose rows can be made again, and so are deleted. In the others the text is blanked."""
-_KIND = "purge"
 
 
 class Purge(Record):
@@ -74,20 +72,6 @@ def purge(workspace: Workspace, names: Sequence[str], confirm: Callable[[Purge],
         return plan.model_copy(update={"left_in": left_in, "version": version, "done": True})
 
 
-def purged_objects(workspace: Workspace) -> set[str]:
-    return {sha for row in workspace.evidence().rows(_KIND) for sha in row["objects"]}
-
-
-def allow_for_purges(workspace: Workspace, problems: Sequence[str]) -> list[str]:
-    """`verify`'s findings, where a purged object is rightly missing, and wrongly there."""
-    purged = purged_objects(workspace)
-    missing = tuple(f"Object {sha} is missing" for sha in purged)
-    back = [
-        f"Object {sha} was purged, but is back. Delete it." for sha in purged if workspace.versions.objects.find(sha)
-    ]
-    return [problem for problem in problems if not problem.startswith(missing)] + sorted(back)
-
-
 class _Finder:
     def __init__(self, traces: Traces, ids: Collection[str]) -> None:
         self.traces = traces
@@ -134,10 +118,10 @@ def _purge_system(workspace: Workspace, plan: Purge, finder: _Finder, objects: s
     for path in ((root / name).resolve() for name in plan.files):
         durable.write_atomic(path, finder.cleaned(path.read_bytes()))
     version = versions.snapshot(workspace.roots, "purged a case", quiet=True).version if plan.files else None
-    evidence.add_once(_KIND, {"cases": plan.cases, "objects": sorted(objects)})
+    evidence.add_once("purge", {"cases": plan.cases, "objects": sorted(objects)})
     for sha in objects:
         durable.remove(versions.objects.path(sha))
-    with locked(workspace.layout.local / "evidence.lock", wait=60, busy="Another process is writing evidence.jsonl."):
+    with evidence.lock():
         if finder.traces.are_in_file(evidence.path):
             durable.write_atomic(evidence.path, finder.traces.redact(evidence.path.read_bytes()))
     return version

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from tuner.core.text import count
-from tuner.dataset.names import some
+from tuner.core.text import count, some
 from tuner.loop.purge import Purge
 from tuner.report.terminal import Terminal
 

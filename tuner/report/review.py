@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tuner.core.config.settings import SMALL
-from tuner.core.text import clip, count
-from tuner.dataset.names import some
+from tuner.core.text import clip, count, some
 from tuner.report.terminal import Terminal
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import os
 import secrets
 import stat
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -72,8 +72,9 @@ def rename(source: Path, target: Path) -> None:
 
 def remove(path: Path) -> None:
     announce("remove", path)
-    path.unlink(missing_ok=True)
-    sync_folder(path.parent)
+    with suppress(FileNotFoundError):
+        path.unlink()
+        sync_folder(path.parent)
 
 
 def make_folder(folder: Path) -> None:

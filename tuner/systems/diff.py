@@ -74,7 +74,7 @@ def _file_diff(path: str, a: System, b: System) -> FileDiff:
     try:
         before, after = (_text(system, path) for system in (a, b))
     except TunerError:
-        return change.model_copy(update={"note": "its content is not on this machine"})
+        return change.model_copy(update={"note": "its content was purged, or is not on this machine"})
     if before is None or after is None:
         return change.model_copy(update={"note": "binary or very large"})
     if before == after:

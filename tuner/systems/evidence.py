@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from functools import cached_property
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -23,11 +24,14 @@ class Evidence:
         self.path = layout.systems / "evidence.jsonl"
         self._lock = layout.local / "evidence.lock"
 
+    def lock(self) -> AbstractContextManager[None]:
+        return locked(self._lock, wait=60, busy="Another process is writing evidence.jsonl.")
+
     def rows(self, kind: str) -> Iterator[dict[str, Any]]:
         return (row for row in read_rows(self.path) if row.get("kind") == kind)
 
     def add(self, kind: str, row: Mapping[str, Any]) -> None:
-        with locked(self._lock, wait=60, busy="Another process is writing evidence.jsonl."):
+        with self.lock():
             append_rows(self.path, [{"kind": kind, **row}])
 
     def add_once(self, kind: str, row: Mapping[str, Any]) -> None:
@@ -40,6 +44,11 @@ class Evidence:
         """Each tag, with the id of its version's row."""
         latest = {row["name"]: row["version"] for row in self.rows("tag")}
         return {name: version for name, version in latest.items() if version}
+
+    @property
+    def purged(self) -> set[str]:
+        """The objects that were deleted because they held a purged case."""
+        return {sha for row in self.rows("purge") for sha in row["objects"]}
 
     @cached_property
     def outcomes(self) -> defaultdict[str, dict[str, Outcome]]:

@@ -15,6 +15,7 @@ from tuner.core.system import System
 from tuner.storage.journal import FileChange, Intent, Journal
 from tuner.storage.logs import append_rows
 from tuner.storage.objects import ObjectStore
+from tuner.systems.evidence import Evidence
 from tuner.systems.history import History, Origin, Version
 from tuner.systems.keys import refuse_keys
 from tuner.systems.tracking import covers
@@ -85,10 +86,7 @@ class VersionStore:
         before = scan(self.layout, list(dict.fromkeys([*roots, *target.roots])))
         for path, sha in wanted.files.items():
             if before.files.get(path) != sha and not self.objects.intact(sha):
-                raise TunerError(
-                    f"{target.version} needs object {sha} for {path}, which is missing or damaged. Nothing changed.",
-                    "Copy systems/objects/ from the machine that made it: git does not carry objects of 1 MB or more.",
-                )
+                raise self._unrestorable(target, path, sha)
         head = self._record(before, "")
         outside = {path: sha for path, sha in before.files.items() if not covers(target.roots, path)}
         executable = sorted({*target.executable, *(path for path in before.executable if path in outside)})
@@ -96,6 +94,15 @@ class VersionStore:
         if (after.files, after.executable) != (before.files, before.executable):
             head = self._move(before, after, "restore", restores=target.id, message=f"back to {target.version}")
         return head, target
+
+    def _unrestorable(self, target: Version, path: str, sha: str) -> TunerError:
+        if sha in Evidence(self.layout).purged:
+            cause = f"{target.version} cannot be restored: its {path} held a case that was purged."
+            return TunerError(cause, "Nothing changed. `tuner log` lists the other versions.")
+        return TunerError(
+            f"{target.version} needs object {sha} for {path}, which is missing or damaged. Nothing changed.",
+            "Copy systems/objects/ from the machine that made it: git does not carry objects of 1 MB or more.",
+        )
 
     def _record(self, found: Scan, message: str, *, quiet: bool = False) -> Version:
         self._store(found, self.objects)

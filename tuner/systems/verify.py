@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 
 from tuner.core.errors import TunerError
-from tuner.storage.logs import read_rows
 from tuner.systems.evidence import Evidence
 from tuner.systems.history import Version
 from tuner.systems.store import VersionStore
@@ -17,9 +16,12 @@ def check_versions(store: VersionStore, evidence: Evidence) -> Iterator[str]:
     """A sentence for each piece of damage."""
     damaged = {sha for sha in store.objects if not store.objects.intact(sha)}
     try:
-        list(read_rows(evidence.path))
+        purged = evidence.purged
     except TunerError as error:
         yield str(error)
+        purged = set()
+    for sha in sorted(filter(store.objects.find, purged)):
+        yield f"Object {sha} was purged, but is back. Delete it."
     try:
         versions = store.history.versions
     except TunerError as error:
@@ -37,7 +39,7 @@ def check_versions(store: VersionStore, evidence: Evidence) -> Iterator[str]:
             if path != _MANIFEST and not covers(version.roots, path):
                 yield f"{version.version} holds {path}, which is outside its tracked paths."
     for (sha, path), labels in needed.items():
-        if sha in damaged or not store.objects.find(sha):
+        if sha in damaged or not (store.objects.find(sha) or sha in purged):
             yield f"Object {sha} is {'damaged' if sha in damaged else 'missing'}: {path} of {', '.join(labels)}."
     for sha in sorted(damaged - {sha for sha, _ in needed}):
         yield f"Object {sha} is damaged; no version needs it."

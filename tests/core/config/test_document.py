@@ -24,6 +24,7 @@ def settings(text, encoding="utf-8"):
         ("providers:\n  p:\n    api_key: hunter2\n", "line 3: unknown key 'api_key'. Keys stay out"),
         ("seed: 1\nseed: 2\n", "line 2: not valid YAML"),
         ("gate:\n\trule: sign\n", "line 2: not valid YAML"),
+        ("providers:\n  p:\n    type:\n", "line 3: `providers.p.type` has no value"),
         ("- a list\n", "must consist of `key: value` lines"),
     ],
 )
@@ -47,6 +48,10 @@ def test_a_file_reads_the_same_however_it_was_saved(encoding):
 
 def test_an_empty_file_and_an_emptied_section_mean_the_defaults():
     assert settings("") == settings("gate:\n  # rule: strict\ngraders:\n") == Settings()
+
+
+def test_no_break_spaces_from_a_web_page_are_read_as_spaces():
+    assert settings("gate:\n\u00a0\u00a0rule:\u00a0strict\n").gate.rule == "strict"
 
 
 def test_the_gate_can_be_named_by_its_rule():

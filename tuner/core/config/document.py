@@ -1,5 +1,6 @@
 """A YAML file whose errors give the line and the nearest valid key."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_args, get_origin
@@ -16,6 +17,8 @@ MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000
 MAX_DEPTH = 40
 
+_PASTED = re.compile(r"^[ \u00a0-]*(?:[\w.-]+\u00a0*:[ \u00a0]*)?", re.MULTILINE)
+_SECTIONS = ("model_type", "dict_type", "list_type")
 _KEY_HINT = "Keys stay out of config. Put it in .env or the environment, and name the variable under `api_key_env`."
 
 
@@ -44,6 +47,12 @@ class Document:
         try:
             return schema.model_validate(value)
         except ValidationError as error:
+            # A section with nothing under it, as commenting out leaves one, counts as absent.
+            emptied = [d["loc"] for d in error.errors() if d["input"] is None and d["type"] in _SECTIONS]
+            value = _without(value, [_follow(schema, location)[0] for location in emptied])
+        try:
+            return schema.model_validate(value)
+        except ValidationError as error:
             raise self._error(explain(schema, error, at)) from None
 
     def refuse(self, problems: Iterable[Problem]) -> None:
@@ -66,6 +75,8 @@ class Document:
         from ruamel.yaml import YAML
         from ruamel.yaml.error import YAMLError
 
+        # Text pasted from a web page has no-break spaces where YAML needs plain ones.
+        text = _PASTED.sub(lambda found: found[0].replace("\u00a0", " "), text)
         try:
             tree = YAML().load(text)
         except (YAMLError, RecursionError, ValueError) as error:
@@ -81,12 +92,12 @@ class Document:
         return {} if tree is None else tree
 
     def _plain(self, node: Any, allowance: Iterator[int], depth: int) -> Any:
-        """Without ruamel's types. A key with nothing after it, as commenting out leaves one, counts as absent."""
+        """Without ruamel's types."""
         if next(allowance, None) is None or depth > MAX_DEPTH:
             limit = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
             raise InputError(f"{self.name} expands to more than {limit}.", "Use fewer YAML aliases.")
         if isinstance(node, Mapping):
-            return {str(k): self._plain(v, allowance, depth + 1) for k, v in node.items() if v is not None or depth > 2}
+            return {str(k): self._plain(v, allowance, depth + 1) for k, v in node.items()}
         if isinstance(node, list):
             return [self._plain(item, allowance, depth + 1) for item in node]
         for kind in (bool, int, float, str):
@@ -110,6 +121,8 @@ def explain(schema: type[BaseModel], error: ValidationError, at: Location = ()) 
             if any(d["type"] == "extra_forbidden" and d["loc"][:-1] == detail["loc"][:-1] for d in details):
                 continue
             cause, hint = f"`{name}` is missing.", "Add it."
+        elif detail["input"] is None:
+            cause, hint = f"`{name}` has no value.", "Give it one, or remove the line."
         elif detail["type"] in ("model_type", "dict_type"):
             cause, hint = f"`{name}` must hold `key: value` lines.", "Check the indentation."
         else:
@@ -117,6 +130,14 @@ def explain(schema: type[BaseModel], error: ValidationError, at: Location = ()) 
             cause, hint = f"`{name}`: {message}.", "Put it in quotes." if detail["type"] == "string_type" else ""
         problems.setdefault(place, Problem((*at, *place), cause, hint))
     return list(problems.values())
+
+
+def _without(value: Any, places: list[Location], here: Location = ()) -> Any:
+    if isinstance(value, dict):
+        return {key: _without(item, places, (*here, key)) for key, item in value.items() if (*here, key) not in places}
+    if isinstance(value, list):
+        return [_without(item, places, (*here, number)) for number, item in enumerate(value)]
+    return value
 
 
 def _follow(schema: Any, location: Location) -> tuple[Location, list[str]]:

@@ -6,9 +6,10 @@ from typing import Any
 
 from tuner.core.case import as_text
 from tuner.core.errors import InputError
+from tuner.core.text import plain
 from tuner.dataset.dialects.assertions import from_cell, translate
 from tuner.dataset.images import image_part
-from tuner.dataset.names import USUAL, plain
+from tuner.dataset.names import USUAL
 from tuner.dataset.options import Options
 from tuner.dataset.readers import open_table
 from tuner.dataset.readers.table import Row, Spelt, Table, Wishes

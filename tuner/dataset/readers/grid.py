@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from tuner.core.text import count
-from tuner.dataset.names import KNOWN, plain
+from tuner.core.text import count, plain
+from tuner.dataset.names import KNOWN
 from tuner.dataset.readers.table import Row, Table
 
 Cells = tuple[int, list[str]]

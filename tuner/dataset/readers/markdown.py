@@ -9,7 +9,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
-from tuner.dataset.names import plain
+from tuner.core.text import plain
 from tuner.dataset.readers.table import Row, Table, Wishes
 from tuner.dataset.readers.text import Text
 
