@@ -12,29 +12,27 @@ from tuner.core.events import Listener, ignore
 from tuner.core.layout import Layout
 from tuner.loop.runs import Selection
 from tuner.loop.workspace import Workspace
-
 from tuner.models.limits import UNLIMITED, Amount
 
 # What runs cases is imported by the methods that need it, which keeps `status` and `log` quick.
 if TYPE_CHECKING:
     from tuner.dataset.store import CaseStore
-    from tuner.loop.retry import RetryPlan
-    from tuner.loop.status import Status
-    from tuner.loop.story import CaseStory
-    from tuner.loop.verify import Verification
-    from tuner.loop.versions import LoggedVersion, Recorded
-    from tuner.systems.diff import Diff
-    from tuner.systems.history import Version
-
     from tuner.loop.asking import Answer
     from tuner.loop.doctor import Checkup
     from tuner.loop.engine import Engine
     from tuner.loop.estimate import Estimate
     from tuner.loop.judging import JudgeCheck
     from tuner.loop.overrides import Overrides
+    from tuner.loop.retry import RetryPlan
     from tuner.loop.scoring import Evaluation
     from tuner.loop.spending import Spending
     from tuner.loop.start import Summary
+    from tuner.loop.status import Status
+    from tuner.loop.story import CaseStory
+    from tuner.loop.verify import Verification
+    from tuner.loop.versions import LoggedVersion, Recorded
+    from tuner.systems.diff import Diff
+    from tuner.systems.history import Version
 
 Name = str | int
 """Of a version: `v03`, `v3`, 3, the start of its hash, or a tag."""

@@ -8,18 +8,17 @@ from urllib.parse import urlsplit
 
 from tuner.core.case import Case
 from tuner.core.config.document import Document
+from tuner.core.config.variables import expand
 from tuner.core.errors import InputError, suggest
 from tuner.core.events import ignore
 from tuner.core.layout import SETTINGS_FILES, SYSTEM_ROOTS, Layout
 from tuner.core.text import decode
 from tuner.dataset.store import CaseStore
 from tuner.loop.workspace import read_settings
+from tuner.models.presets import PRESETS, checked_url, owner_of
 from tuner.storage import durable
 from tuner.systems.store import VersionStore
 from tuner.systems.tracking import is_litter
-
-from tuner.core.config.variables import expand
-from tuner.models.presets import PRESETS, checked_url, owner_of
 
 _PROMPT = "agents/main.md"
 _GIT = {

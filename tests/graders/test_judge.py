@@ -2,15 +2,15 @@ import json
 from pathlib import Path
 
 import pytest
+
+from tests.models.rig import Rig
 from tests.routing import make_project
 from tuner.core.case import Case, RubricLine
 from tuner.core.config.settings import Settings
 from tuner.core.errors import OutsideError
+from tuner.core.messages import Message
 from tuner.core.protocols import Context
 from tuner.core.tries import Trajectory
-
-from tests.models.rig import Rig
-from tuner.core.messages import Message
 from tuner.evaluation.agreement import agreement
 from tuner.graders import judge
 from tuner.graders.grading import Grading

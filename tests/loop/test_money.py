@@ -3,12 +3,12 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from tests.endpoint import Raw
+from tests.models.rig import completion, refusal
 from tests.routing import cases, learner, make_project
 from tuner.core.config.settings import Settings
 from tuner.core.errors import InputError
-
-from tests.models.rig import completion, refusal
 from tuner.loop.overrides import overridden
 from tuner.project import Project
 
@@ -21,7 +21,7 @@ def billed(endpoint):
     return {"--max-tokens": read + endpoint.calls, "--max-cost": (read * 100 + endpoint.calls * 400) / 1e6}
 
 
-@pytest.mark.parametrize(("flag", "most"), [("--max-tokens", 7000), ("--max-cost", 0.8)])
+@pytest.mark.parametrize(("flag", "most"), [("--max-tokens", 5000), ("--max-cost", 0.55)])
 def test_a_limit_cuts_tuning_short_and_leaves_enough_for_the_proof(tuner, endpoint, flag, most):
     make_project(tuner, endpoint, settings=PRICED)
     ran = tuner("start", flag, most, "-N", 8, "--json")

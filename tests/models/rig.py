@@ -3,19 +3,18 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.endpoint import Raw
-from tuner.core.errors import TunerError
-from tuner.core.stop import Stop
-from tuner.storage.database import Database
-
 from tuner.core.config.budget import BudgetSettings
 from tuner.core.config.models import ModelSpec, Provider, Route
+from tuner.core.errors import TunerError
 from tuner.core.messages import Message, Request
+from tuner.core.stop import Stop
 from tuner.models.gateway import Gateway
 from tuner.models.ledger import Ledger
 from tuner.models.limits import UNLIMITED
 from tuner.models.meter import Meter
 from tuner.models.replies import ReplyStore
 from tuner.models.session import Session
+from tuner.storage.database import Database
 
 
 class Rig:

@@ -2,9 +2,9 @@ import json
 import sys
 
 import pytest
-from tuner.core.errors import InputError, OutsideError
 
 from tests.models.rig import Rig
+from tuner.core.errors import InputError, OutsideError
 from tuner.core.messages import ToolSpec
 
 

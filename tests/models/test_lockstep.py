@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
+
 from tuner.core.errors import BudgetError, LimitError, StoppedError
 from tuner.models.lockstep import Lockstep
 

@@ -3,10 +3,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from tuner.core.errors import BudgetError, InputError
 
 from tests.models.rig import Rig, completion, refusal, request
 from tuner.core.config.budget import Price
+from tuner.core.errors import BudgetError, InputError
 from tuner.core.messages import Reply, Usage
 from tuner.models import local
 from tuner.models.limits import Amount

@@ -2,15 +2,15 @@ import json
 import threading
 
 import pytest
-from tests.endpoint import Endpoint, Raw
-from tuner.core.errors import InputError, LimitError, OutsideError, TunerError
-from tuner.core.record import Record
-from tuner.models.structured import ask
 
+from tests.endpoint import Endpoint, Raw
 from tests.models.rig import Rig, completion, in_turn, refusal, request
 from tuner.core.config.models import ModelSpec, Provider, Route
+from tuner.core.errors import InputError, LimitError, OutsideError, TunerError
 from tuner.core.messages import Message, ToolCall, ToolSpec, Usage
+from tuner.core.record import Record
 from tuner.models.presets import address
+from tuner.models.structured import ask
 
 KEY = "sk-test-0123456789abcdef"
 

@@ -2,9 +2,9 @@ import threading
 from pathlib import Path
 
 import pytest
-from tuner.core.errors import OutsideError
 
 from tests.models.rig import Rig, in_turn, request
+from tuner.core.errors import OutsideError
 from tuner.core.messages import Adapter, Params, ToolSpec
 from tuner.models.replies import reply_key
 from tuner.models.session import UNUSABLE_DRAWS

@@ -3,10 +3,10 @@ import time
 from email.utils import formatdate
 
 import pytest
-from tests.endpoint import Raw
-from tuner.core.errors import OutsideError, TunerError
 
+from tests.endpoint import Raw
 from tests.models.rig import Rig, in_turn, refusal
+from tuner.core.errors import OutsideError, TunerError
 from tuner.models import sending
 from tuner.models.backend import OutageError
 from tuner.models.refusals import retry_after

@@ -5,13 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from tuner.core.case import Case
+from tuner.core.config.models import Route
 from tuner.core.errors import LimitError, OutsideError
+from tuner.core.messages import Reply
 from tuner.core.protocols import Target
 from tuner.core.system import System
 from tuner.core.tries import OverrunError, Score, Trajectory, Try
-
-from tuner.core.config.models import Route
-from tuner.core.messages import Reply
 from tuner.graders.grading import Grading
 from tuner.models.gateway import Gateway
 from tuner.models.replies import Call

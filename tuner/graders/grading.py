@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 
 from pydantic import ValidationError
+
+from tuner import graders
 from tuner.core.case import Case, Check
 from tuner.core.config.document import Location, Problem, explain
 from tuner.core.errors import InputError, suggest
@@ -13,8 +15,6 @@ from tuner.core.hashing import digest
 from tuner.core.protocols import Context, Model
 from tuner.core.tries import Score, Trajectory
 from tuner.graders.base import BaseGrader
-
-from tuner import graders
 from tuner.graders.judge import Judge
 
 _DEFAULT = Check(type="exact")

@@ -6,18 +6,18 @@ from statistics import fmean
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
+
 from tuner.core.case import Case, RubricLine, fold
+from tuner.core.config.variables import expand
 from tuner.core.errors import InputError, LimitError, OutsideError
 from tuner.core.hashing import digest
+from tuner.core.messages import Message, Params, Request
 from tuner.core.protocols import Context, Model
 from tuner.core.record import Record
 from tuner.core.text import clip
 from tuner.core.tries import Score, Trajectory
 from tuner.graders.base import BaseGrader
 from tuner.models.structured import ask
-
-from tuner.core.config.variables import expand
-from tuner.core.messages import Message, Params, Request
 
 PROMPT = """\
 You grade an assistant's work against one criterion.

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 
 from tuner.core.case import Case
 from tuner.core.errors import InputError
+from tuner.core.messages import Message
 from tuner.core.record import Record
 from tuner.evaluation.runner import FIRST_DRAW
-
-from tuner.core.messages import Message
 from tuner.loop.engine import Engine
 from tuner.loop.scoring import fresh_draw
 from tuner.models.ledger import Spent

@@ -4,19 +4,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tuner.core.config.agents import AgentsConfig
-from tuner.core.errors import StoppedError, TunerError
-from tuner.core.record import Record
-from tuner.models.structured import ask
-
 from tuner.core.config.models import Route
 from tuner.core.config.variables import expand
+from tuner.core.errors import StoppedError, TunerError
 from tuner.core.messages import Message, Params, Request, ToolSpec
+from tuner.core.record import Record
 from tuner.loop.engine import Engine
 from tuner.loop.scoring import fresh_draw
 from tuner.models.ledger import Spent
 from tuner.models.presets import PRESETS
 from tuner.models.refusals import QUIRKS
 from tuner.models.session import Session
+from tuner.models.structured import ask
 
 _TOOL = ToolSpec(name="get_time", description="Tells the time of day.")
 _LOCAL_TOKENS = 48
@@ -52,11 +51,11 @@ def examine(engine: Engine) -> Checkup:
     # An endpoint may have changed since its quirks were learnt, so all are forgotten before any is learnt again.
     failures = {role: _problem_connecting(engine, _impatient(route)) for role, route in routes.items()}
     models = [_health(engine, role, route, _has_tools(config, role), failures[role]) for role, route in routes.items()]
-    for check in (lambda: engine.target.check(system), lambda: engine.grading.check(engine.workspace.cases.cases())):
-        try:
-            check()
-        except TunerError as error:
-            problems.append(str(error))
+    try:
+        engine.target.check(system)
+        engine.grading.check(engine.workspace.cases.cases())
+    except TunerError as error:
+        problems.append(str(error))
     ok = not problems and not any(model.problem for model in models)
     return Checkup(ok=ok, models=models, problems=problems, usage=engine.meter.spent)
 

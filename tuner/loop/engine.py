@@ -6,19 +6,18 @@ from types import TracebackType
 
 from tuner.agent.targets import make_target
 from tuner.core.config.agents import unknown
+from tuner.core.config.models import Route
 from tuner.core.config.settings import Settings
 from tuner.core.errors import InputError
 from tuner.core.events import Event
 from tuner.core.protocols import Context
 from tuner.core.system import System
 from tuner.core.text import decode
+from tuner.evaluation.jobs import Worker
 from tuner.evaluation.runner import Runner
 from tuner.evaluation.tries import TryStore
-from tuner.loop.workspace import Workspace
-
-from tuner.core.config.models import Route
-from tuner.evaluation.jobs import Worker
 from tuner.graders.grading import Grading, problems
+from tuner.loop.workspace import Workspace
 from tuner.models.gateway import Gateway
 from tuner.models.ledger import Ledger
 from tuner.models.limits import UNLIMITED, Amount

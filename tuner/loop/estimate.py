@@ -8,18 +8,17 @@ from statistics import fmean
 
 from tuner.core.case import Case
 from tuner.core.config.settings import Settings
+from tuner.core.config.variables import expand
 from tuner.core.record import Record
 from tuner.core.system import System
 from tuner.dataset.drift import require_no_drift
 from tuner.loop.board import Board
-from tuner.loop.proposing import usable_levers
-from tuner.loop.proving import proof_cases
-from tuner.loop.runs import Run
-
-from tuner.core.config.variables import expand
 from tuner.loop.engine import Engine
 from tuner.loop.forecast import Forecaster, Use
+from tuner.loop.proposing import usable_levers
+from tuner.loop.proving import proof_cases
 from tuner.loop.reserve import proof_side, shortfall
+from tuner.loop.runs import Run
 from tuner.loop.start import Options, has_work, open_run
 from tuner.models.limits import Amount
 from tuner.models.sizes import likely_tokens

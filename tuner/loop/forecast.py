@@ -7,15 +7,14 @@ from statistics import fmean
 
 from tuner.agent.prompt import opening
 from tuner.core.case import Case
+from tuner.core.config.models import Route
 from tuner.core.errors import TunerError
+from tuner.core.messages import Message, Usage
 from tuner.core.system import System
 from tuner.core.tries import Trajectory, Try
 from tuner.evaluation.tries import unpack
-from tuner.loop.pools import Pools
-
-from tuner.core.config.models import Route
-from tuner.core.messages import Message, Usage
 from tuner.loop.engine import Engine
+from tuner.loop.pools import Pools
 from tuner.models.limits import FREE, Amount
 from tuner.models.sizes import likely_tokens
 
@@ -24,6 +23,7 @@ _SAMPLE = 16
 _FREE_REPLY = 200
 _VERDICT = 60
 _CALLS_WITH_TOOLS = 3
+_DENSEST = 1.5
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,14 @@ class Forecaster:
         if measured := self._measured(system):
             ran_on, tries = measured
             calls, read, written = _means([result.trajectory.usage for result in tries])
-            grown = prompt - _prompt_tokens(ran_on, [self._cases[result.case] for result in tries[:_SAMPLE]])
-            agent = Use(route, calls, max(read + grown * calls, read / 2), written)
+            then = _prompt_tokens(ran_on, [self._cases[result.case] for result in tries[:_SAMPLE]])
+            # The ratio shows how this tokenizer counts, up to a point; beyond it lie tools and later turns.
+            ratio = min(read / ((calls * then) or 1), _DENSEST)
+            agent = Use(route, calls, max(read + (prompt - then) * ratio * calls, read / 2), written)
             batches = [2 * route.provider.batch_size for route in routes if route.provider.type == "local"]
             seconds = fmean(t.seconds for t in tries) / min(max(batches or [self._engine.runner.workers]), len(cases))
-            return Forecast(agent, self._judging(cases, sample, written), seconds * max(agent.read / (read or 1), 1))
+            slower = max(agent.read / (read or 1), 1) if batches else 1  # An endpoint's time is mostly its output's.
+            return Forecast(agent, self._judging(cases, sample, written), seconds * slower)
         acts = any(agent.tools or agent.skills or agent.handoffs for agent in system.config.agents.values())
         written = fmean(_FREE_REPLY if c.answer is None else len(c.answer) / 4 + 2 for c in sample)
         agent = Use(route, 1, prompt, min(written, (route and route.model.max_tokens) or written))

@@ -10,15 +10,14 @@ from typing import Any
 from tuner.core.case import Case, RubricLine, as_text
 from tuner.core.errors import InputError, OutsideError
 from tuner.core.events import Event
+from tuner.core.messages import Message
 from tuner.core.record import Record
 from tuner.core.text import clip
 from tuner.core.tries import Trajectory
 from tuner.dataset.readers import open_table
 from tuner.dataset.readers.table import Wishes
-from tuner.evaluation.runner import FIRST_DRAW
-
-from tuner.core.messages import Message
 from tuner.evaluation.agreement import Agreement, agreement
+from tuner.evaluation.runner import FIRST_DRAW
 from tuner.graders.judge import Judge
 from tuner.loop.engine import Engine
 from tuner.models.ledger import Spent

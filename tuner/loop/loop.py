@@ -10,13 +10,12 @@ from tuner.core.text import count
 from tuner.evaluation.proof import Proof
 from tuner.loop.board import Board
 from tuner.loop.deciding import Decider
+from tuner.loop.engine import Engine
 from tuner.loop.proposing import Proposer
 from tuner.loop.proving import run_proof
+from tuner.loop.reserve import Reserve
 from tuner.loop.runs import Run
 from tuner.systems.history import Version
-
-from tuner.loop.engine import Engine
-from tuner.loop.reserve import Reserve
 
 _LARGEST_WAVE = 1024
 

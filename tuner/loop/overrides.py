@@ -3,6 +3,7 @@
 from typing import Any, TypedDict
 
 from pydantic import ValidationError
+
 from tuner.core.config.document import explain
 from tuner.core.config.settings import Settings
 from tuner.core.errors import InputError

@@ -6,16 +6,15 @@ from dataclasses import replace
 from tuner.core.events import Event
 from tuner.core.system import System
 from tuner.loop.board import Board
+from tuner.loop.engine import Engine
+from tuner.loop.forecast import Forecaster
 from tuner.loop.pools import Pools
 from tuner.loop.proving import proof_cases
 from tuner.loop.runs import Run
-
-from tuner.loop.engine import Engine
-from tuner.loop.forecast import Forecaster
 from tuner.models.limits import Amount
 
-_UNTIMED_SHARE = 1 / 3
-"""Of a time limit, until a try has been timed."""
+_UNTIMED_SHARE, _LEAST_SHARE = 1 / 6, 1 / 50
+"""Of a time limit, for each side of the proof: until a try has been timed, and after that at least."""
 _LAST_CALL = 4
 """A call is admitted at a token a byte, which is about this many times what it comes to."""
 
@@ -27,8 +26,9 @@ def proof_side(engine: Engine, forecaster: Forecaster, pools: Pools, system: Sys
     likely = replace(forecaster.amount(each.agent * tries, each.judge * tries), seconds=(each.seconds or 0) * tries)
     slack = 1.25 + _LAST_CALL / tries
     safe = Amount(math.ceil(likely.calls * 1.05), likely.tokens * slack, likely.cost * slack, likely.seconds * 2)
-    if each.seconds is None and "seconds" in engine.meter.limited:
-        safe = replace(safe, seconds=engine.meter.limits.seconds * _UNTIMED_SHARE / 2)
+    if "seconds" in engine.meter.limited:
+        share = _UNTIMED_SHARE if each.seconds is None else _LEAST_SHARE
+        safe = safe.most(Amount(seconds=engine.meter.limits.seconds * share))
     return likely, safe
 
 

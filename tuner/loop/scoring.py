@@ -11,9 +11,8 @@ from tuner.core.events import Event
 from tuner.core.record import Record
 from tuner.core.tries import Trajectory, Try
 from tuner.evaluation.runner import FIRST_DRAW
-from tuner.loop.pools import load_pools
-
 from tuner.loop.engine import Engine
+from tuner.loop.pools import load_pools
 from tuner.models.gateway import OutageError
 from tuner.models.ledger import Spent
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from tuner.core.errors import InputError, suggest
 from tuner.core.record import Record
 from tuner.loop.workspace import Workspace
-
 from tuner.models.ledger import Ledger, Line, Spent
 
 PARTS = ("step", "stage", "model", "case")

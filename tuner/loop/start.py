@@ -16,15 +16,14 @@ from tuner.evaluation.pairs import UndecidedError
 from tuner.evaluation.proof import Proof
 from tuner.levers.registry import in_order
 from tuner.loop.board import Board
+from tuner.loop.engine import Engine
+from tuner.loop.loop import Loop
 from tuner.loop.proposing import usable_levers
 from tuner.loop.runs import Run, Selection
 from tuner.loop.status import Status, read_status
-from tuner.systems.history import Version
-
-from tuner.loop.engine import Engine
-from tuner.loop.loop import Loop
 from tuner.models.gateway import OutageError
 from tuner.models.ledger import Line, Spent
+from tuner.systems.history import Version
 
 Ending = Literal["proved", "nothing to do", "stopped", "unfinished"]
 _NOTHING_TO_DO: tuple[Ending, str] = ("nothing to do", "")

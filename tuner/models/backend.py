@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
 from tuner.core.errors import LimitError, OutsideError, TunerError
-
 from tuner.core.messages import Reply, Request
 
 Batch = list[tuple[int, Reply | TunerError]]

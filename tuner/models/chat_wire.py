@@ -13,7 +13,7 @@ _FINISH = {"length": "length", "max_tokens": "length", "tool_calls": "tool_calls
 
 def body(model: str, request: Request, quirks: frozenset[str]) -> Body:
     params = {name: value for name, value in request.params.compact().items() if f"no {name}" not in quirks}
-    extra = params.pop("extra", {})
+    extra: Body = params.pop("extra", {})
     if "max_tokens" in params and "max_completion_tokens" in quirks:
         params["max_completion_tokens"] = params.pop("max_tokens")
     messages = [_message(message) for message in request.messages]

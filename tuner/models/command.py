@@ -14,13 +14,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO
 
-from tuner.core.errors import InputError, OutsideError
-from tuner.core.hashing import digest, hash_file
-from tuner.core.text import clip
-
 from tuner.core.config.models import Route
 from tuner.core.config.variables import unset
+from tuner.core.errors import InputError, OutsideError
+from tuner.core.hashing import digest, hash_file
 from tuner.core.messages import Reply, Request
+from tuner.core.text import clip
 from tuner.models import chat_wire
 from tuner.models.backend import LostError, PassingError, masked
 
@@ -123,8 +122,9 @@ class Program:
                 chat_wire.tool_call(call.get("id") or f"call_{n}", call.get("function", call))
                 for n, call in enumerate(answer.get("tool_calls") or [])
             ]
-            text = next((answer[key] for key in ("text", "content", "result") if key in answer), None)
-            return chat_wire.assembled(answer, (text or "") if calls else text, calls, answer.get("finish", "stop"))
+            texts = [answer[key] or "" for key in ("text", "content", "result") if key in answer]
+            text = texts[0] if texts or not calls else ""
+            return chat_wire.assembled(answer, text, calls, answer.get("finish", "stop"))
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
             raise OutsideError(
                 f"{self._name} wrote something other than a reply: {clip(output, 200)!r}",

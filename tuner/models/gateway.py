@@ -6,12 +6,11 @@ from functools import partial
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from tuner.core.config.models import Route
 from tuner.core.errors import InputError, OutsideError, TunerError
 from tuner.core.events import Event, Listener
-from tuner.core.stop import Stop
-
-from tuner.core.config.models import Route
 from tuner.core.messages import Reply
+from tuner.core.stop import Stop
 from tuner.models.backend import Backend, Remote
 from tuner.models.backend import OutageError as OutageError
 from tuner.models.ledger import Spent

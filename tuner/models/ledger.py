@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import astuple, dataclass
 
+from tuner.core.messages import Usage
 from tuner.core.record import Record
 from tuner.storage.database import Database
-
-from tuner.core.messages import Usage
 
 _FIGURES = ("calls", "input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "cost", "unpriced")
 _COLUMNS = {"step": "step", "stage": "stage", "model": "model", "case": "case_id"}

@@ -3,10 +3,9 @@
 import math
 from dataclasses import astuple, dataclass
 
-from tuner.core.text import count
-
 from tuner.core.config.budget import Price
 from tuner.core.money import money
+from tuner.core.text import count
 
 KINDS = ("calls", "tokens", "cost", "seconds")
 FREE = Price(input=0, output=0)
@@ -59,7 +58,7 @@ class Amount:
         figure = max(getattr(self, kind), 0)
         if kind == "cost":
             return money(figure)
-        return f"{figure:,.3g} s" if kind == "seconds" and figure < 100 else count(round(figure), kind[:-1])
+        return f"{round(figure, 1 if figure < 10 else 0):g} s" if kind == "seconds" else count(round(figure), kind[:-1])
 
 
 UNLIMITED = Amount.limit()

@@ -3,15 +3,14 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tuner.core.errors import TunerError
-from tuner.core.hashing import digest
-from tuner.models.local.row import DEFAULT_MAX_TOKENS
-
 from tuner.core.config.models import Route
 from tuner.core.config.variables import expanded, secrets
+from tuner.core.errors import TunerError
+from tuner.core.hashing import digest
 from tuner.models import local
 from tuner.models.backend import Backend, Remote
 from tuner.models.command import Program
+from tuner.models.local.row import DEFAULT_MAX_TOKENS
 from tuner.models.openai import Endpoint
 
 FIRST_CAP = 4096

@@ -10,11 +10,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
-from tuner.core.errors import BudgetError, InputError
-
 from tuner.core.config.budget import BudgetSettings, Price
 from tuner.core.config.models import Route
 from tuner.core.config.variables import expand
+from tuner.core.errors import BudgetError, InputError
 from tuner.core.messages import Reply, Request, Usage
 from tuner.models.ledger import Account, Ledger, Line, Spent
 from tuner.models.limits import FREE, UNLIMITED, Amount, affordable, worst_case

@@ -7,12 +7,11 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from tuner.core.errors import InputError, OutsideError
-from tuner.core.text import clip
-
 from tuner.core.config.models import Route
 from tuner.core.config.variables import unset
+from tuner.core.errors import InputError, OutsideError
 from tuner.core.messages import Reply, Request
+from tuner.core.text import clip
 from tuner.models import chat_wire, responses_wire
 from tuner.models.backend import CutError, LostError, UnreachableError, masked
 from tuner.models.chat_wire import Body

@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from urllib.parse import quote, urlsplit
 
-from tuner.core.errors import InputError
-
 from tuner.core.config.models import Route
+from tuner.core.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from email.utils import parsedate_to_datetime
 
 from tuner.core.errors import LimitError, OutsideError, TunerError
 from tuner.core.text import clip
-
 from tuner.models.backend import BusyError, PassingError, QuirkError
 from tuner.models.chat_wire import Body
 

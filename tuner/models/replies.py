@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tuner.core.hashing import canonical, hash_bytes
-from tuner.storage.database import Database
-
 from tuner.core.messages import Reply, Request
 from tuner.models.links import Link
+from tuner.storage.database import Database
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS replies (

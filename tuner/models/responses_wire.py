@@ -42,7 +42,7 @@ def reply(answer: Body) -> Reply:
 def _flat(typed: Body) -> Body:
     """Where chat writes `{type: x, x: {…}}`, this API writes `{type: x, …}`."""
     kind = typed.get("type", "")
-    return {key: value for key, value in typed.items() if key != kind} | typed.get(kind, {})
+    return {**{key: value for key, value in typed.items() if key != kind}, **typed.get(kind, {})}
 
 
 def _items(message: Body) -> Iterator[Body]:

@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 
 from tuner.core.errors import LimitError, OutsideError, TunerError
 from tuner.core.events import Event, Listener
-from tuner.core.stop import Stop
-
 from tuner.core.messages import Reply
+from tuner.core.stop import Stop
 from tuner.models.backend import (
     BusyError,
     CutError,

@@ -5,12 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 
+from tuner.core.config.models import Route
 from tuner.core.errors import InputError, OutsideError, suggest
 from tuner.core.hashing import derive_seed
-from tuner.core.text import clip
-
-from tuner.core.config.models import Route
 from tuner.core.messages import Reply, Request, Usage
+from tuner.core.text import clip
 from tuner.models.gateway import Gateway
 from tuner.models.replies import Call, reply_key
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tuner.core.text import clip, count
-from tuner.report.terminal import Terminal, percent
-
 from tuner.report.runs import spend
+from tuner.report.terminal import Terminal, percent
 
 if TYPE_CHECKING:
     from tuner.loop.judging import JudgeCheck

@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tuner.core.text import clip
-from tuner.report.terminal import Terminal
-
 from tuner.report.runs import spend
+from tuner.report.terminal import Terminal
 
 if TYPE_CHECKING:
     from tuner.loop.asking import Answer

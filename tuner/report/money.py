@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tuner.core.text import count
-from tuner.report.terminal import Terminal
-
 from tuner.core.money import money
+from tuner.core.text import count
 from tuner.report.runs import spend
+from tuner.report.terminal import Terminal
 
 if TYPE_CHECKING:
     from tuner.loop.estimate import Estimate, Figures

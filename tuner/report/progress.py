@@ -9,12 +9,12 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
+
 from tuner.core.events import Event
 from tuner.core.text import clip
-from tuner.report.terminal import Terminal, duration, styled
-
 from tuner.models.ledger import Spent
 from tuner.report.runs import STATES, spend
+from tuner.report.terminal import Terminal, duration, styled
 
 _QUIET_SECONDS = 20.0
 _CLASSES = 10

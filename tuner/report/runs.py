@@ -6,17 +6,15 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from tuner.core.money import money
 from tuner.core.text import clip, count
 from tuner.report.terminal import Terminal, duration, percent, points, some
 
-from tuner.core.money import money
-
 if TYPE_CHECKING:
     from tuner.loop.retry import RetryPlan
-    from tuner.loop.status import Counts, Status
-
     from tuner.loop.scoring import Evaluation
     from tuner.loop.start import Summary, Trouble
+    from tuner.loop.status import Counts, Status
     from tuner.models.ledger import Spent
 
 STATES = ("completed", "difficult", "failed", "pending")

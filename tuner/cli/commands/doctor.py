@@ -1,6 +1,6 @@
 import click
-from tuner.cli.app import App, pass_app
 
+from tuner.cli.app import App, pass_app
 from tuner.report.models import show_checkup
 
 

@@ -1,9 +1,9 @@
 from pathlib import Path
 
 import click
+
 from tuner.cli.app import App, pass_app
 from tuner.cli.watching import watching
-
 from tuner.report.judge import show_judge_check
 
 

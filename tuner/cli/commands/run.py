@@ -1,10 +1,10 @@
 import sys
 
 import click
+
 from tuner.cli.app import App, pass_app
 from tuner.core.errors import InputError
 from tuner.core.text import decode
-
 from tuner.report.models import show_steps
 
 

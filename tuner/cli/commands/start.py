@@ -1,11 +1,11 @@
 from typing import Any
 
 import click
+
 from tuner.cli.app import App, pass_app
+from tuner.cli.limits import limit_options
 from tuner.cli.watching import watching
 from tuner.core.errors import StoppedError
-
-from tuner.cli.limits import limit_options
 from tuner.report.money import show_estimate
 from tuner.report.runs import show_summary
 

@@ -1,9 +1,9 @@
 """The project's budget, and what models cost."""
 
 from pydantic import Field
-from tuner.core.record import Record
 
 from tuner.core.messages import Usage
+from tuner.core.record import Record
 
 _MILLION = 1_000_000
 

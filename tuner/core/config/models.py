@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
-from tuner.core.record import Record
 
 from tuner.core.messages import Params
+from tuner.core.record import Record
 
 ProviderType = Literal["openai", "azure", "openrouter", "ollama", "vllm", "llamacpp", "command", "local"]
 

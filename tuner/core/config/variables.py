@@ -4,9 +4,8 @@ import os
 import re
 from typing import Any
 
-from tuner.core.errors import InputError
-
 from tuner.core.config.models import Route
+from tuner.core.errors import InputError
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|AUTH", re.IGNORECASE)
