@@ -41,6 +41,8 @@ def serving(program: str, model: str, log: Path) -> Iterator[str]:
                     urllib.request.urlopen(f"http://127.0.0.1:{port}/health").close()
                     break
                 time.sleep(1)
+            if server.poll() is not None:
+                sys.exit(f"The server did not start; see {log}.")
             yield f"http://127.0.0.1:{port}/v1"
         finally:
             server.terminate()
@@ -70,7 +72,8 @@ def main() -> None:
             "init", "--model", "agent", "--base-url", agent, "--prompt", REPOSITORY / "systems/support/agents/main.md"
         )
         config = project / "agents.yaml"
-        config.write_text(config.read_text().replace("temperature: 0\n", "temperature: 0\n    max_tokens: 8\n"))
+        short = config.read_text().replace("temperature: 0\n", "temperature: 0\n    max_tokens: 8\n")
+        config.write_text(short.replace("type: openai\n", "type: openai\n    timeout: 1800\n"))
         (project / "tuner.yaml").write_text(SETTINGS.format(url=analyst))
         tuner("snapshot")
         tuner("dataset", "add", folder / "given.jsonl")

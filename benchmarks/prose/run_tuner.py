@@ -5,7 +5,7 @@ import random
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
@@ -55,19 +55,19 @@ def edit_of(guess: simulation.Guess, failures: list[int]) -> dict:
 class Models:
     """Takes the place of the HTTP client. Every request that gets this far is counted."""
 
-    batches = False
-
     def __init__(self, seed: int, analyst: Analyst) -> None:
         self.identity, self.analyst, self.made = {"simulation": str(seed)}, analyst, []
 
-    def generate(self, requests: Sequence[Request]) -> Iterator[list[tuple[int, Reply]]]:
-        (request,) = requests
+    def check(self) -> None:
+        pass
+
+    def send(self, request: Request, seconds: float, quirks: frozenset[str]) -> Reply:
         first, second = (message.text for message in request.messages[:2])
         draw = random.Random(request.seed)
         self.made.append(request.model)
         text = json.dumps(self.analyst(second, draw)) if request.model == "analyst" else None
         text = text or simulation.answer(first, second, draw)
-        yield [(0, Reply(text=text, usage=Usage(calls=1, input_tokens=len(first + second) // 4, output_tokens=1)))]
+        return Reply(text=text, usage=Usage(calls=1, input_tokens=len(first + second) // 4, output_tokens=1))
 
 
 def one_by_one(work: Callable, jobs: Iterator, workers: int, ahead: int) -> Iterator:
@@ -88,7 +88,7 @@ def run(
 ) -> Result:
     models, bests = Models(seed, analyst), [(0, prompt.strip())]
     scratch = tempfile.TemporaryDirectory(dir="/dev/shm" if Path("/dev/shm").is_dir() else None)
-    connect, inline = patch("tuner.models.openai.connect", lambda route: models), patch(_THREADS, one_by_one)
+    connect, inline = patch("tuner.models.links.Endpoint", lambda *_: models), patch(_THREADS, one_by_one)
     with scratch as folder, connect, inline:
         root, first = Path(folder, "project"), Path(folder, "prompt.md")
         first.write_text(prompt)

@@ -129,3 +129,21 @@ def test_outages_are_not_scores_and_cannot_make_a_proof_worse():
 def test_copies_of_one_case_are_one_piece_of_evidence():
     copies = [Case(id=str(n), input="the same") for n in range(10)]
     assert proof([0] * 10, [1] * 10, cases=copies).verdict == "unproven"
+
+
+def test_strict_keeps_a_real_gain_among_35_noisy_cases_and_refuses_a_real_loss():
+    def kept(seed, lost):
+        def noisy(name, passing):
+            return lambda case, draw: int(case in passing and random.Random(f"{seed}{name}{case}{draw}").random() > 0.1)
+
+        runner = Scripted(old=noisy("old", range(28)), new=noisy("new", range(lost, 32)))
+        return judge(runner, 35, noisy=True, rule="strict").keep
+
+    assert sum(kept(seed, 0) for seed in range(30)) >= 24
+    assert sum(kept(seed, 2) for seed in range(30)) <= 2
+
+
+def test_a_gain_beyond_doubt_is_not_run_again():
+    runner = Scripted(old=[0] * 10 + [1] * 10, new=[1] * 20)
+    assert judge(runner, 20, noisy=True).keep
+    assert runner.count("new") == 20

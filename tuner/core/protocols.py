@@ -122,6 +122,8 @@ class Brief:
     """Raises `StoppedError` once the user has asked to stop, so long work should report its progress."""
     fault: Callable[[System], str] = lambda system: ""
     """Why a system could not be a candidate, if it could not. This costs no call."""
+    upcoming: Sequence[Case] = ()
+    """The cases that `pending` counts."""
     origin: System | None = None
     """The system as the user last wrote it, which growth is measured from."""
 

@@ -129,6 +129,7 @@ class Proposer:
             scratch=workspace.layout.local / "levers" / name,
             emit=self.engine.emit,
             fault=partial(self.fault, system),
+            upcoming=board.unplayed(),
             origin=self.origin(),
         )
 
@@ -143,7 +144,7 @@ class Proposer:
         turn.done = proposal.done or turn.done
         if proposal.failed:
             self.engine.emit(Event("warning", f"{name}: {next(iter(proposal.failed.values()))}"))
-        if stuck := bool(proposal.failed and not candidates):
+        if stuck := bool(proposal.failed and not (candidates or proposal.waiting)):
             count_barren(turn, 2)
         self.run.step = [candidate.number for candidate in candidates]
         with self.engine.workspace.database.transaction():

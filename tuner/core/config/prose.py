@@ -14,6 +14,8 @@ class ProseSettings(Record):
     """How many parked cases the analyst reads before it is asked for edits."""
     edits: int = Field(6, gt=0)
     """The most edits to ask for at once."""
+    ahead: int = Field(3, ge=0)
+    """How many more waves a step may run on its merged edits, to add to them before it pays for the gate."""
     support: int = Field(2, gt=0)
     """How many cases a new rule needs behind it."""
     recheck: int = Field(3, ge=0)

@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from tuner.core.case import Case, as_text
 
@@ -32,36 +32,51 @@ class Copy:
 
 def find_copy(before: str, added: str, cases: Sequence[Case]) -> Copy | None:
     """The first thing in `added` that belongs to a case, and was not in the prose `before`."""
-    old, new = _words(before), _words(added)
-    marks = _identifiers(added) - _identifiers(before)
     for case in cases:
         if _is_code(case.id) and _mentions(added, case.id) and not _mentions(before, case.id):
             return Copy(case.id, "the id of", case.id)
-    phrases, fresh = set(_phrases(new)) - set(_phrases(old)), set(new) - set(old)
-    line, old_line = _joined(new), _joined(old)
-    holders: defaultdict[str, dict[str, str]] = defaultdict(dict)
-    names: set[str] = set()
-    wordings: set[str] = set()
-    for case in cases:
-        text = _text_of(case)
-        words, said = _words(text), _words(case.text)
-        shared = {" ".join(phrase) for phrase in phrases.intersection(_phrases(words))}
-        if _is_short(said) and (whole := _joined(said)) in line and whole not in old_line:
-            shared.add(whole.strip())
-        own_marks = marks & _identifiers(text)
-        wordings |= shared
-        names |= own_marks | (fresh & {word.casefold() for word in _CAPITALISED.findall(text) if word.istitle()})
-        for found in shared | own_marks | fresh.intersection(words):
-            holders[found].setdefault(case.twin_key, case.id)
+    old, new = _Text.of(before), _Text.of(added)
+    texts = [(case, _Text.of(_text_of(case))) for case in cases]
     # A word that the edit spells in lower case is a common one, whatever a case did with it.
-    common = {word for word in _WORD.findall(added) if word.islower() and word.isalpha()}
-    for found in sorted(names - common):
-        if len(holders[found]) == 1:
-            return Copy(min(holders[found].values()), "a name or number from", found)
-    for found in sorted(wordings):
-        if len(holders[found]) < _SHARED:
-            return Copy(min(holders[found].values()), "the wording of", found)
+    fresh = new.words - old.words - {word for word in _WORD.findall(added) if word.islower()}
+    marks = new.identifiers - old.identifiers
+    for name in sorted({name for _, text in texts for name in (fresh & text.names) | (marks & text.identifiers)}):
+        holders = [case for case, text in texts if name in text.words or name in text.identifiers]
+        if _distinct(holders) == 1:
+            return Copy(holders[0].id, "a name or number from", name)
+    phrases = {phrase for phrase in map(_joined, _phrases(new.line.split())) if phrase not in old.line}
+    short = (_joined(said) for case in cases if _is_short(said := _Text.of(case.text).line.split()))
+    for phrase in sorted(phrases | {said for said in short if said in new.line and said not in old.line}):
+        holders = [case for case, text in texts if phrase in text.line]
+        if 0 < _distinct(holders) < _SHARED:
+            return Copy(holders[0].id, "the wording of", phrase.strip())
     return None
+
+
+@dataclass(frozen=True)
+class _Text:
+    line: str
+    """Its words, folded, with a space on both sides of each."""
+    words: frozenset[str]
+    names: frozenset[str]
+    identifiers: frozenset[str]
+
+    @staticmethod
+    @lru_cache(maxsize=8192)
+    def of(text: str) -> "_Text":
+        words = _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+        names = frozenset(word.casefold() for word in _CAPITALISED.findall(text) if word.istitle())
+        return _Text(_joined(words), frozenset(words), names, frozenset(_identifiers(text)))
+
+
+def _distinct(cases: Sequence[Case]) -> int:
+    """Duplicates count once. Counting stops at what makes a thing shared."""
+    twins: set[str] = set()
+    for case in cases:
+        twins.add(case.twin_key)
+        if len(twins) == _SHARED:
+            break
+    return len(twins)
 
 
 def _text_of(case: Case) -> str:
@@ -69,10 +84,6 @@ def _text_of(case: Case) -> str:
     turns = case.setup.get("turns")
     parts += map(as_text, [*case.vars.values(), *(turns if isinstance(turns, list) else [])])
     return "\n".join([*parts, *(line.text for line in case.rubric)])
-
-
-def _words(text: str) -> list[str]:
-    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
 def _joined(words: Sequence[str]) -> str:

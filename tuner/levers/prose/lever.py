@@ -28,7 +28,7 @@ class ProseLever:
     def propose(self, brief: Brief) -> Proposal:
         if len(brief.parked) < (self._settings.prose.apply_at if brief.pending else 1):
             return Proposal()
-        return Step(brief, self._checks(brief), self._settings.workers).take()
+        return Step(brief, self._checks(brief), self._settings).take()
 
     def prune(self, brief: Brief) -> Proposal:
         checks = self._checks(brief)

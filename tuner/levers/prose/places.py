@@ -30,7 +30,9 @@ class Places:
 
     def __init__(self, system: System, specs: Iterable[ToolSpec] = ()) -> None:
         self.system = system
-        self._keys = dict(_descriptions(system, offered := {spec.name: spec for spec in specs}))
+        offered = {spec.name: spec for spec in specs}
+        self.specs = list(offered.values())
+        self._keys = dict(_descriptions(system, offered))
         self._unwritten = {
             name: _told(offered, name) for name, key in self._keys.items() if not _at(system.document, key)
         }

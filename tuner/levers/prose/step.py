@@ -1,156 +1,102 @@
-"""One step of the `prose` lever: read the misses, ask for edits, check each, and merge those that hold."""
+"""One step of the `prose` lever: gather edits that hold on train cases, and bring them to the gate as one.
 
-from collections.abc import Iterable, Sequence
+The gate runs every dev case on both sides, and sees a rare rule only faintly. So a step goes on from its merged edits,
+wave after wave of train cases, for as long as that turns up more.
+"""
+
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from tuner.core.errors import InputError, OutsideError
+from tuner.core.case import Case
+from tuner.core.config.settings import Settings
+from tuner.core.errors import InputError
 from tuner.core.protocols import Brief, Draft, Miss, Proposal
 from tuner.core.text import clip, count
-from tuner.levers.prose import prompts
-from tuner.levers.prose.analysis import Analyst
-from tuner.levers.prose.casebook import Analysis
 from tuner.levers.prose.checks import Checks
-from tuner.levers.prose.editor import Edit, Editor
-from tuner.levers.prose.exhibits import fate
-from tuner.levers.prose.merging import difference, merge
-from tuner.levers.prose.pool import Pool
-from tuner.levers.trial import Trial
-
-_BEYOND_PROSE = {"missing_tool": "a tool is missing", "wrong_case": "the case looks wrong"}
-_SLIP = "the analyst saw a slip, which no wording would prevent"
-_BATCHES = 4
-
-Tried = tuple[Edit, Draft]
+from tuner.levers.prose.editor import Editor
+from tuner.levers.prose.look import Look, Tried
+from tuner.levers.prose.merging import merge
+from tuner.levers.prose.places import Places, Prose, size
 
 
 class Step:
-    def __init__(self, brief: Brief, checks: Checks, workers: int) -> None:
-        self._brief, self._checks, self._settings = brief, checks, checks.settings
-        self._pool = Pool(brief, checks.places)
-        self._analyst = Analyst(brief, checks, workers)
-        self._editor = Editor(brief, checks, self._pool.rejected_ideas())
-        self._trial = Trial(brief.system, brief.completed, brief.run, checks.settings.recheck, brief.seed)
-        self._parked = {miss.case.id: miss for miss in brief.parked}
-        self._difficult: dict[str, str] = {}
-        self._waiting: dict[str, str] = {}
-        self._failed: dict[str, str] = {}
+    def __init__(self, brief: Brief, checks: Checks, settings: Settings) -> None:
+        self._brief, self._checks, self._settings = brief, checks, settings
+        self._prose = checks.places.prose
+        """With the parts so far."""
+        self._parts: list[Draft] = []
+        self._alone: list[Draft] = []
+        """Each edit as a candidate of its own, on the step's first system."""
+        self._completed = list(brief.completed)
 
     def take(self) -> Proposal:
-        revived = self._revived()
-        taken = {miss.case.id for edit in revived for miss in edit.misses}
-        fresh = self._fresh([miss for miss in self._brief.parked if miss.case.id not in taken])
-        tried = [pair for edit in [*revived, *fresh, *self._refined()] if (pair := self._tried(edit))]
-        drafts = self._arranged(tried)
-        mended = {id for draft in drafts if not draft.fault for id in draft.mended}
-        if self._brief.pending and 0 < len(mended) < self._settings.apply_at:
-            drafts = []  # The gate costs more than the next wave, which may bring enough to make it worth while.
-        return Proposal(drafts, self._difficult, waiting=self._waiting, failed=self._failed)
+        first = look = Look(self._brief, self._checks, self._settings.workers)
+        misses, wave = self._brief.parked, self._settings.wave
+        grew = self._add(first.edits(parents=True), first.editor)
+        for number in range(self._checks.settings.ahead if grew else 0):
+            fresh = self._brief.upcoming[number * wave : (number + 1) * wave]
+            if not (grew or (fresh and look.saw_lone_cause)) or look.failed or self._room() <= 0:
+                break
+            settled = {id for draft in self._alone if draft.fault for id in draft.cases} | self._mended()
+            left = [miss.case for miss in misses if miss.case.id not in settled | look.difficult.keys()]
+            look, misses = self._look_at([*left, *fresh])
+            grew = self._add(look.edits(parents=False), first.editor)
+        return Proposal(self._drafts(), first.difficult, waiting=first.waiting, failed=first.failed)
 
-    def _fresh(self, misses: Sequence[Miss]) -> list[Edit]:
-        """Batch after batch until one gives an edit. Each is shown with the last, whose lone cases may pair up."""
-        size, analyses = self._settings.batch, dict[str, Analysis]()
-        for start in range(0, len(misses[: _BATCHES * size] if self._brief.pending else misses), size):
-            read, errors = self._analyst.read(misses[start : start + size])
-            self._failed |= errors
-            for id, analysis in read.items():
-                if analysis.kind in _BEYOND_PROSE:
-                    self._difficult[id] = f"{_BEYOND_PROSE[analysis.kind]}: {clip(analysis.cause, 300)}"
-                else:
-                    analyses[id] = analysis
-                    self._waiting[id] = _SLIP if analysis.kind == "slip" else "the analyst proposed no edit for it"
-            shown = [miss for miss in misses[max(0, start - size) : start + size] if miss.case.id in analyses]
-            try:
-                edits = self._editor.edits(self._checks.places.prose, shown, analyses) if shown else []
-            except OutsideError as error:
-                self._fail(shown, f"The analyst gave no usable edits. {error}")
-                return []
-            if (edits := [edit for edit in edits if edit.fault or self._is_supported(edit)]) or errors:
-                return edits
-        return []
+    def _look_at(self, cases: Sequence[Case]) -> tuple[Look, list[Miss]]:
+        system = self._checks.places.write(self._prose)
+        tries = list(zip(cases, self._brief.run(system, cases), strict=True))
+        misses = [Miss(case, result) for case, result in tries if not (result.passed or result.failed)]
+        self._completed += [case for case, result in tries if result.passed]
+        places = Places(system, self._checks.places.specs)
+        settings = self._checks.settings.model_copy(update={"step_bytes": self._room()})
+        brief = replace(self._brief, system=system, parked=misses, completed=list(self._completed))
+        return Look(brief, replace(self._checks, places=places, settings=settings), self._settings.workers), misses
 
-    def _is_supported(self, edit: Edit) -> bool:
-        behind = len({miss.case.twin_key for miss in edit.misses})
-        if behind >= self._settings.support or not self._checks.is_new_rule(edit.prose):
-            return True
-        why = f"a new rule needs {self._settings.support} cases behind it, and its cause was seen in {behind}"
-        self._waiting |= {miss.case.id: why for miss in edit.misses}
-        return False
+    def _add(self, tried: Sequence[Tried], editor: Editor) -> bool:
+        """Merge in those that win new cases, touch other words and fit the budget. Returns whether any did."""
+        start, before = self._prose, len(self._parts)
+        for edit, draft in sorted(tried, key=lambda pair: -len(pair[1].mended)):
+            alone = self._on_first(start, edit.prose, draft)
+            self._alone += [alone] if alone else []
+            wins = not draft.fault and not self._mended().issuperset(draft.mended)
+            both = merge(start, self._prose, edit.prose) if wins else None
+            if both and not editor.checked(replace(edit, prose=both)).fault:
+                self._prose = both
+                self._parts.append(alone or draft)
+        return len(self._parts) > before
 
-    def _revived(self) -> list[Edit]:
-        """Edits that held but lost to another, on top of the winner. They cost the analyst nothing."""
-        edits, left = [], dict(self._parked)
-        for candidate, prose in self._pool.winners("dropped", left):
-            if any(id in left for id in candidate.mended):
-                misses = [left.pop(id) for id in candidate.cases if id in left]
-                edits.append(self._editor.checked(Edit(candidate.summary, prose, misses, builds_on=candidate.number)))
-        return edits
-
-    def _refined(self) -> list[Edit]:
-        """A second parent: the rejected edit that wins most of what the system misses, shown what it gets wrong."""
-        known = {case.id: case for case in self._brief.cases}
-        for candidate, prose in self._pool.winners("rejected", self._parked):
-            ids = [*candidate.broke, *(id for id in candidate.cases if id not in candidate.mended)]
-            cases = [known[id] for id in ids if id in known]
-            aims = [self._parked[id] for id in candidate.cases if id in self._parked]
-            parent = self._editor.checked(Edit(candidate.summary, prose, aims))
-            if parent.fault or not cases or candidate.builds_on:
-                continue
-            tries = self._brief.run(self._checks.places.write(prose), cases)
-            if misses := [Miss(c, t) for c, t in zip(cases, tries, strict=True) if not (t.passed or t.failed)]:
-                preface = prompts.REFINE.format(summary=candidate.summary, why=fate(candidate))
-                with suppress(OutsideError):
-                    edits = self._editor.edits(prose, misses, {}, preface)[:1]
-                    edits = [edit for edit in edits if edit.prose != self._checks.places.prose]
-                    return [replace(edit, misses=aims, builds_on=candidate.number) for edit in edits]
-            break
-        return []
-
-    def _tried(self, edit: Edit) -> Tried | None:
-        ids, places, fault = [miss.case.id for miss in edit.misses], self._checks.places, edit.fault
-        system = self._brief.system
-        with suppress(InputError):  # Then the edit has its fault already.
-            system = places.write(edit.prose)
-        if not fault and (same := self._pool.repeated(edit.prose, ids)):
-            fault = f"it repeats {same.label}, which was rejected"
-        draft = Draft(system, edit.summary, ids, fault, builds_on=edit.builds_on)
-        try:
-            about = "\n".join([*difference(places.prose, edit.prose)[1], *(miss.case.text for miss in edit.misses)])
-            draft = draft if fault else self._trial.of(draft, edit.misses, about)
-        except OutsideError as error:
-            self._fail(edit.misses, f"An edit could not be tried on it. {error}")
+    def _on_first(self, start: Prose, made: Prose, draft: Draft) -> Draft | None:
+        """None for an edit that only corrects another of this step."""
+        places = self._checks.places
+        if start is places.prose:
+            return draft
+        alone = merge(start, places.prose, made)
+        if alone is None or (alone == places.prose and not draft.fault):
             return None
-        self._waiting |= dict.fromkeys(ids, "")
-        return edit, draft
+        with suppress(InputError):  # Only an edit that was refused can fail to load, and it is refused as it is.
+            return replace(draft, system=places.write(alone))
+        return draft
 
-    def _arranged(self, tried: Sequence[Tried]) -> list[Draft]:
-        """The merged edits go to the gate as one, at the price of one. Each alone is a spare, should that fail."""
-        refused = [draft for _, draft in tried if draft.fault]
-        sound = sorted((pair for pair in tried if not pair[1].fault), key=lambda pair: -len(pair[1].mended))
-        drafts = [draft for _, draft in sound]
-        if merged := self._merged(sound):
-            parts = [len(refused) + 1 + number for number in merged.parts]
-            drafts.insert(0, replace(merged, parts=parts))
-        return [*refused, *drafts[:1], *(replace(draft, role="spare") for draft in drafts[1:])]
+    def _drafts(self) -> list[Draft]:
+        """The merge goes first. Each edit alone is a spare, should that fail."""
+        refused = [draft for draft in self._alone if draft.fault]
+        sound = sorted((draft for draft in self._alone if not draft.fault), key=lambda draft: -len(draft.mended))
+        if len(parts := self._parts) > 1:
+            merged = Draft(
+                self._checks.places.write(self._prose),
+                clip(f"{count(len(parts), 'edit')}: {'; '.join(part.summary for part in parts)}", 300),
+                cases=list(dict.fromkeys(id for part in parts for id in part.cases)),
+                mended=sorted(self._mended()),
+                parts=[len(refused) + 1 + number for number, draft in enumerate(sound) if draft in parts],
+            )
+            sound.insert(0, merged)
+        return [*refused, *sound[:1], *(replace(draft, role="spare") for draft in sound[1:])]
 
-    def _merged(self, sound: Sequence[Tried]) -> Draft | None:
-        """Of those that win different cases and touch different places, as many as the step's budget holds."""
-        base = prose = self._checks.places.prose
-        parts: dict[int, Draft] = {}
-        for number, (edit, draft) in enumerate(sound):
-            won = {id for part in parts.values() for id in part.mended}
-            both = None if won.issuperset(draft.mended) else merge(base, prose, edit.prose)
-            if both and not self._editor.checked(replace(edit, prose=both)).fault:
-                prose, parts[number] = both, draft
-        if len(parts) < 2:
-            return None
-        return Draft(
-            self._checks.places.write(prose),
-            clip(f"{count(len(parts), 'edit')}: {'; '.join(part.summary for part in parts.values())}", 300),
-            cases=list(dict.fromkeys(id for part in parts.values() for id in part.cases)),
-            mended=list(dict.fromkeys(id for part in parts.values() for id in part.mended)),
-            parts=list(parts),
-        )
+    def _mended(self) -> set[str]:
+        return {id for part in self._parts for id in part.mended}
 
-    def _fail(self, misses: Iterable[Miss], error: str) -> None:
-        self._failed |= {miss.case.id: error for miss in misses}
+    def _room(self) -> int:
+        grown = size(self._prose) - size(self._checks.places.prose)
+        return min(self._checks.settings.step_bytes, self._checks.room) - grown

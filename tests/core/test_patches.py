@@ -1,0 +1,28 @@
+import difflib
+import random
+
+import pytest
+
+from tuner.core.errors import InputError
+from tuner.core.patches import parse_patch
+
+
+@pytest.mark.parametrize("context", [0, 3])
+def test_any_diff_turns_its_first_text_into_its_second(context):
+    rng = random.Random(0)
+    for _ in range(200):
+        old, new = (rng.choices(["a\n", "b\n", "\n", "-- c\n", "++ d\n"], k=rng.randrange(12)) for _ in range(2))
+        for patch in parse_patch("".join(difflib.unified_diff(old, new, "a/x", "b/x", n=context))):
+            assert patch.apply("".join(old)) == "".join(new)
+
+
+def test_a_section_that_has_moved_and_a_missing_line_end_are_followed():
+    (patch,) = parse_patch(
+        '--- "a/\\303\\251"\n+++ "b/\\303\\251"\n@@ -1 +1 @@\n-a\n+b\n\\ No newline at end of file\n'
+    )
+    assert (patch.path, patch.apply("new\na\n")) == ("b/é", "new\nb")
+
+
+def test_a_section_with_more_lines_than_it_says_is_refused_and_not_cut_short():
+    with pytest.raises(InputError):
+        parse_patch("--- a/x\n+++ b/x\n@@ -1 +1,2 @@\n a\n+b\n+c\n")
