@@ -37,6 +37,7 @@ def main() -> None:
         splits = {"train": cases[:20], "dev": cases[20:40], "test": cases[40:]}
         result = run_tuner.run(seed, splits, babbler, simulation.PROMPT + "\n".join(rules) + "\n")
         tally.update({result.summary.proof.verdict: 1, "kept": len(result.bests) > 1, "calls": result.calls})
+        print(f"seed {seed}: {len(result.bests) - 1} kept, {result.summary.proof.verdict}", flush=True)
     print(f"Simulation. Of {options.runs} runs, {tally['kept']} kept some candidate.")
     print(", ".join(f"{tally[verdict]} ended {verdict}" for verdict in ("better", "worse", "unproven")))
     print(f"A run made {tally['calls'] / options.runs:.0f} calls on average.")

@@ -1,4 +1,4 @@
-"""One real run of the `prose` lever through llama.cpp's server, on 24 of the support starter's cases.
+"""One real run of the `prose` lever through llama.cpp's server, on three of 24 support cases.
 
     python benchmarks/prose/real_run.py LLAMA_SERVER AGENT.gguf ANALYST.gguf NEW_FOLDER
 
@@ -20,8 +20,8 @@ REPOSITORY = Path(__file__).parents[2]
 SETTINGS = """\
 levers: [prose]
 workers: 1
-tries: 2
-prose: {{batch: 4, edits: 2}}
+tries: 1
+prose: {{edits: 2}}
 providers:
   llama: {{base_url: "{url}", timeout: 1800}}
 analyst: {{provider: llama, name: analyst, temperature: 0, max_tokens: 400}}
@@ -77,7 +77,7 @@ def main() -> None:
         (project / "tuner.yaml").write_text(SETTINGS.format(url=analyst))
         tuner("snapshot")
         tuner("dataset", "add", folder / "given.jsonl")
-        tuner("start", "--limit", 8)
+        tuner("start", "--limit", 3)
         tuner("diff", "v02")
         tuner("dataset", "add", folder / "unseen.jsonl")
         tuner("eval", "v02", "--split", "test")

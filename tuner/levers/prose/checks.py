@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from tuner.agent.app.blocks import Syntax, syntax_of
+from tuner.agent.app.blocks import syntax_of
 from tuner.core.case import Case
+from tuner.core.config.examples import Syntax
 from tuner.core.config.prose import ProseSettings
 from tuner.levers.prose.copying import Copy, find_copy
 from tuner.levers.prose.merging import difference
@@ -74,7 +75,8 @@ class Checks:
         prompts = {agent.prompt for agent in self.places.system.config.agents.values()}
         variables = {"input", *(name for case in self.cases for name in case.vars)}
         for name, text in after.items():
-            if text != (before := self.places.prose.get(name, "")):
+            # A template that a person adds has no placeholders of old to be held to.
+            if text != (before := self.places.prose.get(name, "" if is_skill(name) else text)):
                 known = variables if name in prompts else ()
                 if fault := template_fault(name, before, text, self.syntax(name), known):
                     return fault

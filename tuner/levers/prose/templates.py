@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Callable, Collection
 from pathlib import PurePosixPath
 
-from tuner.agent.app.blocks import Syntax
+from tuner.core.config.examples import Syntax
 from tuner.core.text import clip
 from tuner.levers.prose.places import EXAMPLES
 
