@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from tuner.core.text import clip, count
-from tuner.report.terminal import Terminal, percent, some
+from tuner.core.text import clip, count, some
+from tuner.report.terminal import Terminal, percent
 
 if TYPE_CHECKING:
     from tuner.loop.versions import LoggedVersion
@@ -39,7 +39,8 @@ def show_diff(terminal: Terminal, diff: Diff, *, full: bool = False) -> None:
         terminal.line(f"No difference between {diff.a} and {'the working files' if diff.b == 'working' else diff.b}.")
         return
     for file in diff.files:
-        if file.patch or not any(file.path.startswith(f"{adapter.path}/") for adapter in diff.adapters):
+        in_adapter = any(file.path.startswith(f"{adapter.path}/") for adapter in diff.adapters)
+        if not in_adapter or (file.patch and (full or file.change == "changed")):
             _show_file(terminal, diff, file, full)
     for adapter in diff.adapters:
         _show_adapter(terminal, adapter)
