@@ -2,7 +2,9 @@
 
     python benchmarks/prose/noise.py [--first-seed 0] [--runs 200]
 
-The agent here has every rule from the start but slips half of the time, so chance has the most room to flatter an edit.
+The agent has every rule from the start but slips on half of the cases. Which half depends on the prompt, as with a
+model at temperature 0, so every edit deals the cases afresh and a second try does not expose luck. The checks and the
+gate are loosened, so that most runs keep some noise and the proof alone stands between that and a false claim.
 """
 
 import argparse
@@ -13,6 +15,8 @@ from collections import Counter
 
 import run_tuner
 import simulation
+
+SETTINGS = "tries: 2\nprose: {recheck: 0}\ngate: {threshold: 0.5}\n"
 
 
 def babbler(shown: str, draw: random.Random) -> dict:
@@ -29,13 +33,15 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--runs", type=int, default=200)
     options, tally = parser.parse_args(), Counter[str]()
-    simulation.SLIP = 0.5
+    simulation.SLIP, answer = 0.5, simulation.answer
+    simulation.answer = lambda prompt, message, draw: answer(prompt, message, random.Random(prompt + message))
     for seed in range(options.first_seed, options.first_seed + options.runs):
-        cases = simulation.make_cases(seed, 80)
+        cases = simulation.make_cases(seed, 72)
         ruled = [case for case in cases if case["expected"] != simulation.DEFAULT]
         rules = sorted({simulation.rule(re.findall(r"my (\w+)", c["input"])[0], c["expected"]) for c in ruled})
-        splits = {"train": cases[:20], "dev": cases[20:40], "test": cases[40:]}
-        result = run_tuner.run(seed, splits, babbler, simulation.PROMPT + "\n".join(rules) + "\n")
+        splits = {"train": cases[:12], "dev": cases[12:32], "test": cases[32:]}
+        prompt = simulation.PROMPT + "\n".join(rules) + "\n"
+        result = run_tuner.run(seed, splits, babbler, prompt, SETTINGS)
         tally.update({result.summary.proof.verdict: 1, "kept": len(result.bests) > 1, "calls": result.calls})
         print(f"seed {seed}: {len(result.bests) - 1} kept, {result.summary.proof.verdict}", flush=True)
     print(f"Simulation. Of {options.runs} runs, {tally['kept']} kept some candidate.")

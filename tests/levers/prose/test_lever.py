@@ -183,3 +183,11 @@ def test_an_applications_template_keeps_its_input_last_and_its_line_ends(tuner, 
     config.write_text(config.read_text().partition("\nagents:")[0] + f"\napp: {app}\n")
     assert tuner("start", "--json").json["cases"]["completed"] == 2
     assert (root / "prompts/route.txt").read_bytes() == b"Route it.\r\ninvoice=billing\r\n\r\nText: {text}\r\n"
+
+
+@pytest.mark.parametrize(("ahead", "once"), [(3, True), (0, False)])
+def test_a_step_takes_in_later_waves_before_it_pays_for_the_gate(tuner, endpoint, ahead, once):
+    analyst.project(tuner, endpoint, settings=f"wave: 5\nprose: {{ahead: {ahead}}}\n")
+    run = tuner("start", "--json").json
+    assert run["cases"]["completed"] == 12
+    assert (sum(candidate["gated"] for candidate in run["candidates"]) == 1) == once
