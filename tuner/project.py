@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from tuner.loop.spending import Spending
     from tuner.loop.start import Summary
     from tuner.loop.status import Status
-    from tuner.loop.story import CaseStory
+    from tuner.loop.story import CandidateStory, CaseStory
     from tuner.loop.verify import Verification
     from tuner.loop.versions import LoggedVersion, Recorded
     from tuner.systems.diff import Diff
@@ -152,6 +152,15 @@ class Project:
 
         with self._engine() as engine:
             return answer(engine, version, text, vars or {}, fresh)
+
+    def propose(
+        self, edit: str | PathLike[str], *, message: str = "", ids: Sequence[str] = (), workers: int | None = None
+    ) -> CandidateStory:
+        """Put a patch, or a folder laid out like the project, through the checks and the gate."""
+        from tuner.loop.submitting import submit
+
+        with self._engine(workers) as engine:
+            return submit(engine, Path(edit), message, ids)
 
     def doctor(self) -> Checkup:
         """Try every configured model."""

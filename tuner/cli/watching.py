@@ -11,25 +11,24 @@ from tuner.cli.app import App
 from tuner.core.errors import StoppedError
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_DRAINING = b"\nFinishing the calls in flight. Ctrl-C again quits at once.\n"
 _SHOW_CURSOR = b"\x1b[?25h\n"
 
 
 @contextmanager
 def watching(app: App) -> Iterator[None]:
-    from tuner.report.progress import Progress
+    from tuner.report.progress import DRAINING, Progress
 
     stop, progress, quiet = app.project.workspace.stop, Progress(app.err), app.listener
-    heard: list[int] = []
 
     def interrupt(number: int, frame: object) -> None:
         # Raw writes, because the handler may have interrupted a thread that holds the console's lock.
-        if heard:
+        if progress.stopping:
             os.write(2, _SHOW_CURSOR if os.isatty(2) else b"")
             os._exit(StoppedError.exit_code)
-        heard.append(number)
+        progress.stopping = True
         stop.ask()
-        os.write(2, _DRAINING)
+        if not progress.live:
+            os.write(2, f"{DRAINING}\n".encode())
 
     in_main = threading.current_thread() is threading.main_thread()
     before = {number: signal.signal(number, interrupt) for number in _SIGNALS} if in_main else {}

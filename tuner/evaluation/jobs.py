@@ -45,6 +45,7 @@ class Worker:
         trajectory, score, error = Trajectory(messages=case.messages), None, ""
         try:
             trajectory, score = self._act(job, agent)
+            trajectory = trajectory.model_copy(update={"usage": agent.usage})
             score = score or self._grade(case, trajectory, judge)
         except (OutsideError, LimitError) as outside:  # A limit that reaches here is the judge's, not the system's.
             error = str(outside)
@@ -55,7 +56,7 @@ class Worker:
             system=job.system.hash,
             graders=self.grading.fingerprint(case),
             draw=job.draw,
-            trajectory=trajectory.model_copy(update={"usage": agent.usage}),
+            trajectory=trajectory,
             score=score,
             passed=score is not None and self.grading.passes(score),
             error=error,

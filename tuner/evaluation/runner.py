@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from tuner.core.case import Case
@@ -13,6 +13,7 @@ from tuner.core.system import System
 from tuner.core.tries import Try
 from tuner.evaluation.executors import in_lockstep, in_threads
 from tuner.evaluation.jobs import Job, Together, Worker
+from tuner.evaluation.rambling import WARNING, Rambling
 from tuner.evaluation.tries import TryStore
 
 FIRST_DRAW = "0"
@@ -25,6 +26,7 @@ class Runner:
     tries: TryStore
     workers: int
     emit: Listener
+    rambling: Rambling = field(default_factory=Rambling)
 
     def run(self, system: System, cases: Sequence[Case], stage: str, draw: str = FIRST_DRAW) -> list[Try]:
         return list(self.stream(system, [(case, draw) for case in cases], stage))
@@ -54,6 +56,8 @@ class Runner:
                 if (done - 1) % width == 0:  # A group that runs in lockstep is done when its first result comes.
                     reached = min(done - 1 + width, len(work))
                     self.emit(Event("progress", label or stage, {"done": reached, "total": len(work)}))
+                if self.rambling.shows(work[done - 1][0], result, self.worker.grading):
+                    self.emit(Event("warning", WARNING))
                 yield result
 
     def routes(self, system: System) -> list[Route]:

@@ -34,6 +34,11 @@ class TryStore:
         row = (key, result.case, stage, pack(result))
         self._database.execute("INSERT INTO tries (key, case_id, stage, body) VALUES (?, ?, ?, ?)", row)
 
+    def latest(self, most: int) -> list[Try]:
+        """Newest first."""
+        rows = self._database.query("SELECT body FROM tries ORDER BY number DESC LIMIT ?", (most,))
+        return [unpack(row["body"]) for row in rows]
+
     def of_case(self, case: str) -> list[StoredTry]:
         rows = self._database.query("SELECT stage, body FROM tries WHERE case_id = ? ORDER BY number", (case,))
         return [StoredTry(row["stage"], unpack(row["body"])) for row in rows]

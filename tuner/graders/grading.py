@@ -10,12 +10,14 @@ from pydantic import ValidationError
 from tuner import graders
 from tuner.core.case import Case, Check
 from tuner.core.config.document import Location, Problem, explain
+from tuner.core.episodes import is_episode
 from tuner.core.errors import InputError, suggest
 from tuner.core.hashing import digest
 from tuner.core.protocols import Context, Model
 from tuner.core.tries import Score, Trajectory
 from tuner.graders.base import BaseGrader
 from tuner.graders.judge import Judge
+from tuner.sandbox.sources import episode_fingerprint
 
 _DEFAULT = Check(type="exact")
 _RUBRIC = Check(type="judge")
@@ -45,6 +47,7 @@ class Grading:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._built: dict[str, tuple[BaseGrader, str]] = {}
+        self._episodes: dict[str, str] = {}
 
     def can_grade(self, case: Case) -> bool:
         return bool(self._graders(case))
@@ -55,10 +58,19 @@ class Grading:
             grader.check(self._context)
 
     def fingerprint(self, case: Case) -> str:
-        return digest([mark for _, mark in self._graders(case)], self._context.settings.pass_at)
+        """Of all that a score rests on outside the case and the system: graders, and an episode's repo or source."""
+        marks = [mark for _, mark in self._graders(case)]
+        if is_episode(case):
+            if (setup := digest(case.setup)) not in self._episodes:
+                self._episodes[setup] = episode_fingerprint(case, self._context)
+            marks.append(self._episodes[setup])
+        return digest(marks, self._context.settings.pass_at)
 
     def judges(self, case: Case) -> list[Judge]:
         return [grader for grader, _ in self._graders(case) if isinstance(grader, Judge)]
+
+    def is_exact(self, case: Case) -> bool:
+        return all(grader.type == _DEFAULT.type for grader, _ in self._graders(case))
 
     def passes(self, score: Score) -> bool:
         return score.value >= self._context.settings.pass_at - _ROUNDING

@@ -12,7 +12,6 @@ from tuner.core.errors import TunerError
 from tuner.core.messages import Message, Usage
 from tuner.core.system import System
 from tuner.core.tries import Trajectory, Try
-from tuner.evaluation.tries import unpack
 from tuner.loop.engine import Engine
 from tuner.loop.pools import Pools
 from tuner.models.limits import FREE, Amount
@@ -51,8 +50,7 @@ class Forecaster:
     def __init__(self, engine: Engine, pools: Pools) -> None:
         self._engine = engine
         self._cases = {case.id: case for case in (*pools.train, *pools.dev, *pools.test)}
-        rows = engine.workspace.database.query("SELECT body FROM tries ORDER BY number DESC LIMIT ?", (_LATEST,))
-        self.latest = [t for row in rows if not (t := unpack(row["body"])).failed and t.case in self._cases]
+        self.latest = [t for t in engine.runner.tries.latest(_LATEST) if not t.failed and t.case in self._cases]
 
     def a_try(self, system: System, cases: Sequence[Case]) -> Forecast:
         sample, routes = cases[:: max(len(cases) // _SAMPLE, 1)], self._engine.runner.routes(system)

@@ -3,8 +3,10 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
+from tuner.agent.app.reach import prove_reach
 from tuner.core.errors import BudgetError, StoppedError
 from tuner.core.events import Event
 from tuner.core.protocols import Candidate
@@ -80,7 +82,7 @@ def start(engine: Engine, options: Options) -> Summary:
             engine.check_models(system, *(["analyst"] if "prose" in usable else []))
             workspace.runs.put(run)
             _introduce(engine, board, head, skipped, resumed=run is latest)
-            ending, message = _run(Loop(engine, run, board))
+            ending, message = _run(Loop(engine, run, board), system, tunes=bool(usable))
     return Summary(
         **dict(read_status(workspace)),
         ending=ending,
@@ -124,8 +126,12 @@ def _introduce(engine: Engine, board: Board, head: Version, skipped: dict[str, s
         engine.emit(Event("notice", f"Skipping {name}: {why}."))
 
 
-def _run(loop: Loop) -> tuple[Ending, str]:
+def _run(loop: Loop, system: System, *, tunes: bool) -> tuple[Ending, str]:
+    engine = loop.engine
     try:
+        if tunes:
+            for path in prove_reach(system, loop.board.cases, partial(engine.runner.run, stage="probe")):
+                engine.emit(Event("warning", f"{path} was not seen to reach the model, so editing it may do nothing."))
         loop.tune_and_prove()
     except StoppedError as stopped:
         return "stopped", str(stopped)

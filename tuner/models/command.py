@@ -2,16 +2,14 @@
 
 import json
 import os
-import re
 import shutil
-import signal
 import subprocess
 import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 from typing import IO
 
 from tuner.core.config.models import Route
@@ -22,10 +20,10 @@ from tuner.core.messages import Reply, Request
 from tuner.core.text import clip
 from tuner.models import chat_wire
 from tuner.models.backend import LostError, PassingError, masked
+from tuner.sandbox.trusted import bare_environment, running, streams
 
 MAX_BYTES = 8 << 20
 _POLL = 0.05
-_INHERITED = re.compile(r"PATH|PATHEXT|HOME|USER\w*|LANG|LC_\w+|XDG_\w+|TZ|TMPDIR|TE?MP|SYSTEMROOT|VIRTUAL_ENV")
 
 
 class Program:
@@ -65,47 +63,26 @@ class Program:
         return reply.model_copy(update={"seconds": round(time.monotonic() - began, 3)})
 
     def _run(self, given: str, seconds: float) -> str:
-        env = {k: v for k, v in os.environ.items() if _INHERITED.fullmatch(k) or k in self._route.provider.env}
-        with TemporaryFile() as stdin, TemporaryFile() as stdout, TemporaryFile() as stderr:
-            stdin.write(given.encode(errors="replace") + b"\n")
-            stdin.seek(0)
-            with TemporaryDirectory(prefix="tuner-", ignore_cleanup_errors=True) as folder:
-                try:
-                    process = subprocess.Popen(
-                        self._argv,
-                        cwd=folder,
-                        env=env,
-                        stdin=stdin,
-                        stdout=stdout,
-                        stderr=stderr,
-                        start_new_session=True,
-                    )
-                except OSError as error:
-                    hint = "A script needs a #! line, or its interpreter in the provider's `command`."
-                    raise InputError(f"{self._name} cannot be run: {error.strerror}.", hint) from None
-                code = self._wait(process, seconds, [stdout, stderr])
-            said, complaint = self._text(stdout), self._text(stderr)
+        env = bare_environment(self._route.provider.env)
+        with streams(f"{given}\n") as files, TemporaryDirectory(prefix="tuner-", ignore_cleanup_errors=True) as folder:
+            with running(self._argv, Path(folder), env, files) as process:
+                code = self._wait(process, seconds, [files.stdout, files.stderr])
+            said, complaint = self._text(files.stdout), self._text(files.stderr)
         if code:
             raise PassingError(f"{self._name} exited with {code}: {clip((complaint or said)[-300:], 300)}")
         return said
 
     def _wait(self, process: "subprocess.Popen[bytes]", seconds: float, outputs: Sequence[IO[bytes]]) -> int:
         deadline, code = time.monotonic() + seconds, None
-        try:
-            while code is None:
-                if time.monotonic() > deadline:
-                    hint = "The provider's `timeout` sets that."
-                    raise LostError(f"{self._name} did not answer within {seconds:g} s.", hint)
-                with suppress(subprocess.TimeoutExpired):
-                    code = process.wait(_POLL)
-                if any(os.fstat(file.fileno()).st_size > MAX_BYTES for file in outputs):
-                    raise OutsideError(f"{self._name} wrote more than the limit of {MAX_BYTES >> 20} MB.")
-            return code
-        finally:
-            with suppress(ProcessLookupError, PermissionError, AttributeError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.kill()
-            process.wait()
+        while code is None:
+            if time.monotonic() > deadline:
+                hint = "The provider's `timeout` sets that."
+                raise LostError(f"{self._name} did not answer within {seconds:g} s.", hint)
+            with suppress(subprocess.TimeoutExpired):
+                code = process.wait(_POLL)
+            if any(os.fstat(file.fileno()).st_size > MAX_BYTES for file in outputs):
+                raise OutsideError(f"{self._name} wrote more than the limit of {MAX_BYTES >> 20} MB.")
+        return code
 
     def _text(self, file: IO[bytes]) -> str:
         file.seek(0)

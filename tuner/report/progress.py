@@ -16,6 +16,7 @@ from tuner.models.ledger import Spent
 from tuner.report.runs import STATES, spend
 from tuner.report.terminal import Terminal, duration, styled
 
+DRAINING = "Finishing the calls in flight. Ctrl-C again quits at once."
 _QUIET_SECONDS = 20.0
 _CLASSES = 10
 _STATE_STYLES = {"completed": "green", "difficult": "yellow", "failed": "red", "pending": ""}
@@ -30,11 +31,12 @@ class Progress:
         self._task_began = (self._began, 0)
         self._usage = Spent()
         self._classes: dict[str, dict[str, Any]] = {}
-        self._live = terminal.console.is_terminal and not terminal.console.is_dumb_terminal
+        self.stopping = False
+        self.live = terminal.console.is_terminal and not terminal.console.is_dumb_terminal
 
     @contextmanager
     def shown(self) -> Iterator[None]:
-        if not self._live:
+        if not self.live:
             yield
             return
         with Live(console=self._terminal.console, get_renderable=self._panel, transient=True, redirect_stdout=False):
@@ -52,7 +54,7 @@ class Progress:
                 self._task_began = (now, event.data["done"])
             self._task, self._done, self._total, self._moved = event.text, event.data["done"], event.data["total"], now
             self._usage = Spent(**event.data.get("usage", {}))
-            if not self._live and now - self._last_line >= _QUIET_SECONDS:
+            if not self.live and now - self._last_line >= _QUIET_SECONDS:
                 self._terminal.line(f"{self._task} {self._position()}; {spend(self._usage)}")
                 self._last_line = now
 
@@ -67,7 +69,8 @@ class Progress:
         bar = Table.grid(padding=(0, 2))
         meter = ProgressBar(total=self._total or None, completed=self._done, width=24)
         bar.add_row(styled((self._task, "bold")), meter, styled(self._position()))
-        spent = styled((f"{spend(self._usage)}, {duration(self._clock() - self._began)}. Ctrl-C stops.", "dim"))
+        advice = (DRAINING, "yellow") if self.stopping else ("Ctrl-C stops.", "dim")
+        spent = styled((f"{spend(self._usage)}, {duration(self._clock() - self._began)}. ", "dim"), advice)
         return Group("", self._table(), "", bar, spent) if self._classes else Group(bar, spent)
 
     def _table(self) -> Table:

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tuner.core.money import money
-from tuner.core.text import clip, count
-from tuner.report.terminal import Terminal, duration, percent, points, some
+from tuner.core.text import clip, count, some
+from tuner.report.terminal import Terminal, duration, percent, points
 
 if TYPE_CHECKING:
     from tuner.loop.retry import RetryPlan
@@ -51,9 +51,9 @@ def show_summary(terminal: Terminal, summary: Summary) -> None:
         terminal.field("" if number else "Kept", (f"{candidate.version}", "bold"), f" {candidate.summary}")
         terminal.field("", (f"    at the gate it {candidate.why}", "dim"))
     if not kept:
-        terminal.field(
-            "Kept", f"none of {count(len(summary.candidates), 'candidate')}" if summary.candidates else "nothing"
-        )
+        decided = sum(candidate.state in ("rejected", "dropped") for candidate in summary.candidates)
+        nothing = f"none of {count(decided, 'candidate')}" if decided else "nothing"
+        terminal.field("Kept", nothing if summary.proof else f"{nothing} so far")
     if summary.proof:
         _show_proof(terminal, summary.proof.model_dump())
     terminal.field("Train", _counts(summary.cases))

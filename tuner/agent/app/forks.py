@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from tuner.agent.processes import Streams, end_group, last_words
 from tuner.core.errors import InputError, TunerError
+from tuner.sandbox.trusted import Streams, end_group, last_words
 
 CHILD = str(Path(__file__).with_name("child.py"))
 CAN_FORK = hasattr(os, "fork")

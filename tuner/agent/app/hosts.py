@@ -14,11 +14,11 @@ from typing import Any, Protocol
 
 from tuner.agent.app.forks import CAN_FORK, CHILD, Forker
 from tuner.agent.app.proxy import Proxy
-from tuner.agent.processes import MAX_OUTPUT, Streams, filled, find_program, running, streams, variables
 from tuner.core.case import as_text
 from tuner.core.config.programs import App, words
 from tuner.core.errors import InputError, LimitError, OutsideError, TunerError
 from tuner.core.text import clip
+from tuner.sandbox.trusted import MAX_OUTPUT, Streams, filled, find_program, running, streams, variables
 
 _NO_KEY = "tuner"
 

@@ -14,7 +14,6 @@ from tuner.agent.app.blocks import without_own
 from tuner.agent.app.copies import Sources, stamps, written
 from tuner.agent.app.hosts import Answer, CrashError, Processes, post
 from tuner.agent.app.proxy import Exchange, Proxy
-from tuner.agent.processes import variables
 from tuner.agent.workspace import Setup
 from tuner.core.case import Case
 from tuner.core.config.programs import App
@@ -25,6 +24,7 @@ from tuner.core.protocols import Context, Model
 from tuner.core.system import System
 from tuner.core.text import decode
 from tuner.core.tries import OverrunError, Trajectory
+from tuner.sandbox.trusted import variables
 
 Ask = Callable[[Mapping[str, Any]], Answer]
 

@@ -14,7 +14,6 @@ from tuner.core.system import System
 from tuner.core.tries import Trajectory
 from tuner.dataset.files import Files, signature
 from tuner.dataset.store import CaseStore
-from tuner.sandbox.sources import episode_fingerprint
 
 
 class WithEpisodes:
@@ -44,9 +43,7 @@ class WithEpisodes:
                 environment.action_schema()
 
     def fingerprint(self, system: System) -> str:
-        own = self._answerer.fingerprint(system)
-        sources = sorted({episode_fingerprint(case, self._context) for case in self._episodes()})
-        return digest(own, sources) if sources else own
+        return self._answerer.fingerprint(system)
 
     def obstacle(self, system: System, lever: str) -> str | None:
         return self._answerer.obstacle(system, lever)

@@ -5,12 +5,12 @@ import subprocess
 import time
 from contextlib import suppress
 
-from tuner.agent.processes import bare_environment, filled, placeholders, running, streams
 from tuner.agent.tools.base import Arguments, BoundTool, described, failure, strings
 from tuner.agent.workspace import Workspace
 from tuner.core.config.programs import Tool
 from tuner.core.errors import OutsideError
 from tuner.core.messages import ToolSpec
+from tuner.sandbox.trusted import bare_environment, filled, placeholders, running, streams
 
 _POLL = 0.05
 

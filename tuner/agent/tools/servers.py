@@ -10,7 +10,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
 
-from tuner.agent.processes import bare_environment, last_words, variables
 from tuner.agent.tools.base import Arguments, BoundTool, failure
 from tuner.agent.workspace import Workspace
 from tuner.core.case import as_text
@@ -19,6 +18,7 @@ from tuner.core.errors import InputError, OutsideError, TunerError, suggest
 from tuner.core.messages import ToolSpec
 from tuner.core.text import clip
 from tuner.core.usercode import describe
+from tuner.sandbox.trusted import bare_environment, last_words, variables
 
 _START = 60.0
 _MAX_PAGES = 50

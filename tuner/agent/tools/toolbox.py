@@ -8,7 +8,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from tuner.agent.processes import find_program
 from tuner.agent.tools.base import BoundTool, schema_fault
 from tuner.agent.tools.commands import command_tool
 from tuner.agent.tools.effects import Effects
@@ -21,6 +20,7 @@ from tuner.core.config.programs import Tool, is_url, words
 from tuner.core.errors import InputError
 from tuner.core.hashing import digest, hash_file
 from tuner.core.system import System
+from tuner.sandbox.trusted import find_program
 
 
 class Toolbox:

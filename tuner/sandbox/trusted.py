@@ -1,5 +1,6 @@
 """Running the user's own programs. They are trusted, so there is no sandbox, but none outlives its try."""
 
+import errno
 import os
 import re
 import shutil
@@ -19,7 +20,9 @@ from tuner.core.text import clip
 
 MAX_OUTPUT = 1 << 20
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
-_ORDINARY = re.compile(r"PATH|HOME|USER|LANG|LC_\w+|TZ|TMPDIR|TE?MP|SYSTEMROOT|PATHEXT|USERPROFILE|VIRTUAL_ENV")
+_ORDINARY = re.compile(
+    r"PATH|PATHEXT|HOME|USER(NAME|PROFILE)?|LANG|LC_\w+|XDG_\w+|TZ|TMPDIR|TE?MP|SYSTEMROOT|VIRTUAL_ENV"
+)
 
 
 @dataclass(frozen=True)
@@ -76,8 +79,11 @@ def running(
             stderr=files.stderr,
             start_new_session=True,
         )
-    except (FileNotFoundError, PermissionError) as error:
-        raise InputError(f"{argv[0]} cannot be run: {error.strerror}.", "Check `command` in agents.yaml.") from None
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.EACCES, errno.ENOEXEC):
+            raise
+        hint = "Check `command` in the config. A script needs a #! line, or its interpreter before it."
+        raise InputError(f"{argv[0]} cannot be run: {error.strerror}.", hint) from None
     try:
         yield process
     finally:
