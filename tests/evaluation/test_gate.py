@@ -147,3 +147,9 @@ def test_a_gain_beyond_doubt_is_not_run_again():
     runner = Scripted(old=[0] * 10 + [1] * 10, new=[1] * 20)
     assert judge(runner, 20, noisy=True).keep
     assert runner.count("new") == 20
+
+
+def test_a_doubtful_gain_is_run_again_on_both_sides():
+    runner = Scripted(old=[0] * 3 + [1] * 17, new=[1] * 20)
+    assert judge(runner, 20, noisy=True).keep
+    assert runner.ran.count(("old", "again-0")) == runner.ran.count(("new", "again-0")) == 3

@@ -220,7 +220,7 @@ def test_a_noisy_model_is_noticed_and_a_kept_versions_baseline_is_drawn_afresh(t
     tuner("start")
     dev = next(row["id"] for row in exported(tuner) if row["split"] == "dev")
     draws = [t["draw"] for t in tuner("show", dev, "--json").json["tries"] if t["version"] == "v02"]
-    assert draws[0] == "candidate-0" and "again-0" in draws and draws[-1] == "0"
+    assert draws == ["candidate-0", "0"], "a gain beyond doubt is not run again"
 
 
 def test_replies_of_a_model_that_was_swapped_are_not_paired_with_the_new_ones(tuner, endpoint):
