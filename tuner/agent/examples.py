@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 
 from pydantic import JsonValue, ValidationError
 
+from tuner.agent.midway import as_written
 from tuner.agent.retrieval import TextIndex
 from tuner.core.case import Case
 from tuner.core.config.agents import Examples
@@ -55,7 +56,7 @@ def read_examples(system: System, path: str) -> list[Example]:
 def examples_for(system: System, settings: Examples, case: Case) -> list[Example]:
     """Never one made from the case itself or from its duplicate. The nearest comes last, next to the question."""
     pool = _pool(system, settings.file)
-    twin = Example.of(case, "").as_case().twin_key
+    twin = Example.of(as_written(case), "").as_case().twin_key
     own = {n for n, example in enumerate(pool.examples) if example.case == case.id or pool.twins[n] == twin}
     if settings.nearest is None:
         return [example for n, example in enumerate(pool.examples) if n not in own]

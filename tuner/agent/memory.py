@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from pydantic import Field, ValidationError
 
+from tuner.agent.midway import as_written
 from tuner.agent.retrieval import TextIndex
 from tuner.core.case import Case
 from tuner.core.config.agents import Memory
@@ -47,7 +48,7 @@ def read_notes(system: System, path: str) -> list[Note]:
 def recall(system: System, settings: Memory, case: Case) -> list[str]:
     """The most relevant notes that fit the budget. Never one made from the case itself or from its duplicate."""
     notes, index = _shelf(system, settings.file)
-    twin = case.twin_key
+    twin = as_written(case).twin_key
     own = {n for n, note in enumerate(notes) if case.id in note.cases or twin in note.twins}
     recalled, left = [], settings.tokens
     for number in index.nearest(case.text, len(notes), without=own):

@@ -4,6 +4,7 @@ from contextlib import closing
 
 from tuner.agent.environments.openenv import OpenEnv
 from tuner.agent.environments.play import open_environment, play
+from tuner.agent.midway import Midway
 from tuner.core.case import Case
 from tuner.core.episodes import EpisodeSetup, is_episode
 from tuner.core.hashing import digest
@@ -28,10 +29,9 @@ class WithEpisodes:
         providers = [*system.config.providers.values(), *self._context.settings.providers.values()]
         batched = any(provider.type == "local" for provider in providers)
         environment, limit = open_environment(case, self._context, batched=batched)
-        setup = {key: value for key, value in case.setup.items() if key not in EpisodeSetup.model_fields}
 
         def answer(messages: list[Message]) -> Trajectory:
-            return self._answerer.run(system, case.model_copy(update={"input": messages, "setup": setup}), model)
+            return self._answerer.run(system, Midway.of(case, messages), model)
 
         return play(environment, limit, case.messages, answer)
 
