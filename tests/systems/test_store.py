@@ -268,3 +268,51 @@ def test_diff_shows_text_and_what_moved_in_an_adapter(tuner, root):
         assert line in shown
     assert tuner("diff", "v01", "v02", "--json").json["adapters"][0]["before"] is None
     assert len(tuner("log", "--json").json) == 2
+
+
+def test_restore_works_after_merging_branches_that_made_the_same_version(tuner, root, tree):
+    first = tree()
+    git(root, "init", "-b", "main")
+    commit(root)
+    git(root, "branch", "other")
+    for branch in ("other", "main"):
+        git(root, "checkout", branch)
+        write(root, "agents/main.md", "The same edit.")
+        tuner("snapshot")
+        if branch == "other":
+            log = root / "systems/systems.jsonl"
+            *earlier, last = log.read_text().splitlines()
+            log.write_text("\n".join([*earlier, json.dumps(json.loads(last) | {"at": "2020-01-01T00:00:00"}), ""]))
+        else:
+            write(root, "agents/more.md", "Only here.")
+            tuner("snapshot")
+        commit(root)
+    git(root, "merge", "other", "-m", "merge")
+    assert tuner("restore", "v01", "--json").json["version"] == tuner("log", "--json").json[-1]["version"] == "v04"
+    assert tree() == first
+
+
+def test_an_untracked_file_in_the_way_is_named_before_restore_writes(tuner, root, tree):
+    write(root, "agents/notes", "a file")
+    wanted = tree()
+    tuner("snapshot")
+    (root / "agents/notes").unlink()
+    write(root, "agents/notes/one.md", "a folder now")
+    write(root, "agents/notes/.env", "MINE=1")
+    (root / "agents/notes/empty/inside").mkdir(parents=True)
+    before = tree()
+    assert "agents/notes/.env is in the way" in tuner("restore", "v02", code=1).err
+    assert tree() == before and tuner("status", "--json").json["version"] == "v03"
+    (root / "agents/notes/.env").unlink()
+    tuner("restore", "v02")
+    assert tree() == wanted
+
+
+def test_undo_passes_over_a_version_that_only_began_to_track_a_file(tuner, root, tree):
+    first = tree()
+    write(root, "agents/main.md", "Be brief.")
+    tuner("snapshot")
+    write(root, "policy.md", "Mine.")
+    write(root, "tuner.yaml", "track: [policy.md]")
+    assert tuner("restore", "--json").json["restored"] == "v01"
+    assert tree() == first and (root / "policy.md").read_text() == "Mine."

@@ -46,8 +46,14 @@ class Journal:
         return self._file.exists()
 
     def commit(self, intent: Intent) -> list[str]:
+        removed = {self._root / change.path for change in intent.changes if change.after is None}
         for change in intent.changes:
-            self._confine(change.path)
+            path = self._confine(change.path)
+            if change.after and (staying := [file for file in _in_the_way(path) if file not in removed]):
+                raise TunerError(
+                    f"{staying[0].relative_to(self._root).as_posix()} is in the way of the file {change.path}.",
+                    "No file was changed. Move it, then run the command again.",
+                )
         durable.write_atomic(self._file, encode_row(intent.model_dump(mode="json")) + b"\n")
         return self.recover()
 
@@ -56,7 +62,8 @@ class Journal:
         if not self.pending:
             return []
         intent = Intent.model_validate(next(read_rows(self._file)))
-        ids = [row["id"] for row in read_rows(self._log)]
+        # A merge repeats a row that both branches made, and only its first place counts.
+        ids = list(dict.fromkeys(row["id"] for row in read_rows(self._log)))
         edited = []
         # Any other last row means that the change is done, or that the user has moved to another branch.
         if (ids[-1] if ids else None) == intent.follows:
@@ -71,7 +78,7 @@ class Journal:
         path = self._confine(change.path)
         aside = self._aside / digest(change.path, change.before, change.after)
         now = hash_file(path) if path.is_file() else None
-        if now not in (change.before, change.after):
+        if now not in (change.before, change.after) or (change.after and _in_the_way(path)):
             return False
         if now == change.before:
             self._replace(path, change, aside)
@@ -91,6 +98,9 @@ class Journal:
         if change.after is None:
             durable.remove(path)
         else:
+            if path.is_dir() and not path.is_symlink():
+                for folder in sorted([path, *path.rglob("*")], reverse=True):
+                    folder.rmdir()
             with self._objects.path(change.after).open("rb") as source:
                 copy_checked(source, path, change.after, executable=change.executable)
 
@@ -108,6 +118,13 @@ class Journal:
             while folder != self._root:
                 folder.rmdir()
                 folder = folder.parent
+
+
+def _in_the_way(path: Path) -> list[Path]:
+    """The files in a folder of that name, or a file where one of its folders should be."""
+    if path.is_dir():
+        return sorted(inside for inside in path.rglob("*") if inside.is_symlink() or not inside.is_dir())
+    return [parent for parent in path.parents if parent.is_file()]
 
 
 def _set_aside(path: Path, aside: Path) -> None:

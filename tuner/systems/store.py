@@ -74,7 +74,7 @@ class VersionStore:
     def restore(self, target: Version | None, roots: Sequence[str]) -> tuple[Version, Version]:
         """The new head, and the version that was put back: `target`, or else the parent of what is in place."""
         head = self.snapshot(roots)
-        target = target or self.history.parent_of_content(head)
+        target = target or self._before_last_change(head)
         if target is None:
             undo = (
                 f"`tuner restore {self.history.name(head.parent)}` takes the last restore back. " if head.parent else ""
@@ -94,6 +94,13 @@ class VersionStore:
         if (after.files, after.executable) != (before.files, before.executable):
             head = self._move(before, after, "restore", restores=target.id, message=f"back to {target.version}")
         return head, target
+
+    def _before_last_change(self, head: Version) -> Version | None:
+        """Passes over versions that differ only in what is tracked: putting one back would undo nothing."""
+        earlier = self.history.parent_of_content(head)
+        while earlier and earlier.roots != head.roots and scan(self.layout, earlier.roots).hash == earlier.hash:
+            earlier = self.history.parent_of_content(earlier)
+        return earlier
 
     def _unrestorable(self, target: Version, path: str, sha: str) -> TunerError:
         if sha in Evidence(self.layout).purged:
