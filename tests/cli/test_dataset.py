@@ -1,3 +1,4 @@
+import errno
 import json
 import shutil
 import subprocess
@@ -167,3 +168,47 @@ def test_generate_shows_only_train_cases_and_adds_only_new_train_cases(tuner, tm
     tuner("dataset", "update", "written-*", "--split", "test")
     new = tuner("dataset", "list", "--tag", "model-written", "--json").json
     assert [(case["expected"], case["split"]) for case in new] == [("thin", "train")] * 2
+
+
+@pytest.mark.parametrize(("out", "cause"), [(".", "is not a file"), ("all.xlsx", "does not write .xlsx")])
+def test_export_refuses_what_it_cannot_write(tuner, project, tmp_path, out, cause):
+    assert cause in tuner("dataset", "export", "--out", out, code=2).err
+    assert not (tmp_path / "all.xlsx").exists()
+
+
+def test_export_writes_through_a_link(tuner, project, tmp_path):
+    (tmp_path / "link.jsonl").symlink_to("real.jsonl")
+    tuner("dataset", "export", "--out", "link.jsonl")
+    assert (tmp_path / "link.jsonl").is_symlink() and len((tmp_path / "real.jsonl").read_text().splitlines()) == 50
+
+
+def test_a_disk_error_names_the_folder_and_no_temporary_file(tuner, project, tmp_path, monkeypatch):
+    def refuse(temporary, *_):
+        raise PermissionError(errno.EACCES, "Permission denied", str(temporary))
+
+    monkeypatch.setattr("tuner.storage.durable._set_mode", refuse)
+    assert f"{tmp_path}: Permission denied" in tuner("dataset", "export", "--out", "all.csv", code=1).err
+
+
+def test_a_small_set_with_given_splits_is_told_that_nothing_is_held_out(tuner, tmp_path):
+    tuner("init", "--model", "some/model")
+    (tmp_path / "few.csv").write_text("input,expected,split\na,x,train\nb,y,test\n")
+    assert "nothing is held out" in tuner("dataset", "add", "few.csv").out
+
+
+def test_an_update_cannot_leave_a_case_without_input(tuner, project):
+    assert "would have no input" in tuner("dataset", "update", "fees-1", "--input", " ", code=2).err
+    assert tuner("dataset", "log", "fees-1", "--json").json[-1]["rev"] == 1
+
+
+def test_a_broken_note_is_named_by_show_and_by_verify(tuner, project, tmp_path):
+    (tmp_path / "dataset/notes.jsonl").write_text('{"format": 1, "id": "fees-1", "text": "by hand"}\n')
+    assert "not a note" in tuner("dataset", "show", "fees-1", code=1).err
+    assert "not a note" in tuner("verify", "--json", code=1).json["problems"][0]
+
+
+def test_a_purged_case_that_comes_back_is_warned_of(tuner, project, tmp_path):
+    before = (tmp_path / "dataset/cases.jsonl").read_bytes()
+    assert "but back" not in tuner("dataset", "purge", "fees-1", "--yes").err + tuner("status").err
+    (tmp_path / "dataset/cases.jsonl").write_bytes(before)
+    assert "Purged, but back in dataset/ after a merge or an edit: fees-1." in tuner("status").err

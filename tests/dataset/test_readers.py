@@ -216,3 +216,17 @@ def test_a_file_over_the_limit_is_refused_unread(add, tmp_path):
         file.truncate(limits.FILE + 1)
     with pytest.raises(InputError, match="limit of 4,096 MB"):
         add("huge.csv")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['{"question":{"0":"a","7":"b"},"answer":{"0":"x","7":"y"}}', '{"question": ["a", "b"], "answer": ["x", "y"]}'],
+)
+def test_json_saved_by_column_is_a_case_a_row(add, store, text):
+    add("frame.json", text)
+    assert [(case.input, case.expected) for case in store.cases()] == [("a", "x"), ("b", "y")]
+
+
+def test_one_chat_with_as_many_rubric_lines_as_turns_is_one_case(add):
+    chat = [{"role": "system", "content": "Be kind."}, {"role": "user", "content": "Hello"}]
+    assert add("one.jsonl", [{"input": chat, "rubric": ["Greets", "Is kind"]}]).added == 1

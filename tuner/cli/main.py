@@ -15,6 +15,7 @@ from tuner.cli import commands
 from tuner.cli.app import App, print_json
 from tuner.core.errors import InputError, StoppedError, TunerError, suggest
 from tuner.report.terminal import printable
+from tuner.storage.durable import TEMP_SUFFIX
 
 SECTIONS = {
     "Set up": ("init", "dataset", "doctor", "schema"),
@@ -95,7 +96,8 @@ def _as_tuner_error(error: BaseException) -> TunerError:
         context = getattr(error, "ctx", None)
         return InputError(error.format_message(), f"See `{context.command_path if context else 'tuner'} --help`.")
     if isinstance(error, OSError):
-        where = f"{error.filename}: " if error.filename else ""
+        name = str(error.filename2 or error.filename or "")
+        where = name and f"{Path(name).parent if name.endswith(TEMP_SUFFIX) else name}: "
         hint = _DISK_HINTS.get(error.errno or 0, "Mend that, then run the command again.")
         return TunerError(f"{where}{error.strerror or error}.", hint)
     if isinstance(error, sqlite3.Error):

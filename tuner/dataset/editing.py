@@ -47,6 +47,10 @@ def update(
             data |= fields
             data["tags"] = [name for name in dict.fromkeys([*data.get("tags", []), *tag]) if name not in untag]
             data["vars"] = data.get("vars", {}) | dict(variables or {})
+            if "input" in fields and not (as_text(fields["input"]).strip() or data["vars"] or data.get("setup")):
+                raise InputError(
+                    f"Case '{held.id}' would have no input.", "`tuner dataset retire` takes it out of use."
+                )
             (changed if change.put(Draft.checked(data), held) else unchanged).append(held.id)
     return Edited(changed=changed, unchanged=unchanged)
 

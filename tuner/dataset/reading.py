@@ -1,7 +1,7 @@
 """A file as a stream of cases: its format, its dialect and its columns put together."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -93,7 +93,7 @@ class Reading:
             if promptfoo.is_config(document):
                 self._suite = promptfoo.Suite(table, self._options, document)
                 return self._rewritten("promptfoo", self._suite.rewrite, self._suite.rows())
-            if items := _wrapped(document):
+            if items := _wrapped(document) or _by_column(document):
                 table.unit = "line" if table.format == "YAML" else "record"
                 rows = iter([(getattr(item, "line", number), item) for number, item in enumerate(items, 1)])
                 head = list(islice(rows, 20))
@@ -167,3 +167,18 @@ def _wrapped(document: dict[str, Any]) -> list[Any] | None:
     """The cases of a document such as {"name": …, "cases": […]}."""
     lists = (document.get(name) for name in _WRAPPERS if "input" not in document)
     return next((items for items in lists if isinstance(items, list) and items and isinstance(items[0], dict)), None)
+
+
+def _by_column(document: dict[str, Any]) -> list[Any] | None:
+    """The rows of a table saved a column a key, as lists or, as pandas does, by row number."""
+    columns = list(document.values())
+    if len(columns) < 2:
+        return None
+    if all(isinstance(column, dict) and column.keys() == columns[0].keys() for column in columns):
+        places: Iterable[Any] = columns[0] if all(str(key).isdecimal() for key in columns[0]) else ()
+    elif all(isinstance(column, list) and len(column) == len(columns[0]) > 1 for column in columns):
+        # A list of objects is rather one case's chat, or its checks.
+        places = () if any(isinstance(column[0], dict) for column in columns) else range(len(columns[0]))
+    else:
+        return None
+    return [{name: column[place] for name, column in document.items()} for place in places]

@@ -8,12 +8,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from pydantic import ValidationError
+
 from tuner.core.case import Case, Split
-from tuner.core.errors import InputError, suggest
+from tuner.core.errors import InputError, TunerError, suggest
 from tuner.core.events import Event, Listener, ignore
 from tuner.core.layout import Layout
 from tuner.core.record import Record
-from tuner.core.text import count
+from tuner.core.text import count, some
 from tuner.dataset import revisions, seating
 from tuner.dataset.change import Change
 from tuner.dataset.files import Files, now, signature
@@ -121,8 +123,14 @@ class CaseStore:
             if not once or all(note.once != once for note in self.notes(id)):
                 append_rows(self.files.notes, [Note(id=id, rev=rev, at=now(), text=text, once=once).compact()])
 
-    def notes(self, id: str) -> list[Note]:
-        return [Note.model_validate(row) for row in read_rows(self.files.notes) if row.get("id") == id]
+    def notes(self, id: str | None = None) -> list[Note]:
+        """Of one case, or of all."""
+        try:
+            return [Note.model_validate(row) for row in read_rows(self.files.notes) if id in (None, row.get("id"))]
+        except ValidationError:
+            raise TunerError(
+                f"{self.files.notes} has a row that is not a note.", "Delete it, and use `tuner dataset note` instead."
+            ) from None
 
     def purged(self) -> set[str]:
         """The ids that an import must not bring back."""
@@ -224,6 +232,7 @@ class CaseStore:
                     for sentence in sentences:
                         self.emit(Event("notice", sentence))
                     self._tell_overruled(index, before)
+                    self._tell_returned(index)
         return index
 
     def _is_current(self, index: Index) -> bool:
@@ -239,6 +248,11 @@ class CaseStore:
         if ids := [id for id in seating.overruled(index) if id not in before]:
             text = f"A lever has already seen {count(len(ids), 'case')} given to dev or test (such as {ids[0]})."
             self.emit(Event("notice", f"{text} Such cases stay in train."))
+
+    def _tell_returned(self, index: Index) -> None:
+        if ids := [id for id in sorted(self.purged()) if index.find(id)]:
+            text = f"Purged, but back in dataset/ after a merge or an edit: {some(ids)}."
+            self.emit(Event("warning", f"{text} Run `tuner dataset purge` on them again."))
 
 
 @contextmanager

@@ -7,7 +7,6 @@ from tuner.dataset import revisions
 from tuner.dataset.lines import Draft
 from tuner.dataset.options import origins
 from tuner.dataset.store import CaseStore
-from tuner.storage.logs import read_rows
 
 
 def check_cases(store: CaseStore, *, rebuild: bool = True) -> Iterator[str]:
@@ -26,7 +25,7 @@ def check_cases(store: CaseStore, *, rebuild: bool = True) -> Iterator[str]:
             if draft.id in purged and not row["after"]:
                 yield f"Case {draft.id} was purged, but is back. Run `tuner dataset purge {draft.id}` again."
             states.add((draft.id, row["state"]))
-        list(read_rows(store.files.notes))
+        store.notes()
         origins(store.files.sources)
     except TunerError as error:
         yield str(error)

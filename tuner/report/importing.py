@@ -18,7 +18,7 @@ def imported(out: Terminal, result: Imported, sizes: dict[str, int]) -> None:
         out.line((f"Would be: {summary}.", "bold"), " Nothing was imported.")
         return
     out.line((f"{summary}.", "bold"), f" Now {dataset.totals(sizes)}.")
-    if sum(sizes.values()) == sizes["train"] < SMALL:
+    if sum(sizes.values()) < SMALL:
         out.line(f"With fewer than {SMALL} cases nothing is held out, so no gain can be proven.")
 
 

@@ -14,6 +14,8 @@ from tuner.core.errors import InputError
 if TYPE_CHECKING:
     from tuner.dataset.queries import Filter
 
+_ONLY_READ = (".xlsx", ".xls", ".parquet", ".tsv", ".yaml", ".yml", ".md", ".gz")
+
 
 @click.command(epilog="Example:  tuner dataset add tickets.csv --input Message --expected Queue --dry-run")
 @click.argument("paths", metavar="FILE...", nargs=-1, required=True, type=Path)
@@ -67,15 +69,15 @@ def export(app: App, wanted: "Filter", format: str | None, out: Path | None) -> 
     from tuner.storage import durable
 
     store = app.project.dataset
-    if out and out.resolve().parent == store.files.folder.resolve():
-        raise InputError("dataset/ holds the store's own files.", "Export to another folder.")
+    if out:
+        _require_writable(out, store.files.folder)
     format = format or ("csv" if out and out.suffix.lower() == ".csv" else "jsonl")
     if format == "chat":
         for warning in exporting.chat_warnings(select(store, wanted)):
             app.err.line((warning, "yellow"))
     lines = exporting.FORMATS[format](select(store, wanted))
     if out:
-        with durable.replacing(out) as file:
+        with durable.replacing(out.resolve()) as file:
             file.write(
                 codecs.BOM_UTF8 if format == "csv" else b""
             )  # Without it, Excel takes the text for Windows-1252.
@@ -88,6 +90,17 @@ def export(app: App, wanted: "Filter", format: str | None, out: Path | None) -> 
     else:
         sys.stdout.flush()
         sys.stdout.buffer.writelines(lines)
+
+
+def _require_writable(out: Path, store: Path) -> None:
+    if out.resolve().parent == store.resolve():
+        raise InputError("dataset/ holds the store's own files.", "Export to another folder.")
+    if out.exists() and not out.is_file():
+        raise InputError(f"{out} is not a file.", "Name a file, or leave out --out to write to stdout.")
+    if out.suffix.lower() in _ONLY_READ:
+        raise InputError(
+            f"tuner does not write {out.suffix} files.", "Name a .jsonl file, or a .csv for a spreadsheet."
+        )
 
 
 COMMANDS = [add, export]
