@@ -215,10 +215,11 @@ class Project:
         with self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time)) as engine:
             return evaluate(engine, version, split, fresh)
 
-    def show(self, case: str) -> CaseStory:
-        from tuner.loop.story import case_story
+    def show(self, name: str) -> CaseStory | CandidateStory:
+        """The story of a case, or of a candidate such as `c12`."""
+        from tuner.loop.story import story
 
-        return case_story(self.workspace, case)
+        return story(self.workspace, name)
 
     def snapshot(self, message: str = "") -> Recorded:
         from tuner.loop.versions import snapshot

@@ -1,4 +1,4 @@
-"""One real run of the `prose` lever through llama.cpp's server, on three of 24 support cases.
+"""One real run of the `prose` lever through llama.cpp's server, on eight of 24 support cases.
 
     python benchmarks/prose/real_run.py LLAMA_SERVER AGENT.gguf ANALYST.gguf NEW_FOLDER
 
@@ -77,7 +77,7 @@ def main() -> None:
         (project / "tuner.yaml").write_text(SETTINGS.format(url=analyst))
         tuner("snapshot")
         tuner("dataset", "add", folder / "given.jsonl")
-        tuner("start", "--limit", 3)
+        tuner("start", "--limit", 8)
         tuner("diff", "v02")
         tuner("dataset", "add", folder / "unseen.jsonl")
         tuner("eval", "v02", "--split", "test")

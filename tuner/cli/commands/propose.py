@@ -23,9 +23,6 @@ def command(app: App, edit: Path, message: str, ids: tuple[str, ...], workers: i
     tuner propose refunds.patch -m "Refunds go to billing"
     tuner propose ../draft --id "refund-*"
     """
-    from tuner.loop.engine import Engine
-    from tuner.loop.submitting import submit
-
-    with watching(app), Engine(app.project.workspace, workers) as engine:
-        story = submit(engine, edit, message, ids)
+    with watching(app):
+        story = app.project.propose(edit, message=message, ids=ids, workers=workers)
     app.show(story, show_candidate)

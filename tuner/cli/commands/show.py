@@ -20,9 +20,9 @@ def command(app: App, name: str, full: bool) -> None:
     tuner show msg-017 --full
     tuner show c12
     """
-    from tuner.loop.story import CandidateStory, story
+    from tuner.loop.story import CandidateStory
 
-    told = story(app.project.workspace, name)
+    told = app.project.show(name)
     if isinstance(told, CandidateStory):
         app.show(told, partial(show_candidate, full=full))
     else:
