@@ -112,7 +112,7 @@ class Project:
 
         limits = Amount.limit(max_calls, max_tokens, max_cost, max_time)
         with self._engine(workers, limits, overrides) as engine:
-            return start(engine, Options(levers, _selection(classes, ids, limit), seed, force))
+            return start(engine, Options(_listed(levers), _selection(classes, ids, limit), seed, force))
 
     def estimate(
         self,
@@ -136,7 +136,7 @@ class Project:
 
         limits = Amount.limit(max_calls, max_tokens, max_cost, max_time)
         with self._engine(workers, limits, overrides) as engine:
-            return estimate(engine, Options(levers, _selection(classes, ids, limit), seed, force))
+            return estimate(engine, Options(_listed(levers), _selection(classes, ids, limit), seed, force))
 
     def spend(self, by: Sequence[str] = ("stage", "model"), *, case: str | None = None) -> Spending:
         """What has been spent on this machine, split by any of `step`, `stage`, `model` and `case`."""
@@ -160,7 +160,7 @@ class Project:
         from tuner.loop.submitting import submit
 
         with self._engine(workers) as engine:
-            return submit(engine, Path(edit), message, ids)
+            return submit(engine, Path(edit), message, _listed(ids))
 
     def doctor(self) -> Checkup:
         """Try every configured model."""
@@ -187,7 +187,7 @@ class Project:
 
     def retry(
         self,
-        *ids: str,
+        *ids: str | Sequence[str],
         difficult: bool = False,
         classes: Sequence[str] = (),
         confirm: Callable[[RetryPlan], bool] = lambda plan: True,
@@ -195,7 +195,9 @@ class Project:
         """Open another round for difficult cases, if `confirm` agrees to the plan. `start` then runs it."""
         from tuner.loop.retry import retry
 
-        return retry(self.workspace, ids, difficult, classes, confirm)
+        return retry(
+            self.workspace, [id for given in ids for id in _listed(given)], difficult, _listed(classes), confirm
+        )
 
     def eval(
         self,
@@ -266,9 +268,22 @@ class Project:
         from tuner.loop.engine import Engine
         from tuner.loop.overrides import overridden
 
+        _require_positive(workers=workers)
         settings = overridden(self.workspace.settings, overrides or {})
         return Engine(self.workspace, workers, limits=limits, settings=settings)
 
 
 def _selection(classes: Sequence[str], ids: Sequence[str], limit: int | None) -> Selection | None:
-    return Selection(classes=classes, ids=ids, limit=limit) if classes or ids or limit else None
+    _require_positive(limit=limit)
+    return Selection(classes=_listed(classes), ids=_listed(ids), limit=limit) if classes or ids or limit else None
+
+
+def _listed(names: Sequence[str]) -> list[str]:
+    """One name will do for a list of them."""
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _require_positive(**numbers: int | None) -> None:
+    for name, number in numbers.items():
+        if number is not None and number < 1:
+            raise InputError(f"`{name}` is {number}.", "Give 1 or more, or leave it out.")

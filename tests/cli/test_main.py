@@ -73,6 +73,22 @@ def test_init_keeps_what_the_folder_already_holds(tuner, tmp_path):
     assert (tmp_path / "agents/main.md").read_text() == "Be kind."
 
 
+def test_the_library_takes_one_name_for_a_list_and_refuses_numbers_below_one(tuner, endpoint):
+    with library.Project(make_project(tuner, endpoint)) as project:
+        with pytest.raises(library.InputError, match="`limit` is -1"):
+            project.start(limit=-1)
+        assert project.start(levers="examples", classes="billing").cases.completed == 15
+        assert [skip.id for skip in project.retry(["billing-00"], classes="billing").skip] == ["billing-00"]
+
+
+def test_init_takes_a_preset_and_eval_a_limit(tuner, endpoint, tmp_path):
+    tuner("init", "preset", "--model", "qwen3", "--provider", "ollama")
+    assert "type: ollama" in (tmp_path / "preset/agents.yaml").read_text()
+    make_project(tuner, endpoint)
+    tuner("eval", "--max-calls", 5, code=1)
+    assert endpoint.calls == 5
+
+
 def test_the_library_returns_what_the_command_line_prints(tuner, endpoint):
     root, events = make_project(tuner, endpoint), []
     with library.Project(root, on_event=events.append) as project:

@@ -25,3 +25,10 @@ def test_replies_that_ramble_past_short_answers_get_one_warning(tuner, endpoint)
     cut = {"choices": [{"message": {"content": "well " * 200}, "finish_reason": "length"}]}
     endpoint.script = lambda body: Raw(200, cut)
     assert tuner("start").err.count("A lower `max_tokens`") == 1
+
+
+def test_start_names_the_version_in_place_and_a_tracked_path_that_matches_nothing(tuner, endpoint):
+    make_project(tuner, endpoint, settings="track: [promts]")
+    assert "No file matches 'promts'" in tuner("start").err
+    tuner("restore", "v01")
+    assert "v03 passes 0 of" in tuner("start").err

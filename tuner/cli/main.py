@@ -20,7 +20,7 @@ from tuner.storage.durable import TEMP_SUFFIX
 SECTIONS = {
     "Set up": ("init", "dataset", "doctor", "schema"),
     "Tune": ("start", "status", "stop", "retry", "show", "propose"),
-    "Measure": ("eval", "run", "compare", "check", "judge", "report"),
+    "Measure": ("eval", "run", "judge", "spend"),
     "Versions": ("log", "diff", "snapshot", "restore", "tag", "verify"),
 }
 _DISK_HINTS = {

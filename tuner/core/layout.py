@@ -54,6 +54,9 @@ class Layout:
     def indexes(self) -> Path:
         return self.local / "indexes"
 
+    def scratch(self, lever: str) -> Path:
+        return self.local / "levers" / lever
+
     @property
     def stop(self) -> Path:
         return self.local / "stop"

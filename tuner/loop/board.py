@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import closing
-from statistics import fmean
 
 from tuner.core.case import Case
 from tuner.core.events import Event
@@ -25,7 +24,6 @@ class Board:
         self._stamp = ""
         self._tried: set[str] = set()
         self._redrawn: set[str] = set()
-        self.calls_a_try = 1.0
         self.refresh()
 
     def refresh(self) -> None:
@@ -104,7 +102,6 @@ class Board:
         self._redrawn.update(result.case for result in results if self._swapped(result.case))
         self._engine.evidence.add_outcomes(results)
         self.put(self.rounds[result.case].after(result) for result in results)
-        self.calls_a_try = max(self.calls_a_try, fmean([result.usage.calls for result in results] or [0]))
 
     def _with_draws(self, cases: Sequence[Case]) -> list[tuple[Case, str]]:
         return [(case, self.rounds[case.id].draw if case.id in self.rounds else "0") for case in cases]

@@ -89,7 +89,7 @@ class Loop:
         ids = set(self.run.wave)
         cases = [case for case in self.board.cases if case.id in ids]
         stage = "recheck" if all(self.board.rounds[case.id].state == "completed" for case in cases) else "train"
-        name = self.workspace.versions.history.name(system.hash)
+        name = self.workspace.versions.history.latest_name(system.hash)
         self.board.play(system, cases, stage, f"{stage}: {name}")
         self.run.wave = []
         self.workspace.runs.put(self.run)

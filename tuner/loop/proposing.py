@@ -126,7 +126,7 @@ class Proposer:
             earlier=workspace.runs.candidates(),
             run=run_train,
             model=self.engine.role_model(name, f"{self.run.seed}-{retries}"),
-            scratch=workspace.layout.local / "levers" / name,
+            scratch=workspace.layout.scratch(name),
             emit=self.engine.emit,
             fault=partial(self.fault, system),
             upcoming=board.unplayed(),

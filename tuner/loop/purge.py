@@ -15,6 +15,7 @@ from tuner.core.record import Record
 from tuner.dataset.erasing import Traces, erase
 from tuner.dataset.lines import encode
 from tuner.dataset.queries import Filter, select
+from tuner.levers.prose.casebook import Casebook
 from tuner.loop.workspace import Workspace
 from tuner.storage import durable
 from tuner.storage.database import Database
@@ -62,6 +63,8 @@ def purge(workspace: Workspace, names: Sequence[str], confirm: Callable[[Purge],
             return plan
         version = _purge_system(workspace, plan, finder, objects)
         _purge_database(workspace.database, finder)
+        for id in ids:  # An analysis may put the case in other words, which no search would find.
+            durable.remove(Casebook(workspace.layout.scratch("prose")).path(id))
         for path in _local_files(workspace):
             if finder.holds(path):
                 durable.remove(path)

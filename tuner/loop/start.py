@@ -26,6 +26,7 @@ from tuner.loop.status import Status, read_status
 from tuner.models.gateway import OutageError
 from tuner.models.ledger import Line, Spent
 from tuner.systems.history import Version
+from tuner.systems.tracking import covers
 
 Ending = Literal["proved", "nothing to do", "stopped", "unfinished"]
 _NOTHING_TO_DO: tuple[Ending, str] = ("nothing to do", "")
@@ -122,6 +123,10 @@ def _introduce(engine: Engine, board: Board, head: Version, skipped: dict[str, s
     engine.emit(Event("notice", f"{'Resuming' if resumed else 'Starting'} on {head.version}: {sizes}."))
     for sentence in pools.warnings():
         engine.emit(Event("warning", sentence))
+    files = engine.workspace.versions.system(head.hash).files
+    for root in engine.settings.track:
+        if not any(covers([root], path) for path in files):
+            engine.emit(Event("warning", f"No file matches '{root}' under `track:`."))
     for name, why in skipped.items():
         engine.emit(Event("notice", f"Skipping {name}: {why}."))
 

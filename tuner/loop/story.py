@@ -90,7 +90,7 @@ def candidate_story(workspace: Workspace, number: int) -> CandidateStory:
 
 
 def _analyses(workspace: Workspace, case: str, candidates: list[Candidate]) -> list[ShownAnalysis]:
-    analyses = Casebook(workspace.layout.local / "levers" / "prose").of(case)
+    analyses = Casebook(workspace.layout.scratch("prose")).of(case)
     made = [c.number for c in candidates if analyses and c.lever == "prose" and case in c.cases and not c.parts]
     source = {n: next((a.id for a in reversed(analyses) if n not in a.after), "") for n in made}
     return [

@@ -27,7 +27,8 @@ _CLASSES = 20
 def show_status(terminal: Terminal, status: Status) -> None:
     state = "a run is going on" if status.running else "a run is unfinished" if status.unfinished else "idle"
     edits = ", with unsaved edits" if status.edited and not status.running else ""
-    terminal.field("Version", (status.version or "none", "bold"), f" ({(status.hash or '')[:8]}){edits}; {state}")
+    short = f" ({status.hash[:8]})" if status.hash else ""
+    terminal.field("Version", (status.version or "none", "bold"), f"{short}{edits}; {state}")
     terminal.field("Cases", ", ".join(f"{n:,} {name}" for name in _SPLITS if (n := status.splits[name])) or "none")
     terminal.field("Train", _counts(status.cases))
     if status.last_proof:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tuner.core.text import clip, count
-from tuner.report.terminal import Terminal, some
+from tuner.core.text import clip, count, some
+from tuner.report.terminal import Terminal
 from tuner.report.versions import show_diff
 
 if TYPE_CHECKING:

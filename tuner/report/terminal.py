@@ -49,10 +49,6 @@ def duration(seconds: float) -> str:
     )
 
 
-def some(names: Sequence[str], most: int) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
 class Terminal:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream

@@ -81,6 +81,9 @@ class History:
         """The label that this content first had, or else the start of its hash."""
         return next((version.version for version in self.versions if version.hash == system), system[:8])
 
+    def latest_name(self, system: str) -> str:
+        return version.version if (version := self.holding(system)) else system[:8]
+
     def next(self, system: str, origin: Origin, **details: Any) -> Version:
         """The row that would follow the head."""
         head = self.head

@@ -76,9 +76,8 @@ class VersionStore:
         head = self.snapshot(roots)
         target = target or self._before_last_change(head)
         if target is None:
-            undo = (
-                f"`tuner restore {self.history.name(head.parent)}` takes the last restore back. " if head.parent else ""
-            )
+            before = self.history.latest_name(head.parent or "")
+            undo = f"`tuner restore {before}` takes the last restore back. " if before else ""
             raise InputError("Nothing came before the content now in place.", f"{undo}`tuner log` lists the versions.")
         wanted = self.system(target.hash)
         self._require_inside(wanted, target.roots, target.version)

@@ -1,6 +1,9 @@
+from typing import Any
+
 import click
 
 from tuner.cli.app import App, pass_app
+from tuner.cli.limits import limit_options
 from tuner.cli.watching import watching
 from tuner.report.runs import show_evaluation
 
@@ -10,8 +13,9 @@ from tuner.report.runs import show_evaluation
 @click.option("--split", type=click.Choice(["train", "dev", "test", "all"]), help="Which cases (default: dev).")
 @click.option("-N", "--workers", type=click.IntRange(1, 1024), metavar="N", help="How many cases run at once.")
 @click.option("--fresh", is_flag=True, help="Ask the model again instead of using stored replies.")
+@limit_options
 @pass_app
-def command(app: App, version: str | None, split: str | None, workers: int | None, fresh: bool) -> int:
+def command(app: App, version: str | None, **options: Any) -> int:
     """Score a version or the working files.
 
     \b
@@ -19,6 +23,6 @@ def command(app: App, version: str | None, split: str | None, workers: int | Non
     tuner eval v01 --split train -N 16
     """
     with watching(app):
-        result = app.project.eval(version, split=split, workers=workers, fresh=fresh)
+        result = app.project.eval(version, **options)
     app.show(result, show_evaluation)
     return int(result.errors > 0)

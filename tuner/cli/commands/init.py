@@ -14,6 +14,7 @@ from tuner.report.terminal import Terminal
 @click.option("--example", metavar="NAME", help="A starter that comes with its cases, such as `support`.")
 @click.option("--model", metavar="NAME", help="The model's name at the endpoint, or a hub name or folder to run here.")
 @click.option("--base-url", metavar="URL", help="An OpenAI-compatible endpoint.")
+@click.option("--provider", metavar="TYPE", help="A preset in place of the URL, such as openai, openrouter or ollama.")
 @click.option("--analyst", metavar="NAME", help="A model at the same place that reads failures.")
 @click.option("--prompt", metavar="FILE", type=Path, help="The system prompt to begin with.")
 @pass_app

@@ -128,7 +128,7 @@ class Analyst:
             tag("earlier_analyses", self._memory(miss.case)),
         )
         messages = [Message(role="system", content=prompts.ANALYSE), Message(role="user", content=text)]
-        return Request(model="analyst", messages=messages)
+        return Request(model="analyst", messages=messages, case=miss.case.id)
 
     def _similar(self, case: Case) -> list[Case]:
         """They show where a policy ends, and whether the case contradicts another."""
