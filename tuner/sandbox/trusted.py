@@ -20,6 +20,8 @@ from tuner.core.text import clip
 
 MAX_OUTPUT = 1 << 20
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_KEY_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|BEARER", re.IGNORECASE)
+_SHORTEST_KEY = 12
 _ORDINARY = re.compile(
     r"PATH|PATHEXT|HOME|USER(NAME|PROFILE)?|LANG|LC_\w+|XDG_\w+|TZ|TMPDIR|TE?MP|SYSTEMROOT|VIRTUAL_ENV"
 )
@@ -51,8 +53,16 @@ class Streams:
 def last_words(file: IO[bytes]) -> str:
     """The end of a log, where a traceback has its cause."""
     file.seek(max(file.seek(0, os.SEEK_END) - 4000, 0))
-    lines = [line for line in file.read().decode(errors="replace").splitlines() if line.strip(" ^~")]
+    lines = [line for line in without_keys(file.read().decode(errors="replace")).splitlines() if line.strip(" ^~")]
     return " | ".join(clip(line, 300) for line in lines[-3:])
+
+
+def without_keys(error: str) -> str:
+    """An error often quotes a URL or a header, and goes on into the store, to the analyst and into reports."""
+    keys = (value for name, value in os.environ.items() if _KEY_NAME.search(name) and not value.startswith("/"))
+    for key in sorted((key for key in keys if len(key) >= _SHORTEST_KEY), key=len, reverse=True):
+        error = error.replace(key, "[key]")
+    return error
 
 
 @contextmanager

@@ -245,3 +245,11 @@ def test_an_http_app_without_the_proxy_proves_reach_by_what_it_sent(tmp_path, ta
     assert prove_reach(system, [case()], runner(target, None)) == []
     with pytest.raises(OutsideError, match="answered 503"):
         target.run(system, Case(id="k", input="a", vars={"status": 503}), None)
+
+
+def test_a_key_in_a_crash_is_masked(tmp_path, target, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "0123456789abcdef")
+    system = app(tmp_path, "ask('a'); sys.exit('refused: ' + os.environ['SHOP_TOKEN'])")
+
+    with pytest.raises(OverrunError, match=r"refused: \[key\]"):
+        target.run(system, case(), Scripted("prose"))

@@ -18,7 +18,7 @@ from tuner.core.case import as_text
 from tuner.core.config.programs import App, words
 from tuner.core.errors import InputError, LimitError, OutsideError, TunerError
 from tuner.core.text import clip
-from tuner.sandbox.trusted import MAX_OUTPUT, Streams, filled, find_program, running, streams, variables
+from tuner.sandbox.trusted import MAX_OUTPUT, Streams, filled, find_program, running, streams, variables, without_keys
 
 _NO_KEY = "tuner"
 
@@ -129,7 +129,7 @@ def _post(app: App, body: bytes, headers: dict[str, str]) -> Answer:
     for name in app.headers:
         text = text.replace(headers[name], "[key]") if headers[name] else text
     if not response.is_success:
-        said = f"The application at {app.url} answered {response.status_code}: {clip(text, 200)}"
+        said = f"The application at {app.url} answered {response.status_code}: {clip(without_keys(text), 200)}"
         if response.status_code in (401, 403, 404, 405) or response.is_redirect:
             raise InputError(said, "Check `app.url` and `app.headers` in agents.yaml.")
         raise (CrashError if response.status_code == 500 else OutsideError)(said)

@@ -10,6 +10,7 @@ from tuner.agent.workspace import Workspace
 from tuner.core.errors import InputError, suggest
 from tuner.core.messages import ToolSpec
 from tuner.core.text import clip
+from tuner.sandbox.trusted import without_keys
 
 Arguments = dict[str, Any]
 Run = Callable[[Arguments, Workspace], str]
@@ -28,7 +29,7 @@ class BoundTool:
 
 def failure(cause: str) -> str:
     """A result that tells the model what went wrong, so that it can try again."""
-    return f"Error: {cause}"
+    return f"Error: {without_keys(cause)}"
 
 
 def shortened(result: str) -> str:

@@ -20,6 +20,7 @@ from tuner.core.config.programs import Tool
 from tuner.core.errors import InputError, OutsideError, TunerError
 from tuner.core.messages import ToolSpec
 from tuner.core.usercode import describe, load_function
+from tuner.sandbox.trusted import without_keys
 
 _SUPPLIED: dict[str, Callable[[Workspace], object]] = {
     "state": lambda workspace: workspace.state,
@@ -89,7 +90,7 @@ def _call(name: str, function: Callable[[], Any], timeout: float) -> str:
     if isinstance(error := future.exception(), TunerError):
         raise error
     if isinstance(error, ConnectionError | TimeoutError):
-        raise OutsideError(f"The tool '{name}' raised {describe(error)}.")
+        raise OutsideError(f"The tool '{name}' raised {without_keys(describe(error))}.")
     if error:
         return failure(describe(error))
     if isinstance(result := future.result(), str):
