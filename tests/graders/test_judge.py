@@ -3,8 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.agent.harness import Scripted, call, system_of
 from tests.models.rig import Rig
 from tests.routing import make_project
+from tuner.agent.builtin import BuiltinAgent
 from tuner.core.case import Case, RubricLine
 from tuner.core.config.settings import Settings
 from tuner.core.errors import OutsideError
@@ -130,3 +132,17 @@ def test_judge_check_counts_agreement_and_lists_the_rest(tuner, endpoint):
 def test_agreement_matches_a_worked_example():
     found = agreement([(True, True)] * 20 + [(True, False)] * 5 + [(False, True)] * 10 + [(False, False)] * 15)
     assert (found.agreement, found.kappa, found.low, found.high) == pytest.approx((0.7, 0.4, 0.5625, 0.809), abs=1e-3)
+
+
+@pytest.mark.parametrize("given", [{"input": "Greet Ann."}, {"vars": {"name": "Ann"}}])
+def test_the_judge_sees_neither_a_loaded_skill_nor_a_prompt_that_was_the_question(tmp_path, given):
+    files = {
+        "agents/main.md": "TUNED {{name}}",
+        "agents/skills/greet.md": "---\ndescription: To greet.\n---\nTUNED",
+    }
+    system = system_of(tmp_path, "agents: {main: {model: small, prompt: agents/main.md, skills: all}}", files)
+    case = Case(id="k", rubric=CASE.rubric, **given)
+    trajectory = BuiltinAgent(tmp_path).run(system, case, Scripted(call("load_skill", name="greet"), "hello"))
+    (grader,) = grading().judges(case)
+    shown = grader.messages(case.rubric[0], case, trajectory)[1].text
+    assert "TUNED" not in shown and all(word in shown for word in ("Ann", "load_skill", "hello"))

@@ -9,6 +9,7 @@ from pydantic import Field, field_validator
 
 from tuner.core.case import Case, RubricLine, fold
 from tuner.core.config.variables import expand
+from tuner.core.episodes import is_episode
 from tuner.core.errors import InputError, LimitError, OutsideError
 from tuner.core.hashing import digest
 from tuner.core.messages import Message, Params, Request
@@ -98,8 +99,7 @@ class Judge(BaseGrader):
 
     def messages(self, line: RubricLine, case: Case, trajectory: Trajectory) -> list[Message]:
         """The system's own prompt is left out: levers write it, and the same reply must get the same verdict."""
-        own = trajectory.own_turns(case)
-        steps = own[:-1] if own and own[-1].role == "assistant" and not own[-1].tool_calls else own
+        steps = _steps(case, trajectory)
         work: dict[str, Any] = {"given": [*map(_shown, case.messages), *([case.vars] if case.vars else [])]}
         work |= {"steps": list(map(_shown, steps))} if steps else {}
         work |= {"reply": trajectory.text} | ({"cut_off": True} if trajectory.finish == "length" else {})
@@ -112,6 +112,18 @@ class Judge(BaseGrader):
             Message(role="system", content=f"{PROMPT}\n\n{self.instructions}".strip()),
             Message(role="user", content=[*images, {"type": "text", "text": text}] if images else text),
         ]
+
+
+def _steps(case: Case, trajectory: Trajectory) -> list[Message]:
+    """What came between the input and the reply, less the prose that levers write."""
+    own = trajectory.own_turns(case)
+    if own and own[-1].role == "assistant" and not own[-1].tool_calls:
+        own = own[:-1]
+    if own and own[0].role == "user" and not case.messages and not is_episode(case):
+        own = own[1:]  # The prompt, filled in with the variables.
+    loads = {call.id for call in trajectory.tool_calls if call.name == "load_skill" and "skills" in trajectory.state}
+    hidden = {"content": "(the skill's instructions, which are left out)"}
+    return [step.model_copy(update=hidden) if step.tool_call_id in loads else step for step in own]
 
 
 def _shown(message: Message) -> dict[str, Any]:
