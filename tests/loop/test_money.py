@@ -23,7 +23,7 @@ def billed(endpoint):
 
 @pytest.mark.parametrize(("flag", "most"), [("--max-tokens", 5000), ("--max-cost", 0.55)])
 def test_a_limit_cuts_tuning_short_and_leaves_enough_for_the_proof(tuner, endpoint, flag, most):
-    make_project(tuner, endpoint, settings=PRICED)
+    make_project(tuner, endpoint, settings=PRICED + "examples: {nearest: 0}")
     ran = tuner("start", flag, most, "-N", 8, "--json")
     assert "What was held back goes to the proof" in ran.err
     assert ran.json["proof"]["cases"] == 20 and billed(endpoint)[flag] <= most
@@ -41,6 +41,21 @@ def test_a_limit_too_small_for_the_proof_is_said_before_spending(tuner, endpoint
     assert endpoint.calls == 0
 
 
+def test_a_limit_that_the_reserve_would_swallow_is_used_for_tuning(tuner, endpoint):
+    make_project(tuner, endpoint)
+    ran = tuner("start", "--max-calls", 41, "--json", code=1)
+    assert "The proof alone takes about 42 calls" in ran.err and "Held back" not in ran.err
+    assert (ran.json["ending"], endpoint.calls) == ("unfinished", 41)
+
+
+def test_a_candidate_too_dear_for_the_limit_leaves_room_for_a_cheaper_one(tuner, endpoint):
+    make_project(tuner, endpoint, settings="levers: [examples]\nexamples: {fixed: 60, nearest: 2, steps: 1}")
+    ran = tuner("start", "--max-tokens", 6000, "--json").json
+    assert [candidate["state"] for candidate in ran["candidates"]] == ["dropped", "kept"]
+    assert "would not fit" in ran["candidates"][0]["why"] and ran["proof"]["verdict"] == "better"
+    assert billed(endpoint)["--max-tokens"] <= 6000
+
+
 def test_a_dry_run_spends_and_records_nothing_and_is_near_the_real_run(tuner, endpoint):
     make_project(tuner, endpoint, settings=PRICED)
     Path("agents/main.md").write_text("Route it.")
@@ -50,7 +65,7 @@ def test_a_dry_run_spends_and_records_nothing_and_is_near_the_real_run(tuner, en
         1,
         False,
     )
-    assert "At least" in tuner("start", "--dry-run").out
+    assert "Best case" in tuner("start", "--dry-run").out
     real = tuner("start", "--lever", "examples", "--json").json["usage"]
     assert guess["least"]["calls"] <= real["calls"] and real["calls"] / 2 < guess["calls"] < real["calls"] * 2
     assert guess["cost"] > guess["least"]["cost"] > 0

@@ -37,7 +37,7 @@ def shortfall(needed: Amount, left: Amount) -> str:
     if kind := needed.over(left):
         return (
             f"The proof alone takes about {needed.words(kind)}, and the limit leaves {left.words(kind)}. "
-            "The run will stop without a verdict, and the next `tuner start` goes on from there."
+            "Unless it turns out cheaper, the run will stop without a verdict, and the next `tuner start` goes on."
         )
     return ""
 
@@ -55,21 +55,39 @@ class Reserve:
             return
         forecaster, versions = Forecaster(engine, self._board.pools), workspace.versions
         began = versions.history.row(self._run.first)
-        step = [workspace.runs.candidate(number) for number in self._run.step]
-        rivals = [versions.system(c.hash) for c in step if c and c.state in ("proposed", "passed")]
-        first, *lasts = (
-            proof_side(engine, forecaster, self._board.pools, system)
-            for system in (versions.system(began.hash) if began else head, head, *rivals)
-        )
-        short = shortfall(first[0] + lasts[0][0], meter.left())
+        origin = versions.system(began.hash) if began else head
+        first, last = (proof_side(engine, forecaster, self._board.pools, system) for system in (origin, head))
+        short = shortfall(first[0] + last[0], meter.left())
+        # Holding back all of the limit, before there is a change to prove, would end every `start` with nothing done.
+        if not (meter.spent.calls or self._run.step) and origin.hash == head.hash:
+            short = short or shortfall(first[1] + last[1], meter.left())
         self.held = not short
         meter.reserved = Amount()
-        for _, safe in () if short else lasts:
+        for safe in () if short else (last[1], *self._rivals(forecaster, first[1])):
             meter.reserved = meter.reserved.most(first[1] + safe)
         self._tell(short)
 
     def release(self) -> None:
         self._engine.meter.reserved = Amount()
+
+    def _rivals(self, forecaster: Forecaster, first: Amount) -> list[Amount]:
+        """Their sides of the proof. One that is too dear is dropped if another is not, or it would crowd that out."""
+        engine, pools, runs = self._engine, self._board.pools, self._engine.workspace.runs
+        step = [c for number in self._run.step if (c := runs.candidate(number)) and c.state in ("proposed", "passed")]
+        cases, gate = pools.gate(engine.settings.gate)
+        sides, dear = {}, []
+        for candidate in step:
+            system = engine.workspace.versions.system(candidate.hash)
+            sides[candidate.number] = proof_side(engine, forecaster, pools, system)[1]
+            each, tries = forecaster.a_try(system, cases), len(cases) * gate.trials
+            needed = first + sides[candidate.number] + forecaster.amount(each.agent * tries, each.judge * tries)
+            if candidate.state == "proposed" and replace(needed, calls=0, seconds=0).over(engine.meter.left()):
+                dear.append(candidate)
+        if dear and len(dear) < len(step):
+            dropped = {"state": "dropped", "why": "its gate and proof would not fit in what the limit leaves"}
+            runs.put(self._run, [candidate.model_copy(update=dropped) for candidate in dear])
+            return [sides[candidate.number] for candidate in step if candidate not in dear]
+        return list(sides.values())
 
     def _tell(self, short: str) -> None:
         meter = self._engine.meter

@@ -35,7 +35,7 @@ def show_estimate(terminal: Terminal, estimate: Estimate) -> None:
     terminal.table(["stage", "model", "calls", "tokens", "cost"], rows, right=["calls", "tokens", "cost"])
     terminal.line()
     terminal.field("Estimate", (_figures(estimate), "bold"))
-    terminal.field("At least", f"{_figures(estimate.least)}, if every case passes at once")
+    terminal.field("Best case", f"{_figures(estimate.least)}, if every case passes at once")
     basis = "as in the latest tries" if estimate.measured else "a guess; after `tuner eval` it is measured"
     terminal.field("Assumes", f"{estimate.misses:.0%} of train cases miss ({basis}), and no reply is stored yet")
     terminal.field("Levers", ", ".join(estimate.levers) or "none")
