@@ -40,6 +40,7 @@ class Scripted:
         f'<think>maybe {{"why": "y", "pick": "b"}}</think>{GOOD}',
         '{"why": "x", "pick": "a", "confidence": 1}',
         f"{GOOD}\nAgain: {GOOD}",
+        f'{{"answer": {GOOD}}}',
     ],
 )
 def test_an_object_is_read_whatever_stands_around_it(text):
@@ -63,6 +64,17 @@ def test_an_object_is_read_whatever_stands_around_it(text):
 def test_a_broken_or_ambiguous_reply_is_refused(text):
     with pytest.raises(UnreadableError):
         read(Reply(text=text), Answer)
+
+
+class Answers(Record):
+    answers: list[Answer]
+
+
+@pytest.mark.parametrize(
+    ("text", "size"), [("[]", 0), (f"[{GOOD}, {GOOD}]", 2), (f"Here:\n```json\n[{GOOD}]\n```\nThat is all.", 1)]
+)
+def test_a_bare_list_stands_for_an_object_that_holds_only_a_list(text, size):
+    assert read(Reply(text=text), Answers).answers == [Answer(why="x", pick="a")] * size
 
 
 def test_a_cut_off_reply_is_refused_even_if_it_parses():

@@ -19,6 +19,8 @@ from tuner.loop.rounds import Round
 from tuner.loop.runs import Run, Turn
 from tuner.systems.tracking import covers
 
+_OUTAGE = "an outside error ended it: "
+
 
 def usable_levers(
     engine: Engine, run: Run, system: System, cases: Sequence[Case]
@@ -72,7 +74,17 @@ class Proposer:
                 return True
             if pending:
                 break
+        if not pending:
+            self._pass_on_outage()
         return not pending and self._prune(system)
+
+    def _pass_on_outage(self) -> None:
+        """A lever that an outage ended never got to the other parked cases, so they are not difficult either."""
+        for name, turn in self.run.turns.items():
+            if turn.done.startswith(_OUTAGE):
+                rounds = (self.board.rounds[case.id] for case in self.board.having("parked"))
+                waiting = [r for r in rounds if not r.outage and r.steps.get(name, 0) < self.engine.settings.tries]
+                self.board.put(r.model_copy(update={"outage": turn.done.removeprefix(_OUTAGE)}) for r in waiting)
 
     def active_levers(self, system: System) -> dict[str, Lever]:
         usable, _ = usable_levers(self.engine, self.run, system, self.board.teaching)
@@ -146,6 +158,7 @@ class Proposer:
             self.engine.emit(Event("warning", f"{name}: {next(iter(proposal.failed.values()))}"))
         if stuck := bool(proposal.failed and not (candidates or proposal.waiting)):
             count_barren(turn, 2)
+            turn.done = turn.done and _OUTAGE + next(iter(proposal.failed.values()))
         self.run.step = [candidate.number for candidate in candidates]
         with self.engine.workspace.database.transaction():
             self.board.put(rounds)

@@ -7,7 +7,7 @@ it does (JSON schema, JSON object, not at all) is the back end's business, and n
 import json
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -18,6 +18,7 @@ T = TypeVar("T", bound=BaseModel)
 
 _THOUGHTS = re.compile(r"\A.*</think(?:ing)?>", re.S)
 _OPENING = re.compile(r'\{\s*"')
+_WHOLE_LIST = re.compile(r"(?:[^\[{`]*```\w*\s*)?(\[.*\])(?:\s*```[^\]}`]*)?", re.S)
 _MOST_OBJECTS = 200
 _DEEPEST = 6
 
@@ -60,7 +61,9 @@ def read(reply: Reply, schema: type[T]) -> T:
     text = reply.text if reply.text.lstrip().startswith(("{", "```")) else _THOUGHTS.sub("", reply.text)
     values: list[T] = []
     why = "It holds no valid JSON object of the shape that was asked for."
-    for found in _objects(text):
+    for found in _bare_list(text, schema) or _objects(text):
+        if len(found) == 1 and names.isdisjoint(found) and isinstance(inner := next(iter(found.values())), dict):
+            found = inner
         if known := {key: value for key, value in found.items() if key in names}:
             try:
                 values.append(schema.model_validate(known))
@@ -71,6 +74,17 @@ def read(reply: Reply, schema: type[T]) -> T:
     if any(value != values[0] for value in values):
         raise UnreadableError("It holds several different answers.")
     return values[0]
+
+
+def _bare_list(text: str, schema: type[BaseModel]) -> list[dict[str, Any]]:
+    """Asked for an object whose only field is a list, a model often gives just the list."""
+    (name, field), *others = schema.model_fields.items()
+    if others or get_origin(field.annotation) is not list or not (listed := _WHOLE_LIST.fullmatch(text.strip())):
+        return []
+    try:
+        return [{field.alias or name: json.loads(listed[1], strict=False, object_pairs_hook=_without_repeats)}]
+    except (json.JSONDecodeError, RecursionError):
+        return []
 
 
 def _objects(text: str) -> Iterator[dict[str, Any]]:

@@ -176,7 +176,7 @@ def test_an_applications_template_keeps_its_input_last_and_its_line_ends(tuner, 
     (root / "prompts/route.txt").write_bytes(b"Route it.\r\n\r\nText: {text}\r\n")
     (root / "app.py").write_text(
         "import sys\nprompt = open('prompts/route.txt').read().format(text=sys.argv[1])\n"
-        "print('billing' if 'invoice=billing' in prompt.partition('Text:')[0] else 'unknown')\n"
+        "print('billing' if 'invoice=billing' in prompt.partition('Text:')[0] else prompt)\n"  # Shows its reach.
     )
     config = root / "agents.yaml"
     app = json.dumps({"command": "python -S app.py {input}", "proxy": False})
@@ -191,3 +191,18 @@ def test_a_step_takes_in_later_waves_before_it_pays_for_the_gate(tuner, endpoint
     run = tuner("start", "--json").json
     assert run["cases"]["completed"] == 12
     assert (sum(candidate["gated"] for candidate in run["candidates"]) == 1) == once
+
+
+def test_cases_that_an_unreadable_analyst_never_got_to_are_failed_too(tuner, endpoint):
+    analyst.project(tuner, endpoint, analyst.cases(train=6), "wave: 4\nprose: {batch: 4}", analyse=lambda shown: "no")
+    cases = tuner("start", "--json", code=1).json["cases"]
+    assert (cases["failed"], cases["difficult"]) == (24, 0)
+    endpoint.script = analyst.script()
+    assert tuner("start", "--json").json["cases"]["completed"] == 24
+
+
+def test_an_analysis_is_booked_to_its_case(tuner, endpoint):
+    analyst.project(tuner, endpoint, ONE_TOPIC[:2])
+    tuner("start")
+    lines = tuner("spend", "--case", "invoice-0", "--json").json["lines"]
+    assert [line["spent"]["calls"] for line in lines if line["model"] == "analyst"] == [1]
