@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from tuner.core.episodes import is_episode
 from tuner.core.text import clip, count, some
 from tuner.report.terminal import Terminal
 from tuner.report.versions import show_diff
 
 if TYPE_CHECKING:
+    from tuner.core.case import Case
     from tuner.core.messages import Message
     from tuner.core.protocols import Candidate
     from tuner.loop.story import CandidateStory, CaseStory, ShownAnalysis, ShownTry
@@ -35,7 +37,7 @@ def show_case(terminal: Terminal, story: CaseStory, *, full: bool = False) -> No
     candidates = {candidate.label: candidate for candidate in story.candidates}
     for number, result in enumerate(story.tries, 1):
         terminal.line()
-        _show_try(terminal, number, result, full, phases)
+        _show_try(terminal, number, result, case, full, phases)
         for analysis in [a for a in untold if (a.system, a.draw, a.key) == (result.system, result.draw, result.key)]:
             untold.remove(analysis)
             _show_analysis(terminal, "  analysis", analysis, full)
@@ -87,7 +89,7 @@ def _show_analysis(terminal: Terminal, title: str, analysis: ShownAnalysis, full
         terminal.field("  suggests", _text(analysis.edit, full))
 
 
-def _show_try(terminal: Terminal, number: int, result: ShownTry, full: bool, phases: bool) -> None:
+def _show_try(terminal: Terminal, number: int, result: ShownTry, case: Case, full: bool, phases: bool) -> None:
     word, style = ("failed", "red") if result.failed else ("passed", "green") if result.passed else ("missed", "yellow")
     score = f" with {result.value:.2f}" if 0 < result.value < 1 else ""
     round = f", {result.draw.partition('+')[0].replace('-', ' ')}" if result.draw.startswith("round") else ""
@@ -96,6 +98,8 @@ def _show_try(terminal: Terminal, number: int, result: ShownTry, full: bool, pha
     terminal.line((f"try {number} on {result.version}: ", "bold"), (word + score, style), (details, "dim"))
     turns = result.trajectory.turns
     first_reply = next((n for n, message in enumerate(turns) if message.role == "assistant"), len(turns))
+    if is_episode(case) and first_reply and not full:  # Its first observation was joined to the input.
+        terminal.field("  observed", _text(turns[first_reply - 1].text.removeprefix(case.text).strip(), full))
     for message in result.trajectory.messages if full else turns[first_reply:]:
         _show_message(terminal, message, full)
     for title, key in (("  recalled", "recalled"), ("  noted", "memory")):

@@ -98,3 +98,9 @@ def test_a_step_may_be_returned_in_any_usual_form(result):
 def test_a_reward_that_is_not_a_number_is_refused():
     with pytest.raises(ValueError, match="nan"):
         as_step(("seen", float("nan"), True))
+
+
+def test_show_tells_an_episode_from_its_first_observation(make, tuner):
+    make()
+    evaluate(tuner)
+    assert "observed Say 2." in tuner("show", "a").out
