@@ -12,7 +12,6 @@ from tuner.core.config.variables import expand
 from tuner.core.errors import InputError, suggest
 from tuner.core.events import ignore
 from tuner.core.layout import SETTINGS_FILES, SYSTEM_ROOTS, Layout
-from tuner.core.text import decode
 from tuner.dataset.store import CaseStore
 from tuner.loop.workspace import read_settings
 from tuner.models.presets import PRESETS, checked_url, owner_of
@@ -21,13 +20,6 @@ from tuner.systems.store import VersionStore
 from tuner.systems.tracking import is_litter
 
 _PROMPT = "agents/main.md"
-_GIT = {
-    ".gitignore": [".tuner/", ".env", "/systems/objects/large/", f"*{durable.TEMP_SUFFIX}"],
-    ".gitattributes": [
-        *(f"/{pattern} -text" for pattern in ("agents.y*ml", "agents/**", "adapters/**", "systems/objects/**")),
-        *(f"/{folder}/*.jsonl -text merge=union" for folder in ("systems", "dataset")),
-    ],
-}
 _AGENTS = """\
 # The system: this file, agents/ and adapters/ are versioned as one.
 providers:
@@ -151,18 +143,9 @@ def _create(folder: Path, files: Mapping[str, bytes], cases: list[Case]) -> None
     for name, data in files.items():
         if name != "tuner.yaml":
             durable.write_atomic(layout.root / name, data)
-    tracked = [f"/{pattern} -text" for root in track for pattern in (root, f"{root}/**")]
-    _add_lines(layout.root / ".gitignore", _GIT[".gitignore"])
-    _add_lines(layout.root / ".gitattributes", [*_GIT[".gitattributes"], *tracked])
     VersionStore(layout, ignore).snapshot([*SYSTEM_ROOTS, *track])
     if cases:
         store = CaseStore(layout)
         store.add(cases, by="init")
         store.close()
     durable.write_atomic(layout.root / "tuner.yaml", files["tuner.yaml"])
-
-
-def _add_lines(file: Path, lines: list[str]) -> None:
-    present = decode(file.read_bytes()).splitlines() if file.exists() else []
-    if missing := [line.encode() for line in lines if line not in present]:
-        durable.append_lines(file, missing)

@@ -156,6 +156,16 @@ def test_a_version_answers_to_all_its_names(tuner, root):
     assert [row["tags"] for row in tuner("log", "--json").json[:2]] == [["first"], []]
 
 
+def test_a_project_made_by_hand_keeps_keys_and_local_state_out_of_git(tuner, tmp_path):
+    for path, text in {"tuner.yaml": "track: [my prompts]", "my prompts/a.txt": "a", ".env": "X=1"}.items():
+        write(tmp_path, path, text)
+    tuner("snapshot")
+    git(tmp_path, "init")
+    commit(tmp_path)
+    assert not {".env", ".tuner"} & {path.split("/")[0] for path in git(tmp_path, "ls-files").splitlines()}
+    assert "text: unset" in git(tmp_path, "check-attr", "text", "my prompts/a.txt")
+
+
 def test_a_key_is_kept_out_of_versions(tuner, root):
     write(root, ".env", "MY_API_KEY=abcdefghijklmnopqrstuvwxyz\n")
     write(root, "agents/main.md", "Hello.\nUse abcdefghijklmnopqrstuvwxyz")

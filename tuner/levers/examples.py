@@ -26,6 +26,8 @@ class ExamplesLever:
         self._settings = context.settings.examples
 
     def obstacle(self, system: System, cases: Sequence[Case]) -> str | None:
+        if cases and all(map(is_episode, cases)):
+            return "every case is an episode, and those make no worked example"
         if system.config.app and not self._settings.fixed:
             return "an application's prompt file can hold only a fixed set, and `fixed` is 0"
         if system.config.app and not places(system, self._settings):

@@ -16,6 +16,7 @@ from tuner.storage.journal import FileChange, Intent, Journal
 from tuner.storage.logs import append_rows
 from tuner.storage.objects import ObjectStore
 from tuner.systems.evidence import Evidence
+from tuner.systems.gitfiles import write_git_files
 from tuner.systems.history import History, Origin, Version
 from tuner.systems.keys import refuse_keys
 from tuner.systems.tracking import covers
@@ -76,8 +77,8 @@ class VersionStore:
         head = self.snapshot(roots)
         target = target or self._before_last_change(head)
         if target is None:
-            before = self.history.latest_name(head.parent or "")
-            undo = f"`tuner restore {before}` takes the last restore back. " if before else ""
+            last = self.history.latest_name(head.parent or "")
+            undo = f"`tuner restore {last}` takes the last restore back. " if last else ""
             raise InputError("Nothing came before the content now in place.", f"{undo}`tuner log` lists the versions.")
         wanted = self.system(target.hash)
         self._require_inside(wanted, target.roots, target.version)
@@ -115,7 +116,9 @@ class VersionStore:
         head = self.history.head
         if head and head.hash == found.hash and all(covers(head.roots, path) for path in found.files):
             return head
-        if head and not message:
+        if head is None:
+            write_git_files(self.layout.root, found.roots)
+        elif not message:
             message = self._describe(head, found)
         version = self._row(found, "external" if head else "start", message=message)
         append_rows(self.log, [version.compact()])
