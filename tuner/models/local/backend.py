@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def require_extra() -> None:
-    if missing := [name for name in ("torch", "transformers", "safetensors") if find_spec(name) is None]:
+    if missing := [name for name in ("torch", "transformers", "peft", "safetensors") if find_spec(name) is None]:
         raise TunerError(
             f"Local models need packages that are not installed: {', '.join(missing)}.",
             "Install tuner with its `local` extra: `pip install '.[local]'` in its checkout, "
