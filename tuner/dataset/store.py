@@ -1,6 +1,7 @@
 """The store of cases. dataset/ is the truth; the index only makes it quick to read."""
 
 import gc
+import json
 import secrets
 import sqlite3
 import threading
@@ -31,6 +32,7 @@ __all__ = ["Added", "CaseStore", "Entry", "Note"]
 
 Result = TypeVar("Result")
 _PATIENCE = 120.0
+_ENTRY = "id, rev, key, class, split, gradable, contested"
 
 
 class Added(Record):
@@ -70,8 +72,18 @@ class CaseStore:
         return [to_case(*row[:3]) for row in self._active("line, rev, split", split)]
 
     def entries(self, split: Split | None = None) -> list[Entry]:
-        rows = self._active("id, rev, key, class, split, gradable, contested", split)
-        return [Entry(row[0], row[1], row[2], row[3], row[4], bool(row[5]), bool(row[6])) for row in rows]
+        return list(map(_entry, self._active(_ENTRY, split)))
+
+    def census(self) -> list[tuple[str, Split, bool, int]]:
+        """How many active cases there are, by class, split and whether they can be graded."""
+        sql = "SELECT class, split, gradable, count(*) FROM cases JOIN seats USING (pos) WHERE active GROUP BY 1, 2, 3"
+        return [tuple(row) for row in self.read(lambda index: index.db.query(sql))]
+
+    def find(self, ids: Sequence[str]) -> list[Entry]:
+        """The active ones among these."""
+        wanted = "id IN (SELECT value FROM json_each(?))"
+        sql = f"SELECT {_ENTRY} FROM cases JOIN seats USING (pos) WHERE active AND {wanted}"
+        return list(map(_entry, self.read(lambda index: index.db.query(sql, [json.dumps(ids)]))))
 
     def get(self, id: str, rev: int | None = None) -> Case:
         held = self.held(id)
@@ -253,6 +265,10 @@ class CaseStore:
         if ids := [id for id in sorted(self.purged()) if index.find(id)]:
             text = f"Purged, but back in dataset/ after a merge or an edit: {some(ids)}."
             self.emit(Event("warning", f"{text} Run `tuner dataset purge` on them again."))
+
+
+def _entry(row: Sequence[Any]) -> Entry:
+    return Entry(row[0], row[1], row[2], row[3], row[4], bool(row[5]), bool(row[6]))
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The cases of a run, with the round that each is in."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 
@@ -90,7 +91,7 @@ class Board:
             self._tried.update(id for id, round in changed.items() if round.state == "failed")
 
     def announce(self) -> None:
-        _, classes = tally((case.class_, self.rounds[case.id].state) for case in self.cases)
+        _, classes = tally(Counter((case.class_, self.rounds[case.id].state) for case in self.cases))
         self._engine.emit(Event("cases", data={name: counts.model_dump() for name, counts in classes.items()}))
 
     def _swapped(self, id: str) -> bool:

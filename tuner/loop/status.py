@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +14,8 @@ from tuner.loop.rounds import State
 from tuner.loop.workspace import Workspace
 from tuner.storage import durable
 from tuner.systems.working import scan
+
+_PLACES = ("train", "dev", "test", "ungradable")
 
 
 class Counts(Record):
@@ -38,22 +40,27 @@ class Status(Record):
     last_proof: dict[str, Any] | None
 
 
-def tally(cases: Iterable[tuple[str, State]]) -> tuple[Counts, dict[str, Counts]]:
-    """From each case's class and state: the counts in all, and by class."""
+def tally(cases: Mapping[tuple[str, State], int]) -> tuple[Counts, dict[str, Counts]]:
+    """From the number of cases of each class and state: the counts in all, and by class."""
     classes: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for name, state in cases:
-        classes[name]["pending" if state == "parked" else state] += 1
+    for (name, state), number in cases.items():
+        classes[name]["pending" if state == "parked" else state] += number
     return Counts(**sum(classes.values(), Counter())), {name: Counts(**classes[name]) for name in sorted(classes)}
 
 
 def by_split(workspace: Workspace) -> dict[str, list[Entry]]:
-    """As the loop will take them: under 40 cases all are train."""
-    entries, graded = workspace.cases.entries(), bool(workspace.settings.graders)
-    small = sum(graded or entry.gradable for entry in entries) < SMALL
-    splits: dict[str, list[Entry]] = {"train": [], "dev": [], "test": [], "ungradable": []}
-    for entry in entries:
-        splits["ungradable" if not (graded or entry.gradable) else "train" if small else entry.split].append(entry)
+    place = _placing(workspace, workspace.cases.census())
+    splits: dict[str, list[Entry]] = {name: [] for name in _PLACES}
+    for entry in workspace.cases.entries():
+        splits[place(entry.split, entry.gradable)].append(entry)
     return splits
+
+
+def _placing(workspace: Workspace, census: Sequence[tuple[str, str, bool, int]]) -> Callable[[str, bool], str]:
+    """Where the loop will take a case to be: under 40 cases all are train."""
+    graded = bool(workspace.settings.graders)
+    small = sum(number for _, _, gradable, number in census if graded or gradable) < SMALL
+    return lambda split, gradable: "ungradable" if not (graded or gradable) else "train" if small else split
 
 
 def read_status(workspace: Workspace) -> Status:
@@ -83,13 +90,24 @@ def _counts(workspace: Workspace) -> dict[str, Any]:
     with suppress(OSError, ValueError, KeyError, TypeError):
         if (known := json.loads(file.read_bytes()))["stamp"] == stamp:
             return dict(known["counts"])
-    splits, states = by_split(workspace), workspace.rounds.states()
-    total, classes = tally((entry.class_, states.get((entry.id, entry.key), "pending")) for entry in splits["train"])
-    counts = {
-        "cases": total.model_dump(),
-        "classes": {name: counted.model_dump() for name, counted in classes.items()},
-        "splits": {name: len(entries) for name, entries in splits.items()},
-    }
+    counts = _count_afresh(workspace)
     with suppress(OSError):
         durable.write_atomic(file, canonical({"stamp": stamp, "counts": counts}))
     return counts
+
+
+def _count_afresh(workspace: Workspace) -> dict[str, Any]:
+    """The index does the counting, and only the cases that have a round are looked at."""
+    census, states = workspace.cases.census(), workspace.rounds.states()
+    place, splits, train = _placing(workspace, census), dict.fromkeys(_PLACES, 0), Counter[tuple[str, State]]()
+    for name, split, gradable, number in census:
+        splits[place(split, gradable)] += number
+        if place(split, gradable) == "train":
+            train[name, "pending"] += number
+    for entry in workspace.cases.find([id for id, _ in states]):
+        if place(entry.split, entry.gradable) == "train":
+            train[entry.class_, "pending"] -= 1
+            train[entry.class_, states.get((entry.id, entry.key), "pending")] += 1
+    total, classes = tally(train)
+    by_class = {name: counted.model_dump() for name, counted in classes.items()}
+    return {"cases": total.model_dump(), "classes": by_class, "splits": splits}
