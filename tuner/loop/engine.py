@@ -33,7 +33,6 @@ class Engine:
         self,
         workspace: Workspace,
         workers: int | None = None,
-        max_calls: int | None = None,
         *,
         limits: Amount = UNLIMITED,
         settings: Settings | None = None,
@@ -49,7 +48,7 @@ class Engine:
         self.evidence = workspace.evidence()
         self.grading = Grading(self.context)
         self.target = make_target(self.context)
-        self.meter = Meter(Ledger(workspace.database), limits.least(Amount.limit(max_calls)), settings.budget)
+        self.meter = Meter(Ledger(workspace.database), limits, settings.budget)
         replies = ReplyStore(workspace.database)
         self.gateway = Gateway(replies, self.meter, workspace.stop, workspace.emit, workspace.layout.root)
         self.roles = self._roles()

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from tuner.core.case import Case
 from tuner.core.config.settings import SMALL, GateSettings
 from tuner.core.errors import InputError, suggest
-from tuner.core.text import count
+from tuner.core.text import count, some
 from tuner.dataset.sampler import order
 from tuner.dataset.store import CaseStore
 from tuner.loop.runs import Selection
@@ -110,5 +110,4 @@ def require_classes(wanted: Sequence[str], known: Collection[str]) -> None:
 
 
 def _named(cases: Sequence[Case]) -> str:
-    more = f" and {len(cases) - 3} more" if len(cases) > 3 else ""
-    return ", ".join(case.id for case in cases[:3]) + more
+    return some([case.id for case in cases], 3)

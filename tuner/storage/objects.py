@@ -15,7 +15,7 @@ LARGE = 1 << 20
 """Objects from this size on lie under `large/`, which git is told to ignore."""
 
 _SHA = re.compile(r"[0-9a-f]{64}")
-_MISSING = "Copy systems/objects/ from the machine that made it: git does not carry objects of 1 MB or more."
+MISSING_HINT = "Copy systems/objects/ from the machine that made it: git does not carry objects of 1 MB or more."
 _DAMAGED = "Put it back from git or a backup; `tuner verify` lists all damage."
 
 
@@ -41,7 +41,7 @@ class ObjectStore:
     def path(self, sha: str) -> Path:
         if path := self.find(sha):
             return path
-        raise TunerError(f"Object {sha} is missing.", _MISSING)
+        raise TunerError(f"Object {sha} is missing.", MISSING_HINT)
 
     def read(self, sha: str) -> bytes:
         data = self.path(sha).read_bytes()

@@ -12,9 +12,10 @@ from tuner.core.errors import InputError, TunerError
 from tuner.core.events import Event, Listener
 from tuner.core.layout import Layout
 from tuner.core.system import System
+from tuner.core.text import some
 from tuner.storage.journal import FileChange, Intent, Journal
 from tuner.storage.logs import append_rows
-from tuner.storage.objects import ObjectStore
+from tuner.storage.objects import MISSING_HINT, ObjectStore
 from tuner.systems.evidence import Evidence
 from tuner.systems.gitfiles import write_git_files
 from tuner.systems.history import History, Origin, Version
@@ -108,7 +109,7 @@ class VersionStore:
             return TunerError(cause, "Nothing changed. `tuner log` lists the other versions.")
         return TunerError(
             f"{target.version} needs object {sha} for {path}, which is missing or damaged. Nothing changed.",
-            "Copy systems/objects/ from the machine that made it: git does not carry objects of 1 MB or more.",
+            MISSING_HINT,
         )
 
     def _record(self, found: Scan, message: str, *, quiet: bool = False) -> Version:
@@ -158,9 +159,7 @@ class VersionStore:
             return ""
         old = self.system(head.hash).files
         paths = sorted(path for path in old.keys() | found.files.keys() if old.get(path) != found.files.get(path))
-        return (
-            f"edited {', '.join(paths[:3])}{f' and {len(paths) - 3} more' if len(paths) > 3 else ''}" if paths else ""
-        )
+        return f"edited {some(paths, 3)}" if paths else ""
 
     def _require_inside(self, system: System, roots: Sequence[str], name: str) -> None:
         for path in system.files:

@@ -107,9 +107,10 @@ def generate(app: App, classes: tuple[str, ...], count: int, seed: int, max_call
     """Have the analyst model write new train cases."""
     from tuner.loop import generating
     from tuner.loop.engine import Engine
+    from tuner.models.limits import Amount
     from tuner.report import dataset as views
 
-    with Engine(app.project.workspace, max_calls=max_calls) as engine:
+    with Engine(app.project.workspace, limits=Amount.limit(max_calls)) as engine:
         result = generating.generate(engine, classes, count, seed, dry_run=dry_run)
     app.show(result, views.generated)
     return 1 if result.wanted and not result.cases else 0
