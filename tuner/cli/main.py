@@ -19,9 +19,10 @@ from tuner.storage.durable import TEMP_SUFFIX
 
 SECTIONS = {
     "Set up": ("init", "dataset", "doctor", "schema"),
-    "Tune": ("start", "status", "stop", "retry", "show", "propose"),
-    "Measure": ("eval", "run", "judge", "spend"),
-    "Versions": ("log", "diff", "snapshot", "restore", "tag", "verify"),
+    "Tune": ("start", "status", "stop", "pause", "prove", "retry", "show", "propose"),
+    "Measure": ("eval", "compare", "check", "experiment", "report", "run", "judge", "spend"),
+    "Versions": ("log", "diff", "blame", "snapshot", "restore", "tag", "verify"),
+    "Use": ("export", "serve"),
 }
 _DISK_HINTS = {
     errno.ENOSPC: "Free some space, then run the command again.",

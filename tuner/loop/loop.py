@@ -66,9 +66,7 @@ class Loop:
             self.decider.cut_short(self.board.pools)
         self.reserve.release()
         self.engine.meter.step = f"run {self.run.number}, proof"
-        history = self.workspace.versions.history
-        last = self.record_edits()
-        proof = run_proof(self.engine, self.board.pools, history.row(self.run.first) or last, last)
+        proof = run_proof(self.engine, self.run, self.board.pools, self.record_edits())
         self.run.proof, self.run.ended = proof.model_dump(), True
         self.workspace.runs.put(self.run)
         return proof

@@ -9,6 +9,7 @@ from tuner.evaluation.pairs import Pair, Side, compare, numbered_draws, require_
 from tuner.evaluation.proof import Proof, prove
 from tuner.loop.engine import Engine
 from tuner.loop.pools import Pools
+from tuner.loop.runs import Run
 from tuner.systems.history import Version
 
 
@@ -17,7 +18,8 @@ def proof_cases(pools: Pools, most: int | None) -> tuple[str, list[Case]]:
     return ("test", pools.test) if pools.test else ("all", [*pools.dev, *pools.train][:most])
 
 
-def run_proof(engine: Engine, pools: Pools, first: Version, last: Version) -> Proof:
+def run_proof(engine: Engine, run: Run, pools: Pools, last: Version) -> Proof:
+    first = engine.workspace.versions.history.row(run.first) or last
     split, cases = proof_cases(pools, engine.settings.gate.max_cases)
     draws = numbered_draws(engine.settings.gate.trials)
     before, after = (Side(engine.workspace.versions.system(v.hash), v.version, draws) for v in (first, last))

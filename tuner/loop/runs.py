@@ -48,6 +48,12 @@ class Run(Record):
     seed: int
     selection: Selection = Selection()
     levers: list[str] | None = None
+    continuous: bool = False
+    """Whether it waits for more cases where another run would end."""
+    baseline: str | None = None
+    """The id of the version that the proof compares with, if that is not `first`."""
+    margin: float | None = None
+    commit: bool = False
     turns: dict[str, Turn] = {}
     noisy: bool | None = None
     wave: list[str] = []

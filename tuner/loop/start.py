@@ -40,6 +40,7 @@ class Options:
     selection: Selection | None = None
     seed: int | None = None
     force: bool = False
+    continuous: bool | None = None
 
 
 class Trouble(Record):
@@ -76,7 +77,7 @@ def start(engine: Engine, options: Options) -> Summary:
         run = open_run(engine, latest, head.id, options)
         board = Board(engine, run)
         usable, skipped = usable_levers(engine, run, system, board.teaching)
-        if latest and latest.ended and not has_work(board, system):
+        if latest and latest.ended and not (run.continuous or has_work(board, system)):
             run, (ending, message) = latest, _NOTHING_TO_DO
         else:
             engine.grading.check([*board.cases, *board.pools.dev, *board.pools.test])
@@ -109,6 +110,7 @@ def open_run(engine: Engine, latest: Run | None, head: str, options: Options) ->
         seed = engine.settings.seed if options.seed is None else options.seed
         run = Run(number=latest.number + 1 if latest else 1, first=head, seed=seed)
     run.levers = in_order(options.levers) if options.levers else run.levers
+    run.continuous = run.continuous if options.continuous is None else options.continuous
     run.selection = options.selection or run.selection
     return run
 

@@ -17,6 +17,11 @@ from tuner.report.runs import show_summary
 @click.option("--id", "ids", metavar="GLOB", multiple=True, help="Work only on these cases. May be repeated.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Work only on the sampler's first N train cases.")
 @click.option("--seed", type=int, metavar="N", help="For the sampler and the levers.")
+@click.option(
+    "--continuous/--finish",
+    default=None,
+    help="Go on learning from cases as they are added; or bring such a run to its end and its proof.",
+)
 @click.option("--dry-run", is_flag=True, help="Estimate calls, tokens and cost, and call no model.")
 @limit_options
 @click.option("--tries", type=click.IntRange(1), metavar="N", help="Steps that a lever may spend on one case.")

@@ -1,0 +1,7 @@
+"""The part of `Project` that runs experiments."""
+
+from tuner.project.base import Base
+
+
+class Studying(Base):
+    pass

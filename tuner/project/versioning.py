@@ -1,0 +1,54 @@
+"""The part of `Project` that records and restores versions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tuner.project.base import Base, Name
+
+if TYPE_CHECKING:
+    from tuner.loop.verify import Verification
+    from tuner.loop.versions import LoggedVersion, Recorded
+    from tuner.systems.diff import Diff
+    from tuner.systems.history import Version
+
+
+class Versioning(Base):
+    def snapshot(self, message: str = "") -> Recorded:
+        from tuner.loop.versions import snapshot
+
+        return snapshot(self.workspace, message)
+
+    def log(self) -> list[LoggedVersion]:
+        """Oldest first."""
+        from tuner.loop.versions import log
+
+        return log(self.workspace)
+
+    def diff(self, a: Name | None = None, b: Name | None = None) -> Diff:
+        """`a` defaults to the latest version, and `b` to the working files."""
+        from tuner.loop.versions import compare_files
+
+        return compare_files(self.workspace, a, b)
+
+    def restore(self, version: Name | None = None) -> Recorded:
+        """Record unsaved edits, then put a version back exactly. Without one, undo the last change."""
+        from tuner.loop.versions import restore
+
+        return restore(self.workspace, version)
+
+    def tag(self, name: str, version: Name | None = None) -> Version:
+        """Name a version, by default the working files. A tag that exists moves."""
+        from tuner.loop.versions import tag
+
+        return tag(self.workspace, name, version)
+
+    def untag(self, name: str) -> Version:
+        from tuner.loop.versions import untag
+
+        return untag(self.workspace, name)
+
+    def verify(self) -> Verification:
+        from tuner.loop.verify import verify
+
+        return verify(self.workspace)
