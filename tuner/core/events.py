@@ -4,12 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Kind = Literal["notice", "warning", "progress", "cases", "candidate", "decision", "version"]
+Kind = Literal["notice", "warning", "progress", "cases", "candidate", "decision", "version", "phase"]
 
 
 @dataclass(frozen=True)
 class Event:
-    """`text` is a sentence for people. `progress` has `done` and `total` in `data`; `cases` has counts by class."""
+    """`text` is a sentence for people. `progress` has `done` and `total` in `data`; `cases` has counts by class.
+
+    The text of a `phase` is one word: what the run does from now on, or `idle`.
+    """
 
     kind: Kind
     text: str = ""

@@ -46,6 +46,8 @@ class Progress:
         now = self._clock()
         if event.kind == "cases":
             self._classes = event.data
+        elif event.kind == "phase":
+            self._task, self._done, self._total = event.text, 0, 0
         elif event.kind != "progress":
             self._terminal.event(event)
             self._last_line = now

@@ -10,6 +10,7 @@ from tuner.core.config.budget import BudgetSettings
 from tuner.core.config.examples import ExamplesSettings
 from tuner.core.config.models import ModelSpec, Provider
 from tuner.core.config.prose import MemorySettings, ProseSettings
+from tuner.core.config.retention import RetentionSettings
 from tuner.core.config.sandbox import SandboxSettings
 from tuner.core.config.weights import WeightsSettings
 from tuner.core.record import Record
@@ -40,6 +41,7 @@ class Settings(Record):
     levers: list[str] | None = None
     """Without it, every lever that can run."""
     gate: GateSettings = GateSettings()
+    retention: RetentionSettings = RetentionSettings()
     budget: BudgetSettings = BudgetSettings()
     sandbox: SandboxSettings = SandboxSettings()
     track: list[SystemPath] = []
