@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Literal
 
 from tuner.core.record import Record
+from tuner.evaluation.margin import margin_test, require_margin
 from tuner.evaluation.pairs import Pair
 from tuner.evaluation.statistics import paired_interval, paired_test
 
@@ -33,15 +34,21 @@ class Proof(Record):
     first: str = ""
     last: str = ""
     note: str = ""
+    margin: float | None = None
+    """A share: 0.01 is one point."""
+    within_margin: bool | None = None
+    """Whether `after` is shown, at `alpha`, to be less than `margin` below `before`. False means "not shown"."""
+    p_margin: float | None = None
 
 
-def prove(pairs: Sequence[Pair], number: int = 1) -> Proof:
-    """Unresolved pairs count against `better`, and for nothing else."""
+def prove(pairs: Sequence[Pair], number: int = 1, *, margin: float | None = None) -> Proof:
+    """Unresolved pairs count against `better` and `within_margin`, and for nothing else."""
     resolved = [pair for pair in pairs if not pair.error]
     alpha = ALPHA / number
     p = paired_test([sum(unit) for unit in _units(pairs)])
     p_worse = paired_test([-sum(unit) for unit in _units(resolved)])
     low, high = paired_interval(_units(resolved))
+    p_margin = None if margin is None else margin_test(_units(pairs), require_margin(margin))
     return Proof(
         before=fmean(pair.before.score for pair in resolved),
         after=fmean(pair.after.score for pair in resolved),
@@ -55,6 +62,9 @@ def prove(pairs: Sequence[Pair], number: int = 1) -> Proof:
         gained=[pair.case.id for pair in resolved if pair.difference > 0],
         lost=[pair.case.id for pair in resolved if pair.difference < 0],
         unresolved=[pair.case.id for pair in pairs if pair.error],
+        margin=margin,
+        within_margin=None if p_margin is None else p_margin <= alpha or p <= alpha,
+        p_margin=p_margin,
     )
 
 

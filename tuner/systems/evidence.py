@@ -27,8 +27,8 @@ class Evidence:
     def lock(self) -> AbstractContextManager[None]:
         return locked(self._lock, wait=60, busy="Another process is writing evidence.jsonl.")
 
-    def rows(self, kind: str) -> Iterator[dict[str, Any]]:
-        return (row for row in read_rows(self.path) if row.get("kind") == kind)
+    def rows(self, *kinds: str) -> Iterator[dict[str, Any]]:
+        return (row for row in read_rows(self.path) if row.get("kind") in kinds)
 
     def add(self, kind: str, row: Mapping[str, Any]) -> None:
         with self.lock():
@@ -38,6 +38,12 @@ class Evidence:
         """For the loop, which may come to the same point again after a kill."""
         if {"kind": kind, **row} not in self.rows(kind):
             self.add(kind, row)
+
+    def look_number(self, identity: str, cases: Iterable[str]) -> int:
+        """Each proof on any of these cases counts, by a run or by `compare`, but the same look again does not."""
+        ids = set(cases)
+        earlier = (row["id"] for row in self.rows("proof", "look") if not ids.isdisjoint(row["on"]))
+        return list(dict.fromkeys([*earlier, identity])).index(identity) + 1
 
     @property
     def tags(self) -> dict[str, str]:
