@@ -1,0 +1,111 @@
+"""The report: one HTML file that needs nothing else."""
+
+from __future__ import annotations
+
+import json
+from base64 import b64encode
+from hashlib import sha256
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from string import Template
+from typing import TYPE_CHECKING, TypedDict
+
+from tuner.core.errors import InputError
+from tuner.core.layout import Layout
+from tuner.storage import durable
+from tuner.systems.tracking import covers
+
+if TYPE_CHECKING:
+    from tuner.loop.overview import Overview
+    from tuner.project import Project
+
+_STYLES = ("base", "charts", "history", "cases")
+_SCRIPTS = (
+    "dom",
+    "data",
+    "view",
+    "summary",
+    "scores",
+    "classes",
+    "history",
+    "training",
+    "spend",
+    "cases",
+    "case",
+    "main",
+)
+
+
+class Written(TypedDict):
+    path: str
+    bytes: int
+    versions: int
+    cases: int
+    left_out: int
+    """Cases that have no row in the table."""
+    refreshed: bool
+    """Whether runs keep this file up to date."""
+
+
+def own_file(root: Path) -> Path:
+    """The report that runs refresh. git does not carry it, since it holds held-out cases and replies."""
+    return Layout(root).local / "report.html"
+
+
+def write_report(project: Project, out: str | PathLike[str] | None = None, *, followed: bool = False) -> Written:
+    """`followed` says that the caller will write `out` again as the run goes on."""
+    own = own_file(project.root).resolve()
+    file = own if out is None else _checked(Path(out).expanduser().resolve(), project)
+    overview = project.overview()
+    page = render(overview, refreshed=file == own or (followed and overview["running"]))
+    durable.write_atomic(file, page)
+    table = overview["cases"]
+    return Written(
+        path=str(file),
+        bytes=len(page),
+        versions=len(overview["versions"]),
+        cases=len(table["rows"]),
+        left_out=sum(table["splits"].values()) - len(table["rows"]),
+        refreshed=file == own,
+    )
+
+
+def render(overview: Overview, *, refreshed: bool) -> bytes:
+    """Users' and models' text enters only as JSON data, and the policy lets nothing run but the page's own script."""
+    style = "".join(_asset(f"style/{name}.css") for name in _STYLES)
+    script = "".join(_asset(f"script/{name}.js") for name in _SCRIPTS)
+    data = json.dumps({**overview, "refreshed": refreshed}, ensure_ascii=False, separators=(",", ":"))
+    page = Template(_asset("page.html")).substitute(
+        style=style,
+        style_hash=_policy_hash(style),
+        script=script,
+        script_hash=_policy_hash(script),
+        data=data.replace("<", "\\u003c"),
+    )
+    # Half of a surrogate pair becomes its JSON escape.
+    return page.encode("utf-8", "backslashreplace")
+
+
+def _asset(name: str) -> str:
+    return files(__name__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _policy_hash(text: str) -> str:
+    return f"sha256-{b64encode(sha256(text.encode()).digest()).decode()}"
+
+
+def _checked(file: Path, project: Project) -> Path:
+    if file.is_dir():
+        raise InputError(f"{file} is a folder.", f"Name the file, as in --out {file / 'report.html'}")
+    if file.exists() and not (file.is_file() and (file.suffix.lower() in (".html", ".htm") or _is_replaceable(file))):
+        raise InputError(f"{file} exists, and is not a report.", "Give a name that ends in .html.")
+    if file.is_relative_to(project.root) and covers(project.workspace.roots, file.relative_to(project.root).as_posix()):
+        raise InputError(f"{file} would become part of the system.", "Put the report outside the tracked paths.")
+    return file
+
+
+def _is_replaceable(file: Path) -> bool:
+    with file.open("rb") as opened:
+        head = opened.read(1000)
+    return not head or b'<meta name="generator" content="tuner">' in head
