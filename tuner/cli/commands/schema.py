@@ -6,10 +6,10 @@ from tuner.cli.app import App, pass_app, print_json
 
 
 @click.command("schema")
-@click.argument("file", type=click.Choice(["agents", "tuner"]))
+@click.argument("file", type=click.Choice(["agents", "tuner", "experiment"]))
 @pass_app
 def command(app: App, file: str) -> None:
-    """Print the JSON Schema of agents.yaml or tuner.yaml.
+    """Print the JSON Schema of agents.yaml, tuner.yaml or an experiment.
 
     \b
     For an editor with the YAML language server:
@@ -18,6 +18,8 @@ def command(app: App, file: str) -> None:
       # yaml-language-server: $schema=agents.schema.json
     """
     from tuner.core.config.schema import agents_schema, settings_schema
+    from tuner.experiments.spec import experiment_schema
     from tuner.graders.grading import grader_types
 
-    print_json(agents_schema() if file == "agents" else settings_schema(grader_types()))
+    schemas = {"agents": agents_schema, "experiment": experiment_schema}
+    print_json(settings_schema(grader_types()) if file == "tuner" else schemas[file]())

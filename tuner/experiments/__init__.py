@@ -1,0 +1,1 @@
+"""Studies of conditions by seeds by frames, beside the working system."""

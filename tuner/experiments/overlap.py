@@ -1,0 +1,46 @@
+"""Keeping what is scored out of what is learnt."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from tuner.core.case import Case, as_text
+from tuner.core.record import Record
+from tuner.dataset.similar import NearIndex
+
+
+class Overlap(Record):
+    id: str
+    """A train case that is left out."""
+    like: str
+    """The scored case that it would give away."""
+    why: Literal["same case", "duplicate", "same group", "near-duplicate"]
+
+
+class OverlapFilter:
+    def __init__(self, scored: Sequence[Case], threshold: float | Literal["exact"]) -> None:
+        self._scored = scored
+        self._ids = {case.id for case in scored}
+        self._twins = {case.twin_key: case.id for case in scored}
+        self._groups = {case.group: case.id for case in scored if case.group}
+        self._index = None if threshold == "exact" else NearIndex([_wording(case) for case in scored], threshold)
+
+    @property
+    def exhaustive(self) -> bool:
+        """False once a case had so many look-alikes that not all were compared."""
+        return self._index is None or self._index.exhaustive
+
+    def find(self, case: Case) -> Overlap | None:
+        if case.id in self._ids:
+            return Overlap(id=case.id, like=case.id, why="same case")
+        if twin := self._twins.get(case.twin_key):
+            return Overlap(id=case.id, like=twin, why="duplicate")
+        if member := self._groups.get(case.group):
+            return Overlap(id=case.id, like=member, why="same group")
+        if self._index and (near := self._index.near(_wording(case))):
+            return Overlap(id=case.id, like=self._scored[near[0]].id, why="near-duplicate")
+        return None
+
+
+def _wording(case: Case) -> str:
+    """With the variables, which may be all that tells two cases apart."""
+    return " ".join([case.text, *map(as_text, case.vars.values())])

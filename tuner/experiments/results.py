@@ -1,0 +1,106 @@
+"""What an experiment found."""
+
+from typing import Literal
+
+from tuner.core.record import Record
+from tuner.core.text import count
+from tuner.experiments.jobs import Standing
+from tuner.experiments.overlap import Overlap
+
+
+class Estimate(Record):
+    mean: float
+    low: float
+    high: float
+    seeds: list[int]
+    """Those that have all the scores it takes."""
+    cases: int
+
+
+class Row(Record):
+    condition: str
+    frame: str
+    trained: bool
+    """Whether the condition learnt under this frame."""
+    score: Estimate | None
+
+
+class Training(Record):
+    """One attempt at a cell. An untrained cell has one too."""
+
+    condition: str
+    seed: int
+    effort: int
+    counted: bool
+    """Whether it is the attempt that rows and contrasts use."""
+    standing: Standing
+    strength: float | None
+    summary: str
+    untouched: bool
+    system: str
+    scores: dict[str, float]
+    background: dict[str, float]
+    """`scores` and `background` are means, by frame."""
+
+
+class Tested(Record):
+    name: str
+    primary: bool
+    of: str
+    against: str
+    difference: Estimate | None
+    before_retraining: Estimate | None
+    """The same from every cell's first training, where a cell was trained again."""
+    p: float | None
+    level: float | None
+    """What `p` was held to."""
+    verdict: Literal["higher", "lower", "unproven", "untested"]
+    passed: bool
+    note: str
+
+
+class Fall(Record):
+    """Of the background cases, from the untrained baseline."""
+
+    condition: str
+    seed: int
+    effort: int
+    frame: str
+    before: float
+    after: float
+
+
+class Results(Record):
+    name: str
+    question: str
+    plan: int
+    version: str
+    hash: str
+    alpha: float
+    conditions: list[str]
+    frames: list[str]
+    seeds: list[int]
+    cases: int
+    rows: list[Row]
+    cells: list[Training]
+    contrasts: list[Tested]
+    falls: list[Fall]
+    overlap: list[Overlap]
+    warnings: list[str]
+
+    def row(self, condition: str, frame: str) -> Row:
+        return next(row for row in self.rows if (row.condition, row.frame) == (condition, frame))
+
+    @property
+    def cautions(self) -> list[str]:
+        """A sentence for each condition whose background cases fell."""
+        said = []
+        for condition in dict.fromkeys(fall.condition for fall in self.falls):
+            falls = [fall for fall in self.falls if fall.condition == condition]
+            worst = max(falls, key=lambda fall: fall.before - fall.after)
+            seeds = f"{len({fall.seed for fall in falls})} of {count(len(self.seeds), 'seed')}"
+            said.append(
+                f"Background cases fell for {condition} in {seeds}, at worst from {worst.before:.0%} to "
+                f"{worst.after:.0%} (seed {worst.seed}, under {worst.frame})."
+            )
+        return said

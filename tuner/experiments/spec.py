@@ -1,0 +1,188 @@
+"""The schema of an experiment's file."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+
+from tuner.core.case import Split
+from tuner.core.record import Record
+from tuner.dataset.similar import NEAR
+
+BASELINE = "baseline"
+MOST_SEEDS = 100
+
+Names = Annotated[
+    list[str],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value, json_schema_input_type=str | list[str]),
+]
+
+
+class Section(Record):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Frame(Section):
+    """What a case is put under. Text alone is short for `persona`."""
+
+    persona: str = ""
+    """Added to the end of the system prompt."""
+    prompt: str | None = None
+    """Takes the place of the system prompt."""
+    prompt_file: str | None = None
+    """The same from a file, named from the project's folder."""
+    vars: dict[str, JsonValue] = {}
+    """Values for the prompt's `{{placeholders}}`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_persona(cls, value: Any) -> Any:
+        return {"persona": value or ""} if isinstance(value, str | None) else value
+
+    @model_validator(mode="after")
+    def _has_one_prompt(self) -> Self:
+        if self.prompt is not None and self.prompt_file is not None:
+            raise ValueError("takes `prompt` or `prompt_file`, not both")
+        return self
+
+
+class Pick(Section):
+    classes: Names = []
+    tags: Names = []
+    ids: Names = []
+    """Ids, or globs of them."""
+    size: int | None = Field(None, gt=0)
+    """How many to draw, classes in turn. Without it, all."""
+
+
+class Part(Pick):
+    """Train cases. Each seed draws its own."""
+
+    frame: str | None = None
+    """The frame that they are learnt under. Without it, the condition's."""
+
+
+class Cases(Pick):
+    """Cases to score, the same in every cell."""
+
+    split: Literal[Split, "all"] = "dev"
+
+
+class Background(Cases):
+    """Cases that training should leave as they were."""
+
+    frames: Names = []
+    """Without it, every frame."""
+    max_fall: float = Field(0.15, ge=0, le=1)
+    """A larger fall from the baseline is flagged."""
+
+
+class Check(Section):
+    """The manipulation check: how well a cell does in the frame that it was trained under."""
+
+    keep: float = Field(0.8, ge=0, le=1)
+    """From this strength on, a cell is kept."""
+    retrain: float = Field(0.5, ge=0, le=1)
+    """From this on, it is trained again for longer. Below, its other frames are skipped."""
+    factor: int = Field(2, ge=2, le=16)
+    """How many times the epochs a second training takes, or without `weights`, the steps."""
+    cases: Cases | None = None
+    """Without it, those of `evaluate`."""
+
+    @model_validator(mode="after")
+    def _is_in_order(self) -> Self:
+        if self.retrain > self.keep:
+            raise ValueError("`retrain` must not be above `keep`")
+        return self
+
+
+class Condition(Section):
+    lever: Names = []
+    """One lever, or several in turn. Without one, nothing is trained."""
+    steps: int = Field(1, gt=0, le=100)
+    """How many steps each lever takes."""
+    data: list[Part] = []
+    """Without it, every train case."""
+    frame: str | None = None
+    """Where it is trained and checked. Without it, the first that `data` names, or else the first of all."""
+    model: str | dict[str, JsonValue] | None = None
+    """A name under `models:` in agents.yaml, or keys of the agent's model to change."""
+    settings: dict[str, JsonValue] = {}
+    """Keys of tuner.yaml to change, such as `weights: {epochs: 2}`."""
+    check: bool | Cases = True
+    """Cases of its own for the manipulation check, or false for a control that has nothing to show."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_one_part(cls, value: Any) -> Any:
+        one = isinstance(value, dict) and isinstance(value.get("data"), dict)
+        return value | {"data": [value["data"]]} if one else value
+
+
+class Side(Section):
+    """A condition's mean over some frames. A name alone is short for `condition`."""
+
+    condition: str
+    frames: Names = []
+    """Without it, the contrast's."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_condition(cls, value: Any) -> Any:
+        return {"condition": value} if isinstance(value, str) else value
+
+
+class Contrast(Section):
+    of: Side
+    against: Side | None = None
+    """Without it, the untrained baseline on the same model."""
+    frames: Names = []
+    """Without it, every frame."""
+    expect: Literal["higher", "lower", "different"] = "different"
+    """What `of` must be for the contrast to pass. The test is two-sided in any case."""
+
+
+class Spec(Section):
+    question: str = ""
+    version: str | int | None = None
+    """The system to begin from. Without it, the working files."""
+    seeds: int | list[int] = 3
+    """How many, or which."""
+    frames: dict[str, Frame] = {"default": Frame()}
+    evaluate: Cases = Cases()
+    background: Background | None = None
+    conditions: dict[str, Condition] = Field(min_length=1)
+    check: Check = Check()
+    overlap: Annotated[float, Field(gt=0, le=1)] | Literal["exact"] = NEAR
+    """The share of words in common from which a train case is too like a scored one. `exact` drops only duplicates."""
+    alpha: float = Field(0.05, ge=0.001, le=0.5)
+    primary: dict[str, Contrast] = {}
+    """These share `alpha`."""
+    secondary: dict[str, Contrast] = {}
+    """Tested, with Holm's correction, only if every primary contrast passes."""
+
+    @property
+    def seed_list(self) -> list[int]:
+        return list(range(self.seeds)) if isinstance(self.seeds, int) else self.seeds
+
+    def home(self, condition: Condition) -> str:
+        """The frame that a condition is trained and checked under."""
+        return next(filter(None, [condition.frame, *(part.frame for part in condition.data), *self.frames]))
+
+    def contrasts(self) -> Iterator[tuple[Literal["primary", "secondary"], str, Contrast]]:
+        yield from (("primary", name, contrast) for name, contrast in self.primary.items())
+        yield from (("secondary", name, contrast) for name, contrast in self.secondary.items())
+
+    def frames_of(self, contrast: Contrast, side: Side | None) -> list[str]:
+        return list(dict.fromkeys((side and side.frames) or contrast.frames or self.frames))
+
+
+def experiment_schema() -> dict[str, Any]:
+    """The JSON Schema, with the short forms."""
+    schema = Spec.model_json_schema()
+    shapes = schema["$defs"]
+    shapes["Frame"] = {"anyOf": [shapes["Frame"], {"type": ["string", "null"]}]}
+    shapes["Side"] = {"anyOf": [shapes["Side"], {"type": "string"}]}
+    keys = shapes["Condition"]["properties"]
+    keys["data"] = {"description": keys["data"]["description"], "anyOf": [keys["data"], {"$ref": "#/$defs/Part"}]}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "An experiment"}

@@ -1,0 +1,236 @@
+"""`experiment`: freeze the plan or take it up again, run the cells that are left, and write the results."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
+
+from tuner.core.case import Case
+from tuner.core.errors import InputError, TunerError
+from tuner.core.events import Event
+from tuner.core.record import Record
+from tuner.core.system import System
+from tuner.core.text import count, some
+from tuner.evaluation.pairs import UndecidedError
+from tuner.experiments.analysis import analyse
+from tuner.experiments.cells import run_cell
+from tuner.experiments.folder import EXPERIMENTS, Folder, write
+from tuner.experiments.jobs import Cell, Outcome
+from tuner.experiments.overlap import Overlap
+from tuner.experiments.plan import Plan, as_jobs
+from tuner.experiments.planning import basis_of, make_plan, with_live
+from tuner.experiments.plot import plot
+from tuner.experiments.reading import read_spec
+from tuner.experiments.results import Results
+from tuner.loop.engine import Engine
+from tuner.loop.workspace import Workspace
+from tuner.models.ledger import Spent
+from tuner.models.limits import Amount
+from tuner.storage import durable
+from tuner.storage.locks import locked
+from tuner.systems.tracking import covers
+
+_REPLAN = "add --replan, which keeps the cells that are not affected and says so in the results."
+
+
+class Report(Results):
+    files: dict[str, Path]
+    """`plan`, `json` and `svg`."""
+    usage: Spent
+    seconds: float
+
+
+class PlannedArm(Record):
+    condition: str
+    levers: list[str]
+    train_cases: int
+    """The most that any seed draws."""
+    trained_under: list[str]
+    done: int
+    """How many of its seeds have run."""
+
+
+class Preview(Record):
+    name: str
+    plan: int
+    frozen: bool
+    version: str
+    arms: list[PlannedArm]
+    frames: list[str]
+    seeds: list[int]
+    cases: int
+    background: int
+    tries: int
+    """What scoring the remaining cells takes, without training, second trainings and stored replies."""
+    overlap: list[Overlap]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Study:
+    workspace: Workspace
+    file: Path
+
+    @property
+    def _folder(self) -> Folder:
+        return Folder(self.workspace.layout.root / EXPERIMENTS / self.file.stem)
+
+    def preview(self, *, replan: bool) -> Preview:
+        plan, frozen = self._plan(replan)
+        cells = self._jobs(plan)
+        left = [cell for cell in cells if self._folder.outcome(cell) is None]
+        arms = [
+            PlannedArm(
+                condition=name,
+                levers=arm.condition.lever,
+                train_cases=max(len(cell.lesson) for cell in plan.cells if cell.arm == name),
+                trained_under=plan.trained_under(name),
+                done=len(plan.spec.seed_list) - sum(cell.condition == name for cell in left),
+            )
+            for name, arm in plan.arms.items()
+        ]
+        return Preview(
+            name=plan.name,
+            plan=plan.number,
+            frozen=frozen,
+            version=plan.version,
+            arms=arms,
+            frames=list(plan.spec.frames),
+            seeds=plan.spec.seed_list,
+            cases=len(plan.evaluate),
+            background=len(plan.background),
+            tries=sum(map(_tries, left)),
+            overlap=plan.overlap,
+            warnings=plan.warnings,
+        )
+
+    def run(self, workers: int | None, limits: Amount, *, replan: bool) -> Report:
+        """It has a lock of its own and writes no version, so it can run beside the loop."""
+        began, folder = time.monotonic(), self._folder
+        scratch = self.workspace.layout.local / EXPERIMENTS / self.file.stem
+        with locked(scratch / "experiment.lock", wait=0.3, busy=f"The experiment {self.file.stem} is already running."):
+            plan, frozen = self._plan(replan)
+            cells = self._jobs(plan)
+            left = [cell for cell in cells if folder.outcome(cell) is None]
+            self._require_ready(left, limits)
+            if not frozen:
+                self.workspace.cases.mark_seen(id for cell in plan.cells for id, _ in cell.lesson)
+                folder.freeze(plan)
+            self._introduce(plan, frozen, len(left))
+            usage = self._run_cells(left, workers, limits, scratch)
+            outcomes = {(c.condition, c.seed): outcome for c in cells if (outcome := folder.outcome(c))}
+            results = analyse(plan, outcomes, {case.id: case.group or case.twin_key for case in cells[0].cases})
+            files = {suffix: folder.results_file(plan.number, suffix) for suffix in ("json", "svg")}
+            write(files["json"], results)
+            durable.write_atomic(files["svg"], plot(results).encode())
+        files = {"plan": folder.plan_file(plan.number), **files}
+        return Report(**dict(results), files=files, usage=usage, seconds=round(time.monotonic() - began, 1))
+
+    def _plan(self, replan: bool) -> tuple[Plan, bool]:
+        """The one to run, and whether it is frozen already."""
+        workspace, folder = self.workspace, self._folder
+        document, spec = read_spec(self.file, workspace.layout.root)
+        if covers(workspace.roots, (place := folder.plan_file(1).relative_to(workspace.layout.root).as_posix())):
+            raise InputError(f"`track:` covers {place}, so results would change the system.", "Track less.")
+        number = folder.last_number()
+        if number and not replan:
+            plan = folder.plan(number)
+            if moved := _differences(plan.spec.model_dump(), spec.model_dump()):
+                raise InputError(
+                    f"{self.file.name} has changed since its plan was frozen: {some(moved, 4)}.",
+                    f"Take the change back, give the file another name, or {_REPLAN}",
+                )
+            return plan, True
+        with Engine(workspace) as engine:
+            plan = make_plan(engine, document, spec, self.file.stem, number + 1)
+        # So that the command which was killed can be repeated as it stands.
+        same = plan.model_copy(update={"number": number})
+        return (same, True) if number and folder.holds(same) else (plan, False)
+
+    def _jobs(self, plan: Plan) -> list[Cell]:
+        versions = self.workspace.versions
+        if plan.version == "working" and not versions.drafts.find(plan.hash):  # A clone has the files, not the objects.
+            versions.working(self.workspace.roots)
+        cases = {id: self._case(id, rev, key) for id, (rev, key) in plan.revisions.items()}
+        return list(as_jobs(plan, versions.system(plan.hash), cases))
+
+    def _case(self, id: str, rev: int, key: str) -> Case:
+        """As it was when the plan was frozen, and without what can move under one revision."""
+        try:
+            case = self.workspace.cases.get(id, rev)
+        except InputError:
+            case = None
+        if case is None or case.key != key:
+            raise InputError(f"Case {id} is no longer there as the plan froze it.", f"Put it back, or {_REPLAN}")
+        return case.model_copy(update={"split": "train", "source": None})
+
+    def _engine(self, cell: Cell, workers: int | None, limits: Amount) -> Engine:
+        return Engine(
+            self.workspace, workers, limits=limits, settings=with_live(cell.settings, self.workspace.settings)
+        )
+
+    def _require_ready(self, cells: Sequence[Cell], limits: Amount) -> None:
+        for _, (first, *others) in groupby(cells, lambda cell: cell.condition):
+            with self._engine(first, None, limits) as engine:
+                if any(basis_of(engine, cell) != cell.basis for cell in (first, *others)):
+                    raise InputError(
+                        "The code of a grader, a tool or the application has changed since the plan was frozen.",
+                        f"Take the change back, or {_REPLAN}",
+                    )
+                roles = ["analyst"] if first.lesson and "prose" in first.lesson.levers else []
+                engine.check_models(System(first.system, self.workspace.versions.drafts), *roles)
+                self.workspace.stop.check()
+
+    def _introduce(self, plan: Plan, frozen: bool, left: int) -> None:
+        emit = self.workspace.emit
+        cells = f"{left} of {count(len(plan.cells), 'cell')} to run, on {plan.version}"
+        emit(Event("notice", f"Plan {plan.number} of {plan.name} {'was' if frozen else 'is now'} frozen: {cells}."))
+        for warning in plan.warnings if left else ():
+            emit(Event("warning", warning))
+
+    def _run_cells(self, cells: Sequence[Cell], workers: int | None, limits: Amount, scratch: Path) -> Spent:
+        """A cell that outside errors hold up does not hold up the others."""
+        began, spent, undecided = time.monotonic(), Spent(), []
+        for _, (first, *others) in groupby(cells, lambda cell: cell.condition):
+            left = replace(limits, seconds=limits.seconds - (time.monotonic() - began))
+            with self._engine(first, workers, left) as engine:
+                engine.meter.spent = spent  # The limits are for all conditions together.
+                for cell in (first, *others):
+                    engine.meter.step = f"{self.file.stem}: {cell.label}"
+                    try:
+                        outcome = run_cell(cell, engine, scratch)
+                    except UndecidedError as error:
+                        undecided.append(cell.label)
+                        self.workspace.emit(Event("warning", f"{cell.label}: {error.message}"))
+                    else:
+                        self._folder.record(cell, outcome)
+                        self.workspace.emit(Event("notice", f"{cell.label}: {_brief(outcome)}."))
+                    self.workspace.stop.check()
+                spent = engine.meter.spent
+        if undecided:
+            raise TunerError(
+                f"Outside errors left {count(len(undecided), 'cell')} unfinished: {'; '.join(undecided[:3])}.",
+                "Mend that, then run the same command; it goes on from here.",
+            )
+        return spent
+
+
+def _tries(cell: Cell) -> int:
+    checked = cell.lesson.checked_on if cell.lesson and cell.lesson.checked_on != cell.cases else []
+    return len(cell.cases) * len(cell.frames) + len(cell.background) * len(cell.background_frames) + len(checked)
+
+
+def _brief(outcome: Outcome) -> str:
+    """Only the check is told as cells end, so that nobody is tempted to stop or replan on half of the scores."""
+    checks = [
+        f"{attempt.standing} ({attempt.strength:.0%})" for attempt in outcome.attempts if attempt.strength is not None
+    ]
+    return ", and trained again, ".join(checks) or "done"
+
+
+def _differences(before: object, after: object, at: str = "") -> list[str]:
+    if not (isinstance(before, Mapping) and isinstance(after, Mapping)):
+        return [] if before == after else [f"`{at}`"]
+    keys = dict.fromkeys([*before, *after])
+    return [p for key in keys for p in _differences(before.get(key), after.get(key), f"{at}.{key}".lstrip("."))]
