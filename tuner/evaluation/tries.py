@@ -1,7 +1,11 @@
 """Every try that this machine has made, with its trajectory."""
 
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
+
+from pydantic_core import from_json
 
 from tuner.core.tries import Try
 from tuner.storage.database import Database
@@ -13,12 +17,24 @@ CREATE TABLE IF NOT EXISTS tries (
 CREATE INDEX IF NOT EXISTS tries_by_key ON tries (key);
 CREATE INDEX IF NOT EXISTS tries_by_case ON tries (case_id);
 """
+_PAGE = 2000
+_HEAD = 200
+"""Bytes of a try's JSON that reach past `system`, not counting the case's id."""
 
 
 @dataclass(frozen=True)
 class StoredTry:
     stage: str
     result: Try
+
+
+class Heading(NamedTuple):
+    """What tells a stored try from the others."""
+
+    number: int
+    case: str
+    key: str
+    system: str
 
 
 class TryStore:
@@ -42,6 +58,18 @@ class TryStore:
     def of_case(self, case: str) -> list[StoredTry]:
         rows = self._database.query("SELECT stage, body FROM tries WHERE case_id = ? ORDER BY number", (case,))
         return [StoredTry(row["stage"], unpack(row["body"])) for row in rows]
+
+    def headings(self) -> Iterator[Heading]:
+        """Oldest first. No trajectory is unpacked, and no read stays open long beside a run."""
+        sql, last = f"SELECT number, case_id, body FROM tries WHERE number > ? ORDER BY number LIMIT {_PAGE}", 0
+        while rows := self._database.query(sql, (last,)):
+            for last, case, body in rows:
+                head = from_json(zlib.decompressobj().decompress(body, _HEAD + 6 * len(case)), allow_partial=True)
+                yield Heading(last, case, head["key"], head["system"])
+
+    def numbered(self, number: int) -> StoredTry | None:
+        rows = self._database.query("SELECT stage, body FROM tries WHERE number = ?", (number,))
+        return StoredTry(rows[0]["stage"], unpack(rows[0]["body"])) if rows else None
 
 
 def pack(result: Try) -> bytes:

@@ -1,0 +1,66 @@
+"""All that a report shows, as plain data. Gathering it takes no writer's lock and runs none of the project's code."""
+
+from datetime import UTC, datetime
+from typing import Any, TypedDict
+
+from tuner.loop.overview.cases import CaseTable, case_table, read_roster
+from tuner.loop.overview.curves import Training, trainings
+from tuner.loop.overview.evidence import EvidenceCopy
+from tuner.loop.overview.lineage import Changes, ShownCandidate, ShownVersion, lineage
+from tuner.loop.overview.masking import Mask
+from tuner.loop.overview.scores import SplitScores, score_splits
+from tuner.loop.spending import spending
+from tuner.loop.workspace import Workspace
+
+
+class Overview(TypedDict):
+    name: str
+    at: str
+    running: bool
+    unfinished: bool
+    pass_at: float
+    proofs: list[dict[str, Any]]
+    """Oldest first."""
+    versions: list[ShownVersion]
+    candidates: list[ShownCandidate]
+    scores: dict[str, SplitScores]
+    trainings: list[Training]
+    spending: dict[str, Any]
+    cases: CaseTable
+
+
+class Survey:
+    """Can be taken again and again. It remembers the diffs, which never change and can be slow."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._diffs: dict[tuple[str, str], Changes] = {}
+
+    def take(self) -> Overview:
+        workspace = self._workspace
+        # Asked first: if the run ends meanwhile, the page still looks for one more refresh.
+        running, run = workspace.running, workspace.runs.latest()
+        evidence, history, mask = EvidenceCopy(workspace.layout), workspace.versions.history, Mask.of(workspace)
+        roster = read_roster(workspace)
+        versions, candidates = lineage(workspace, history, evidence, self._diffs, mask)
+        labels = {c["hash"]: c["name"] for c in candidates} | {v["hash"]: v["name"] for v in reversed(versions)}
+        proofs = [
+            row["proof"] | {end: version.version for end in ("first", "last") if (version := history.row(row[end]))}
+            for row in evidence.rows("proof")
+        ]
+        # A run that changed nothing, or held nothing out, leaves no proof in the evidence.
+        proofs = proofs or ([dict(run.proof)] if run and run.proof else [])
+        return Overview(
+            name=mask(workspace.layout.root.name),
+            at=datetime.now(UTC).isoformat(timespec="seconds"),
+            running=running,
+            unfinished=run is not None and not run.ended,
+            pass_at=workspace.settings.pass_at,
+            proofs=mask.all(proofs),
+            versions=versions,
+            candidates=candidates,
+            scores=mask.all(score_splits(evidence, [version.hash for version in history.versions], roster)),
+            trainings=mask.all(trainings(workspace.layout, evidence, labels, running)),
+            spending=mask.all(spending(workspace, ("stage", "model"), None).model_dump()),
+            cases=case_table(workspace, history, evidence, roster, labels, mask),
+        )

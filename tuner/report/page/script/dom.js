@@ -1,0 +1,113 @@
+"use strict";
+// Making elements and writing numbers. The files of this folder are joined into one script.
+// A string only ever becomes a text node or an attribute's value: the page's policy forbids parsing one as HTML.
+
+const CONTROL = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
+
+/** Control codes and changes of direction are spelled out, so that a text cannot look like another. */
+function printable(text) {
+  const spelled = (code) => `\\u${code.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return String(text).replaceAll("\r\n", "\n").replace(CONTROL, spelled);
+}
+
+const given = (value) => value !== null && value !== undefined && value !== false;
+
+function fill(node, ...children) {
+  const shown = children.flat(Infinity).filter((child) => given(child) && child !== "");
+  node.replaceChildren(...shown.map((child) => (child instanceof Node ? child : printable(child))));
+  return node;
+}
+
+function dress(node, classes, children) {
+  const settings = children[0]?.constructor === Object ? children.shift() : {};
+  for (const name of classes) if (name) node.classList.add(name);
+  for (const [name, value] of Object.entries(settings)) {
+    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    else if (name.startsWith("--")) node.style.setProperty(name, value);
+    else if (given(value)) node.setAttribute(name, value === true ? "" : value);
+  }
+  return fill(node, children);
+}
+
+/** As in h("td.number", {title: "…", onclick: …, "--share": 0.5}, "text", child). */
+function h(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  return dress(document.createElement(tag), classes, children);
+}
+
+function svg(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  return dress(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, children);
+}
+
+const byId = (id) => document.getElementById(id);
+const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
+const whole = (number) => number.toLocaleString("en-US");
+const count = (number, noun, plural = `${noun}s`) => `${whole(number)} ${number === 1 ? noun : plural}`;
+const percent = (score) => `${(score * 100).toFixed(1)}%`;
+const signed = (change, digits = 1) => `${change < 0 ? "−" : "+"}${Math.abs(change * 100).toFixed(digits)}`;
+const brief = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 }).format;
+const when = (time) => new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
+const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+
+function money(cost) {
+  const digits = cost > 0 && cost < 0.1 ? { maximumSignificantDigits: 2 } : {};
+  return cost.toLocaleString("en-US", { style: "currency", currency: "USD", ...digits });
+}
+
+function card(id, title, tools, ...body) {
+  return h("section.card.stack", { id }, h("div.row", h("h2", title), tools && h("div.row.push", tools)), body);
+}
+
+const badge = (text, tone = "soft") => h(`span.badge.${tone}`, text);
+const empty = (...words) => h("p.empty", words);
+
+function facts(pairs) {
+  const shown = pairs.filter(([, value]) => given(value) && value !== "");
+  return shown.length > 0 && h("dl.facts", shown.map(([title, value]) => [h("dt", title), h("dd.text", value)]));
+}
+
+const meter = (parts) => h("div.meter", parts.map(([share, tone]) => share > 0 && h(`span.${tone}`, { "--share": share })));
+
+const charts = new Map();
+
+/** `draw(width, height)` returns the shapes. Charts are drawn at their real size, so that their text is too. */
+function chart(label, height, draw) {
+  const holder = h("div.chart");
+  charts.set(holder, (width) => svg("svg", { width, height, role: "img", "aria-label": label }, draw(width, height)));
+  return holder;
+}
+
+function drawCharts() {
+  for (const holder of charts.keys()) if (!holder.isConnected) charts.delete(holder);
+  const widths = [...charts.keys()].map((holder) => holder.clientWidth);
+  [...charts].forEach(([holder, draw], place) => {
+    if (Number(holder.firstChild?.getAttribute("width")) !== widths[place]) fill(holder, draw(widths[place]));
+  });
+}
+
+const scale = (low, high, from, to) => (value) => from + ((value - low) / (high - low || 1)) * (to - from);
+const line = (kind, x1, y1, x2, y2, more) => svg(`line.${kind}`, { x1, y1, x2, y2, ...more });
+const label = (text, x, y, anchor = "middle", kind = "") => svg(`text.${kind}`, { x, y, "text-anchor": anchor }, text);
+
+/** Round values that span `low` to `high` in about `wanted` steps. */
+function ticks(low, high, wanted) {
+  const rough = (high - low || Math.abs(high) || 1) / wanted;
+  const unit = 10 ** Math.floor(Math.log10(rough));
+  const step = [1, 2, 2.5, 5, 10].find((factor) => factor * unit >= rough * 0.999) * unit;
+  const first = Math.floor(low / step + 1e-9);
+  const length = Math.max(Math.ceil(high / step - 1e-9) - first, 1) + 1;
+  return Array.from({ length }, (_, place) => Number(((first + place) * step).toPrecision(10)));
+}
+
+function showTip(event) {
+  const tip = byId("tip");
+  const text = event.target.closest?.("[data-tip]")?.dataset.tip;
+  tip.hidden = !text;
+  if (!text) return;
+  fill(tip, text);
+  const above = event.clientY - tip.offsetHeight - 12;
+  const right = document.documentElement.clientWidth - tip.offsetWidth - 8;
+  tip.style.left = `${Math.max(8, Math.min(event.clientX + 12, right))}px`;
+  tip.style.top = `${above < 8 ? event.clientY + 18 : above}px`;
+}

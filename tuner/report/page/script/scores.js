@@ -1,0 +1,100 @@
+// Score by version, with the line of versions and candidates beneath it.
+
+const SPLIT_TONES = { dev: "blue", test: "good", train: "violet", all: "warn" };
+const PLOT = { left: 40, top: 12, bottom: 226 };
+const TRUNK = PLOT.bottom + 40;
+const TWIG = 13;
+const TWIG_ROWS = 3;
+
+const toneOf = (candidate) => (isOpen(candidate) ? "blue" : candidate.state === "rejected" ? "bad" : "soft");
+const stateOf = (candidate) => (isOpen(candidate) ? "open" : candidate.state);
+
+function scoreSection() {
+  const splits = Object.keys(data.scores).filter((split) => data.scores[split].points.some(Boolean));
+  if (!splits.length) return null;
+  const key = (kind, words) => h("span", h(`i.${kind}`), words);
+  const others = [...unkept.values()].flat();
+  const states = new Map(others.map((candidate) => [stateOf(candidate), toneOf(candidate)]));
+  const most = Math.max(...[...unkept.values()].map((candidates) => candidates.length));
+  const rows = Math.min(Math.ceil((most * data.versions.length) / 20), TWIG_ROWS, most);
+  const sized = (split) => key(`full.${SPLIT_TONES[split]}`, `${split}, ${count(data.scores[split].cases, "case")}`);
+  return card(
+    "scores",
+    "Score by version",
+    h("div.row.legend", splits.map(sized)),
+    chart("Score by version. The history below gives the figures.", TRUNK + 8 + rows * TWIG, (width) => drawScores(splits, rows, width)),
+    others.length > 0 && h("div.row.legend", key("full.ink", "version"), [...states].map(([state, tone]) => key(tone, `${state} candidate`))),
+    h("p.note", "Bars are 95% intervals.", splits.includes("dev") && " Versions are chosen on dev, so their dev scores lean high."),
+  );
+}
+
+function drawScores(splits, rows, width) {
+  const step = (width - PLOT.left) / data.versions.length;
+  const x = (place) => PLOT.left + step * (place + 0.5);
+  const points = splits.flatMap((split) => data.scores[split].points.filter(Boolean));
+  const levels = ticks(Math.min(...points.map((point) => point.low)), Math.max(...points.map((point) => point.high)), 5);
+  const y = scale(levels[0], levels.at(-1), PLOT.bottom, PLOT.top);
+  const apart = Math.min(step / (splits.length + 1), 14);
+  const every = Math.ceil(38 / step);
+  const column = (version, place) => {
+    const box = { x: x(place) - step / 2, y: 0, width: step, height: TRUNK + 8, rx: 6 };
+    return svg("rect.column", { ...box, "data-tip": versionTip(version, place), onclick: () => showInHistory(version) });
+  };
+  return [
+    levels.map((level) => [
+      line("grid", PLOT.left, y(level), width, y(level)),
+      label(`${Number((level * 100).toFixed(1))}%`, PLOT.left - 6, y(level) + 4, "end"),
+    ]),
+    splits.map((split, order) => drawSeries(split, (place) => x(place) + (order - (splits.length - 1) / 2) * apart, y, step, splits)),
+    data.versions.map(({ name }, place) => (data.versions.length - 1 - place) % every === 0 && label(name, x(place), TRUNK - 14)),
+    line("axis", x(0), TRUNK, x(data.versions.length - 1), TRUNK),
+    data.versions.map((_, place) => svg("circle.node.full", { cx: x(place), cy: TRUNK, r: Math.min(5.5, step / 2) })),
+    data.versions.map(column),
+    data.versions.map((version, place) => drawTwigs(unkept.get(version.name), x(place), Math.min(step, width - x(place)), rows)),
+  ];
+}
+
+function drawSeries(split, x, y, step, splits) {
+  const scored = data.scores[split].points.flatMap((point, place) => (point ? [{ ...point, place }] : []));
+  const link = (from, to) =>
+    line(to.place - from.place > 1 ? "curve.leap" : "curve", x(from.place), y(from.score), x(to.place), y(to.score));
+  // There is room for figures on the left of the first series, and on the right of the last.
+  const side = split === splits.at(-1) ? 1 : split === splits[0] ? -1 : 0;
+  const figure = ({ place, score }) =>
+    label(percent(score), x(place) + side * 9, y(score) + (side > 0 && score > 0.08 ? 15 : -6), side > 0 ? "start" : "end", "value");
+  return svg(
+    `g.${SPLIT_TONES[split]}`,
+    { "data-split": split, "--thick": `${Math.min(7, step / 3)}px` },
+    scored.map(({ place, low, high }) => line("interval", x(place), y(low), x(place), y(high))),
+    scored.slice(1).map((point, before) => link(scored[before], point)),
+    scored.map(({ place, score }) => svg("circle.dot", { cx: x(place), cy: y(score), r: Math.max(2.5, Math.min(5, step / 4)) })),
+    side !== 0 && step > 100 && scored.map(figure),
+  );
+}
+
+/** What was tried on a version hangs below the line, after that version. */
+function drawTwigs(candidates, start, room, rows) {
+  const across = Math.max(1, Math.floor((room - 10) / TWIG));
+  const first = Math.min(TWIG, room / 2);
+  const at = (place) => ({ cx: start + first + (place % across) * TWIG, cy: TRUNK + TWIG * (1 + Math.floor(place / across)) });
+  const shown = candidates.length > across * rows ? candidates.slice(0, across * rows - 1) : candidates;
+  const rest = candidates.slice(shown.length);
+  const twig = (candidate, place) => {
+    const tip = `${candidate.name}: ${shorten(candidate.summary, 120)}\n${stateOf(candidate)}${candidate.why && `: ${shorten(candidate.why, 160)}`}`;
+    const onclick = () => showInHistory(candidate);
+    return svg(`circle.node.${toneOf(candidate)}`, { ...at(place), r: Math.min(4, room / 3), "data-tip": tip, onclick });
+  };
+  const { cx, cy } = at(shown.length);
+  return [shown.map(twig), rest.length > 0 && svg("g", { "data-tip": `${rest.length} more` }, label("+", cx, cy + 4))];
+}
+
+function scoresOf(place) {
+  return Object.entries(data.scores).flatMap(([split, { points }]) => (points[place] ? [{ split, ...points[place] }] : []));
+}
+
+const withInterval = ({ score, low, high }) => `${percent(score)} (${percent(low)} to ${percent(high)})`;
+
+function versionTip(version, place) {
+  const scores = scoresOf(place).map((point) => `${splitName(point.split)}: ${withInterval(point)}`);
+  return [`${version.name}: ${shorten(describe(version), 120)}`, ...(scores.length ? scores : ["not scored on these cases"])].join("\n");
+}

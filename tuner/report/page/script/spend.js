@@ -1,0 +1,36 @@
+// Spend by stage.
+
+const tokensOf = (spent) => spent.input_tokens + spent.output_tokens;
+const costOf = (spent) => (spent.cost > 0 || !spent.unpriced ? money(spent.cost) + (spent.unpriced ? "+" : "") : "–");
+
+function spendSection() {
+  const { total, lines, budget } = data.spending;
+  if (!lines.length) return null;
+  const priced = total.cost > 0;
+  const measure = priced && !total.unpriced ? ({ cost }) => cost : tokensOf(total) ? tokensOf : ({ calls }) => calls;
+  const most = Math.max(...lines.map(({ spent }) => measure(spent)));
+  const models = [...new Set(lines.map(({ model }) => model))];
+  const figures = (spent) => [whole(spent.calls), whole(tokensOf(spent)), ...(priced ? [costOf(spent)] : [])].map((text) => h("td.number", text));
+  const row = ({ stage, model, spent }) =>
+    h(
+      "tr",
+      h("td", stage, models.length > 1 && h("p.note.clip", model)),
+      h("td.share", meter([[measure(spent) / most, "blue"]])),
+      figures(spent),
+    );
+  const limits = Object.entries(budget).map(([name, most]) => (name === "max_cost" ? money(most) : `${whole(most)} ${name.replace("max_", "")}`));
+  const table = h(
+    "table.spend",
+    h("thead", h("tr", h("th", { colspan: 2 }, "stage"), ["calls", "tokens", ...(priced ? ["cost"] : [])].map((title) => h("th.number", title)))),
+    h("tbody", lines.toSorted((a, b) => measure(b.spent) - measure(a.spent)).map(row)),
+    h("tfoot", h("tr", h("td", { colspan: 2 }, "In all"), figures(total))),
+  );
+  const notes = [limits.length > 0 && `The budget is ${limits.join(", ")}. `, total.unpriced > 0 && `${count(total.unpriced, "call")} had no price.`];
+  return card(
+    "spend",
+    "Spend by stage",
+    models.length === 1 && h("span.note.text", models[0]),
+    h("div.scroll", table),
+    notes.some(Boolean) && h("p.note", notes),
+  );
+}
