@@ -56,7 +56,7 @@ def test_a_run_that_dies_again_and_again_ends_at_the_same_adapter(tuner, root, t
 
     twin = shutil.copytree(root, tmp_path / "twin")
     unbroken = tuner("-C", twin, "start", "-N", 1, "--json").json
-    for effect, name in (("append", "evidence.jsonl"), ("rename", "trained.json"), ("rename", "adapter_config.json")):
+    for effect, name in (("append", "evidence.jsonl"), ("rename", "train.json"), ("rename", "adapter_config.json")):
 
         def die(happening, path, effect=effect, name=name):
             if (happening, path.name) == (effect, name):

@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import partial
 
 import pytest
 import safetensors.torch
@@ -9,10 +10,11 @@ from tests.models.local.harness import Plain, ask, request, route, store_adapter
 from tests.tiny_model import TOY_CASES, build_tiny_model
 from tuner.core.config.weights import WeightsSettings
 from tuner.core.errors import InputError, StoppedError, TunerError
-from tuner.core.messages import Message
+from tuner.core.messages import Message, ToolCall, ToolSpec
 from tuner.models.local import connect
 from tuner.models.local.adapter_files import CONFIG, WEIGHTS
-from tuner.training import packing, sft
+from tuner.training import learner, memory, packing, sft
+from tuner.training.lessons import Example, Lesson
 
 
 def conversation(text, answer, **options):
@@ -29,10 +31,20 @@ MIXED = [
 ]
 
 
+def last_turn(messages):
+    return Lesson(messages=messages, start=len(messages) - 1)
+
+
 def train(model, folder, conversations=TOY[:12], *, seed=0, start=None, progress=lambda *_: None, **settings):
     settings = WeightsSettings(**{"epochs": 2, "batch_size": 4} | settings)
     return sft.train_adapter(
-        route(model), conversations, settings, seed=seed, start=start, checkpoints=folder, progress=progress
+        route(model),
+        [last_turn(messages) for messages in conversations],
+        settings,
+        seed=seed,
+        start=start,
+        checkpoints=folder,
+        progress=lambda steps, total: progress(len(steps), total),
     )
 
 
@@ -67,7 +79,7 @@ def reference_loss(plain, conversations):
 )
 @pytest.mark.filterwarnings("ignore:fan_in_fan_out")
 def test_losses_agree_with_a_plain_loop_on_peft(tmp_path, monkeypatch, architecture, config, extra_tokens):
-    monkeypatch.setattr(packing, "_EXTRA_TOKENS", extra_tokens)
+    monkeypatch.setattr(learner, "Thrift", partial(memory.Thrift, room=extra_tokens))
     model = build_tiny_model(tmp_path / "model", architecture, **config)
     first = train(model, tmp_path)
     start = store_adapter(first.files, tmp_path)
@@ -90,7 +102,7 @@ def test_losses_agree_with_a_plain_loop_on_peft(tmp_path, monkeypatch, architect
 
 
 def test_a_pack_holds_the_shared_prefix_once():
-    examples = [packing.Example([1, 2, 3, last], [8, 9]) for last in (4, 5)]
+    examples = [Example([1, 2, 3, last], [8, 9]) for last in (4, 5)]
     assert [part.tokens for part in packing.pack(examples, together=True)] == [[1, 2, 3, 4, 8, 5, 8]]
 
 
@@ -138,7 +150,7 @@ def test_a_stopped_training_resumes_to_the_same_bytes(tiny, tmp_path):
 
 
 def test_what_a_kill_leaves_at_any_step_resumes_to_the_same_bytes(tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr(sft, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(learner, "CHECKPOINT_SECONDS", 0)
     live = tmp_path / "live"
     live.mkdir()
     unbroken = train(tiny, live, progress=lambda done, _: shutil.copytree(live, tmp_path / str(done)))
@@ -158,19 +170,58 @@ def test_a_checkpoint_of_other_data_or_a_damaged_one_is_not_used(tiny, tmp_path)
     assert train(tiny, tmp_path / "used") == expected
 
 
-def test_an_overlong_conversation_is_reported_and_left_out(tiny, tmp_path):
-    trained = train(tiny, tmp_path / "a", [TOY[0], conversation("cat " * 60, "animal"), TOY[5]], max_length=50)
-    assert trained.too_long == [1]
-    assert trained.files == train(tiny, tmp_path / "b", [TOY[0], TOY[5]]).files
+@pytest.mark.parametrize("conversations", [[], [TOY[0][:-1]]])
+def test_data_that_teaches_nothing_is_an_error(tiny, tmp_path, conversations):
+    with pytest.raises(InputError, match="nothing to train on"):
+        train(tiny, tmp_path, conversations)
+
+
+def test_only_the_assistants_turns_are_learnt_each_behind_the_prompt_that_generation_gives_it(tiny):
+    chat, call = connect(route(tiny)).base.chat, ToolCall(id="call00000", name="look", arguments='{"word": "cat"}')
+    messages = [
+        *conversation("a plum", "fruit"),
+        Message(role="user", content="a cat"),
+        Message(role="assistant", tool_calls=[call]),
+        Message(role="tool", content="sheep", tool_call_id=call.id),
+        Message(role="assistant", content="animal"),
+    ]
+    tools = [ToolSpec(name="look")]
+    examples = Lesson(messages=messages, start=3, tools=tools).examples(chat)
+    assert [example.prompt for example in examples] == [chat.prompt(messages[:at], tools) for at in (4, 6)]
+    assert [chat.parse(chat.text(example.reply)) for example in examples] == [("", [call]), ("animal", [])]
+    assert len(Lesson(messages=messages).examples(chat)) == 3
 
 
 @pytest.mark.parametrize(
-    ("conversations", "problem"),
-    [([], "nothing to train on"), ([TOY[0][:-1]], "assistant's reply"), (TOY[:2], "All 2 .* longer than 5")],
+    ("failures", "error"), [(1, torch.OutOfMemoryError("CUDA")), (5, RuntimeError("MPS out of memory"))]
 )
-def test_data_that_teaches_nothing_is_an_error(tiny, tmp_path, conversations, problem):
-    with pytest.raises(InputError, match=problem):
-        train(tiny, tmp_path, conversations, max_length=5)
+def test_out_of_memory_brings_checkpointing_and_then_smaller_parts_and_the_same_losses(
+    tiny, tmp_path, monkeypatch, failures, error
+):
+    expected = train(tiny, tmp_path / "roomy").losses
+    logprobs, seen = packing.Pack.logprobs, []
+
+    def cramped(part, model, temperature):
+        seen.append((len(part.tokens), "forward" in vars(model.model.layers[0])))
+        result = logprobs(part, model, temperature)
+        if len(seen) <= failures:
+            result.sum().backward()  # What a step that fails halfway leaves behind must not count.
+            raise error
+        return result
+
+    monkeypatch.setattr(packing.Pack, "logprobs", cramped)
+    assert train(tiny, tmp_path / "cramped").losses == pytest.approx(expected, abs=1e-4)
+    assert [recomputed for _, recomputed in seen[:2]] == [False, True]
+    assert (seen[failures][0] < seen[0][0]) == (failures > 1)
+
+
+def test_an_example_that_does_not_fit_alone_is_a_clear_error(tiny, tmp_path, monkeypatch):
+    def full(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(packing.Pack, "logprobs", full)
+    with pytest.raises(TunerError, match="ran out of memory"):
+        train(tiny, tmp_path)
 
 
 def test_a_diverged_training_is_an_error(tiny, tmp_path):
@@ -179,8 +230,8 @@ def test_a_diverged_training_is_an_error(tiny, tmp_path):
 
 
 def test_a_bfloat16_base_trains_float32_weights(tiny, tmp_path):
-    settings = WeightsSettings(epochs=4)
+    settings, lessons = WeightsSettings(epochs=4), [last_turn(messages) for messages in TOY[:8]]
     options = {"seed": 0, "start": None, "checkpoints": tmp_path, "progress": lambda *_: None}
-    halved = sft.train_adapter(route(tiny, dtype="bfloat16"), TOY[:8], settings, **options)
-    assert halved.losses == pytest.approx(sft.train_adapter(route(tiny), TOY[:8], settings, **options).losses, abs=0.2)
+    halved = sft.train_adapter(route(tiny, dtype="bfloat16"), lessons, settings, **options)
+    assert halved.losses == pytest.approx(sft.train_adapter(route(tiny), lessons, settings, **options).losses, abs=0.2)
     assert {tensor.dtype for tensor in safetensors.torch.load(halved.files[WEIGHTS]).values()} == {torch.float32}

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tuner.agent.episode import Episode
 from tuner.agent.examples import read_examples
+from tuner.agent.labels import labels_of
 from tuner.agent.memory import read_notes
 from tuner.agent.tools.toolbox import Toolbox
 from tuner.agent.workspace import Workspace
@@ -26,12 +27,14 @@ class BuiltinAgent:
     def check(self, system: System) -> None:
         config = system.config
         system.document.refuse(
-            Problem(("agents", name, "adapter"), "an adapter needs a local model.", "Remove it, or change the model.")
+            Problem(("agents", name, key), f"{noun} needs a local model.", "Remove it, or change the model.")
             for name, agent in config.agents.items()
-            if agent.adapter and config.routes[agent.model].provider.type != "local"
+            for key, noun in (("adapter", "an adapter"), ("labels", "a set of labels"))
+            if getattr(agent, key) and config.routes[agent.model].provider.type != "local"
         )
         for name, agent in config.agents.items():
             self._toolbox.of(system, name)
+            labels_of(system, agent)
             if agent.examples:
                 read_examples(system, agent.examples.file)
             if agent.memory:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue
 
+from tuner.agent.labels import labels_of
 from tuner.agent.memory import recall
 from tuner.agent.prompt import opening
 from tuner.agent.tools.base import BoundTool, argument_fault, failure, shortened
@@ -40,6 +41,7 @@ class Episode:
         self._model = model
         self._tools = tools
         self._usage = Usage()
+        self._confidence: float | None = None
         self._speakers: list[_Speaker] = []
         self._turns = self._give_floor(system.config.entry)
 
@@ -62,6 +64,7 @@ class Episode:
             reply = self._ask(speaker)
             self._turns.append(reply.message)
             self._usage += reply.usage
+            self._confidence = reply.confidence
             called = [speaker.tools.get(call.name) for call in reply.tool_calls]
             acts = any(tool.run for tool in speaker.tools.values())
             if not called or not acts or any(tool and not tool.run for tool in called):
@@ -79,6 +82,7 @@ class Episode:
             messages=[*speaker.preamble, *self._turns],
             tools=[tool.spec for tool in speaker.tools.values()],
             adapter=self._system.adapter(agent.adapter) if agent.adapter else None,
+            labels=labels_of(self._system, agent),
         )
         if self._system.config.routes[agent.model].provider.type == "local":
             return self._model.complete(request)
@@ -124,6 +128,7 @@ class Episode:
             finish=finish,
             state=state,
             usage=self._usage,
+            confidence=self._confidence,
         )
 
 

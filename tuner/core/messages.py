@@ -63,6 +63,8 @@ class Request(Record):
     adapter: Adapter | None = None
     shape: dict[str, Any] | None = None
     """The JSON Schema that the reply should follow. A back end enforces it as far as it can."""
+    labels: list[str] = []
+    """The only replies that a local model may give."""
     seed: int = 0
     """Tells apart requests that are otherwise equal, and seeds a local model's sampling."""
     case: str = ""
@@ -98,6 +100,8 @@ class Reply(Record):
     seconds: float = 0.0
     token_ids: list[int] | None = None
     logprobs: list[float] | None = None
+    confidence: float | None = None
+    """Of a model that is held to labels: the probability that it gives this one, among them."""
 
     @property
     def message(self) -> Message:

@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Literal, Protocol, runtime_checkable
 
 from tuner.core.case import Case
+from tuner.core.config.models import Route
 from tuner.core.config.settings import Settings
 from tuner.core.events import Listener
-from tuner.core.messages import Reply, Request
+from tuner.core.frozen import Frozen
+from tuner.core.messages import Adapter, Reply, Request
 from tuner.core.record import Record
 from tuner.core.system import System
 from tuner.core.tries import Score, Trajectory, Try
@@ -80,6 +82,8 @@ class Candidate(Record):
     builds_on: int | None = None
     """The earlier candidate whose edit this one takes further."""
     role: Role = "main"
+    audit: str = ""
+    """What the retention suite made of it, once it has passed the gate."""
 
     @property
     def label(self) -> str:
@@ -90,6 +94,55 @@ class Candidate(Record):
 class Miss:
     case: Case
     last: Try
+    round: int = 1
+    steps: int = 0
+    """How many steps of this lever it has been the subject of, in that round."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How the agent plays for a trainer."""
+
+    temperature: float
+    policy: Adapter | None = None
+    """Takes the place of the agent's own adapter."""
+    turns: int | None = None
+    max_tokens: int | None = None
+    label: str = ""
+    """Of its progress, if that is to be shown."""
+
+
+@dataclass(frozen=True)
+class Rollout:
+    result: Try
+    calls: Sequence[tuple[Request, Reply]]
+
+
+class Coach(Protocol):
+    """What a lever that trains may ask of the loop. Of held-out cases it learns nothing but hashes and means."""
+
+    @property
+    def continuous(self) -> bool: ...
+
+    def route(self, system: System) -> Route:
+        """Of the model to train."""
+
+    def roll_out(self, system: System, work: Sequence[tuple[Case, str]], sampling: Sampling) -> list[Rollout]:
+        """A rollout for each train case and draw."""
+
+    def freeze(self, system: System) -> Frozen:
+        """As things stand at this moment."""
+
+    def baseline(self, system: System) -> dict[str, float]:
+        """Its mean scores on the gate's cases and on the retention suite."""
+
+    def is_held_out(self, case: Case) -> bool:
+        """Whether a case from elsewhere duplicates a dev or test case."""
+
+    def version(self, name: str) -> System: ...
+
+    def record(self, training: Mapping[str, object]) -> None:
+        """Put the facts of a training with the project's evidence."""
 
 
 class RunCases(Protocol):
@@ -126,6 +179,7 @@ class Brief:
     """The cases that `pending` counts."""
     origin: System | None = None
     """The system as the user last wrote it, which growth is measured from."""
+    coach: Coach | None = None
 
 
 @dataclass(frozen=True)
@@ -157,6 +211,12 @@ class Proposal:
     """Cases that this lever cannot act on for now, each with the reason."""
     failed: Mapping[str, str] = field(default_factory=dict)
     """Cases that an outside error kept it from working on. Unless they are mended, they end `failed`."""
+    subjects: Sequence[str] = ()
+    """Cases that the step worked on, although no draft names them."""
+    frozen: Frozen | None = None
+    """What its drafts rest on. If that moves before they are kept, they are dropped and the step is taken again."""
+    again: bool = False
+    """The brief went out of date while the lever worked, and it wants a new one."""
 
 
 class Lever(Protocol):

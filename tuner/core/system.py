@@ -6,10 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
+from tuner.core.adapters import adapter_hash
 from tuner.core.config.agents import AgentsConfig
 from tuner.core.config.document import Document
 from tuner.core.errors import InputError, suggest
-from tuner.core.hashing import canonical, digest, hash_bytes
+from tuner.core.hashing import canonical, hash_bytes
 from tuner.core.layout import AGENTS_FILES
 from tuner.core.messages import Adapter
 from tuner.core.text import decode
@@ -19,6 +20,8 @@ class Objects(Protocol):
     def read(self, sha: str) -> bytes: ...
 
     def path(self, sha: str) -> Path: ...
+
+    def intact(self, sha: str) -> bool: ...
 
     def put(self, data: bytes) -> str: ...
 
@@ -63,7 +66,8 @@ class System:
         files = {path.removeprefix(prefix): sha for path, sha in self.under(folder).items()}
         if "adapter_config.json" not in files:
             raise InputError(f"{prefix} holds no adapter_config.json.", "Put a peft adapter there, under adapters/.")
-        return Adapter(name=folder, hash=digest(files), files={n: self.objects.path(sha) for n, sha in files.items()})
+        paths = {name: self.objects.path(sha) for name, sha in files.items()}
+        return Adapter(name=folder, hash=adapter_hash(files, self.objects.read), files=paths)
 
     @cached_property
     def document(self) -> Document:

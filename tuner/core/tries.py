@@ -22,6 +22,8 @@ class Trajectory(Record):
     state: dict[str, JsonValue] = {}
     """What the target left behind for graders to look at."""
     usage: Usage = Usage()
+    confidence: float | None = None
+    """In the final reply, if the agent is held to labels."""
 
     @property
     def turns(self) -> list[Message]:

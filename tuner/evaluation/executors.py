@@ -4,20 +4,21 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
+from typing import TypeVar
 
-from tuner.core.tries import Try
 from tuner.evaluation.jobs import Job, Together
 from tuner.models.lockstep import Lockstep, Serve
 
-Work = Callable[[Job, Together | None], Try]
+Result = TypeVar("Result")
+Work = Callable[[Job, Together | None], Result]
 
 
-def in_threads(work: Work, jobs: Iterable[Job], workers: int, ahead: int) -> Generator[Try, None, None]:
+def in_threads(work: Work[Result], jobs: Iterable[Job], workers: int, ahead: int) -> Generator[Result, None, None]:
     """At most `ahead` jobs are begun before they are asked for. Closing it waits for those in flight."""
     waiting = iter(jobs)
     pool = ThreadPoolExecutor(workers, thread_name_prefix="tuner")
     try:
-        begun: deque[Future[Try]] = deque(pool.submit(work, job, None) for job in islice(waiting, ahead))
+        begun: deque[Future[Result]] = deque(pool.submit(work, job, None) for job in islice(waiting, ahead))
         while begun:
             yield begun.popleft().result()
             begun.extend(pool.submit(work, job, None) for job in islice(waiting, 1))
@@ -25,11 +26,13 @@ def in_threads(work: Work, jobs: Iterable[Job], workers: int, ahead: int) -> Gen
         pool.shutdown(cancel_futures=True)
 
 
-def in_lockstep(work: Work, jobs: Iterable[Job], workers: int, width: int, serve: Serve) -> Generator[Try, None, None]:
+def in_lockstep(
+    work: Work[Result], jobs: Iterable[Job], workers: int, width: int, serve: Serve
+) -> Generator[Result, None, None]:
     """For back ends that batch: `width` jobs at a time, whose calls are served together."""
     waiting = iter(jobs)
 
-    def seated(lockstep: Lockstep, number: int, job: Job) -> Try:
+    def seated(lockstep: Lockstep, number: int, job: Job) -> Result:
         with lockstep.seat(number) as together:
             return work(job, together)
 

@@ -8,7 +8,7 @@ from tuner.core.case import Case
 from tuner.core.config.models import Route
 from tuner.core.errors import LimitError, OutsideError
 from tuner.core.messages import Reply
-from tuner.core.protocols import Target
+from tuner.core.protocols import Model, Target
 from tuner.core.system import System
 from tuner.core.tries import OverrunError, Score, Trajectory, Try
 from tuner.graders.grading import Grading
@@ -38,13 +38,14 @@ class Worker:
     roles: Mapping[str, Route]
     """The models of `tuner.yaml`, which are no part of the system."""
 
-    def run(self, job: Job, together: Together | None = None) -> Try:
+    def run(self, job: Job, together: Together | None = None, steer: Callable[[Model], Model] | None = None) -> Try:
+        """`steer` lets a trainer stand between the target and its model."""
         case, began = job.case, time.monotonic()
         agent = Session(self.gateway, job.system.config.routes, job.draw, job.stage, case.id, together)
         judge = Session(self.gateway, self.roles, job.draw, "judge", case.id, together)
         trajectory, score, error = Trajectory(messages=case.messages), None, ""
         try:
-            trajectory, score = self._act(job, agent)
+            trajectory, score = self._act(job, steer(agent) if steer else agent)
             trajectory = trajectory.model_copy(update={"usage": agent.usage})
             score = score or self._grade(case, trajectory, judge)
         except (OutsideError, LimitError) as outside:  # A limit that reaches here is the judge's, not the system's.
@@ -65,7 +66,7 @@ class Worker:
             seconds=round(time.monotonic() - began, 3),
         )
 
-    def _act(self, job: Job, model: Session) -> tuple[Trajectory, Score | None]:
+    def _act(self, job: Job, model: Model) -> tuple[Trajectory, Score | None]:
         """With a score only where the system overran a limit, which leaves nothing to grade."""
         blind = job.case.model_copy(update={"expected": None, "rubric": [], "checks": []})
         try:

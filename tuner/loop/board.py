@@ -22,7 +22,7 @@ class Board:
     def __init__(self, engine: Engine, run: Run) -> None:
         self._engine = engine
         self._run = run
-        self._stamp = ""
+        self.stamp = ""
         self._tried: set[str] = set()
         self._redrawn: set[str] = set()
         self.refresh()
@@ -30,9 +30,9 @@ class Board:
     def refresh(self) -> None:
         """Take in cases that were added or changed meanwhile."""
         workspace = self._engine.workspace
-        if (stamp := workspace.cases.stamp()) == self._stamp:
+        if (stamp := workspace.cases.stamp()) == self.stamp:
             return
-        self._stamp = stamp
+        self.stamp = stamp
         self.pools = load_pools(workspace.cases, self._engine.grading.can_grade, self._run.seed)
         self.cases = select(self.pools.train, self._run.selection)
         known, keys = workspace.rounds.current(), {case.id: case.key for case in self.cases}
@@ -67,9 +67,11 @@ class Board:
         work = [(case, f"{draw}+{again}" if again else draw) for case, draw in self._with_draws(cases)]
         return list(self._engine.runner.stream(system, work, stage))
 
-    def misses(self, system: System, cases: Sequence[Case]) -> list[Miss]:
-        pairs = zip(cases, self.tries("train", system, cases), strict=True)
-        return [Miss(case, result) for case, result in pairs if not result.failed]
+    def misses(self, system: System, cases: Sequence[Case], lever: str = "") -> list[Miss]:
+        rows = zip(cases, self.tries("train", system, cases), (self.rounds[case.id] for case in cases), strict=True)
+        return [
+            Miss(case, last, round.number, round.steps.get(lever, 0)) for case, last, round in rows if not last.failed
+        ]
 
     def play(self, system: System, cases: Sequence[Case], stage: str, label: str) -> None:
         """Run them and move their rounds. What has come in is kept, however it ends."""

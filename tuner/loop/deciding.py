@@ -4,10 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tuner.core.case import Case
 from tuner.core.events import Event
 from tuner.core.protocols import Candidate
 from tuner.core.system import System
 from tuner.evaluation.gate import CHEAPER, Gate, is_noisy
+from tuner.evaluation.pairs import Side, compare, numbered_draws, require_resolved
+from tuner.evaluation.retention import audit, suite_of
+from tuner.loop.coaching import freeze
 from tuner.loop.engine import Engine
 from tuner.loop.pools import Pools
 from tuner.loop.runs import Run, Turn
@@ -75,9 +79,14 @@ class Decider:
             self._close(candidates, winner, version)
         elif overtaken := [c for c in candidates if c.state in ("proposed", "passed") and c.parent != head.hash]:
             workspace.runs.put(self.run, [self._rebased(candidate, head) for candidate in overtaken])
+        elif moved := self._moved(candidates, head, pools):
+            self._take_again(candidates, moved)
         elif waiting := to_gate(candidates):
             workspace.runs.put(self.run, [self._gated(waiting, winner, pools)])
+        elif winner and not winner.audit and (suite := self._suite(pools)):
+            workspace.runs.put(self.run, [self._audited(winner, suite)])
         elif winner:
+            self.engine.emit(Event("phase", "finish"))
             details = {
                 "lever": winner.lever,
                 "candidate": winner.label,
@@ -89,11 +98,12 @@ class Decider:
             self._close(candidates)
 
     def cut_short(self, pools: Pools, why: str = "the budget ran out first") -> None:
-        """End the open step without another call. A candidate that has already passed is still kept."""
+        """End the open step without another call. A candidate that has passed the gate and any audit is still kept."""
         while self.run.step:
             dropped = {"state": "dropped", "why": why}
-            ungated = [c.model_copy(update=dropped) for c in self._candidates() if c.state == "proposed"]
-            self.engine.workspace.runs.put(self.run, ungated)
+            unaudited = ("proposed", "passed") if self._suite(pools) else ("proposed",)
+            unsure = [c for c in self._candidates() if c.state == "proposed" or (c.state in unaudited and not c.audit)]
+            self.engine.workspace.runs.put(self.run, [c.model_copy(update=dropped) for c in unsure])
             self.advance(pools)
 
     def _candidates(self) -> list[Candidate]:
@@ -106,12 +116,12 @@ class Decider:
         for candidate in decided:
             self.engine.evidence.add_once("candidate", candidate.model_copy(update={"cases": []}).compact())
         count_step(self.run.turns.setdefault(decided[0].lever, Turn()), decided)
-        self.run.step = []
+        self.run.step, self.run.frozen = [], None
         self.engine.workspace.runs.put(self.run, decided)
         told = [candidate for candidate in decided if not (winner and candidate.number in winner.parts)]
         for candidate in sorted(told, key=lambda candidate: candidate.state == "kept"):
             fate = f"kept as {candidate.version}" if candidate.version else candidate.state
-            text = f"{candidate.label} {fate}: {candidate.why}"
+            text = f"{candidate.label} {fate}: {'; '.join(filter(None, [candidate.why, candidate.audit]))}"
             self.engine.emit(Event("version" if candidate.version else "decision", text, candidate.compact()))
 
     def _final(self, candidate: Candidate, winner: Candidate | None, version: Version | None) -> Candidate:
@@ -137,10 +147,40 @@ class Decider:
             return candidate.model_copy(update={"state": "dropped", "why": f"{head.version} changed the same files"})
         system.objects.put(system.manifest)
         self.engine.emit(Event("notice", f"{candidate.label} is gated again, on top of {head.version}."))
-        return candidate.model_copy(update={"state": "proposed", "parent": head.hash, "hash": system.hash})
+        return candidate.model_copy(update={"state": "proposed", "audit": "", "parent": head.hash, "hash": system.hash})
+
+    def _moved(self, candidates: Sequence[Candidate], head: Version, pools: Pools) -> str:
+        """An edit to the system is no reason to train again: the candidate is gated on top of it."""
+        frozen = self.run.frozen
+        if frozen is None or not any(candidate.state in ("proposed", "passed") for candidate in candidates):
+            return ""
+        system = self.engine.workspace.versions.system(head.hash)
+        now = freeze(self.engine, pools, system)
+        return frozen.moved(now.model_copy(update={"parts": frozen.parts | now.parts}))
+
+    def _take_again(self, candidates: Sequence[Candidate], moved: str) -> None:
+        self.run.turns[candidates[0].lever].steps -= 1
+        dropped = {"state": "dropped", "why": f"{moved} changed after it was trained, so the step is taken again"}
+        self._close([candidate.model_copy(update=dropped) for candidate in candidates])
+
+    def _suite(self, pools: Pools) -> list[Case]:
+        return suite_of([*pools.dev, *pools.train], self.engine.settings.retention)
+
+    def _audited(self, candidate: Candidate, suite: Sequence[Case]) -> Candidate:
+        engine, store = self.engine, self.engine.workspace.versions
+        engine.emit(Event("phase", "audit"))
+        # As at the gate, a noisy model's draws serve this decision only.
+        trials, prefix = engine.settings.gate.trials, "candidate-" if self.run.noisy else ""
+        before = Side(store.system(candidate.parent), "baseline", numbered_draws(trials))
+        after = Side(store.system(candidate.hash), candidate.label, numbered_draws(trials, prefix))
+        pairs = compare(engine.runner, before, after, suite, "audit")
+        require_resolved([pair.error for pair in pairs], len(suite), f"The audit of {candidate.label}")
+        vetoed, why = audit(pairs, engine.settings.retention)
+        return candidate.model_copy(update={"state": "rejected", "why": why} if vetoed else {"audit": why})
 
     def _gated(self, candidate: Candidate, rival: Candidate | None, pools: Pools) -> Candidate:
         engine, store = self.engine, self.engine.workspace.versions
+        engine.emit(Event("phase", "gate"))
         parent = store.system(candidate.parent)
         cases, settings = pools.gate(engine.settings.gate)
         if self.run.noisy is None:

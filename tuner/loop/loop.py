@@ -6,9 +6,11 @@ from tuner.core.case import Case
 from tuner.core.errors import BudgetError
 from tuner.core.events import Event
 from tuner.core.system import System
-from tuner.core.text import count
+from tuner.core.text import count, some
 from tuner.evaluation.proof import Proof
+from tuner.evaluation.retention import unmatched
 from tuner.loop.board import Board
+from tuner.loop.continuing import Keeper
 from tuner.loop.deciding import Decider
 from tuner.loop.engine import Engine
 from tuner.loop.proposing import Proposer
@@ -29,6 +31,7 @@ class Loop:
         self.proposer = Proposer(engine, run, board)
         self.decider = Decider(engine, run, self.record_edits)
         self.reserve = Reserve(engine, run, board)
+        self.keeper = Keeper(engine, run, board, self.record_edits)
 
     def tune(self) -> None:
         board, run = self.board, self.run
@@ -36,7 +39,10 @@ class Loop:
             board.refresh()
             board.announce()
             system = self.workspace.versions.system(self.record_edits().hash)
-            self.reserve.adjust(system)
+            if run.continuous:
+                self.keeper.between_moves()
+            else:
+                self.reserve.adjust(system)
             steps = sum(turn.steps for turn in run.turns.values())
             self.engine.meter.step = f"run {run.number}, step {steps + (not run.step)}"
             if run.step:
@@ -53,10 +59,16 @@ class Loop:
                 self._begin_wave(completed)
             elif parked := board.having("parked"):
                 board.put(board.rounds[case.id].given_up(self._why_difficult(case)) for case in parked)
+            elif run.continuous:
+                self.keeper.idle()
             else:
                 return
 
     def tune_and_prove(self) -> Proof:
+        """A continuous run never gets to its proof: it is stopped, or meets a limit."""
+        pools = self.board.pools
+        if names := unmatched([*pools.dev, *pools.train], self.engine.settings.retention):
+            self.engine.emit(Event("warning", f"Under `retention:`, no train or dev case matches {some(names)}."))
         try:
             self.tune()
         except BudgetError as spent:

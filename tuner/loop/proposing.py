@@ -13,6 +13,7 @@ from tuner.core.system import System
 from tuner.core.tries import Try
 from tuner.levers.registry import in_order, make_lever
 from tuner.loop.board import Board
+from tuner.loop.coaching import LoopCoach
 from tuner.loop.deciding import count_barren
 from tuner.loop.engine import Engine
 from tuner.loop.rounds import Round
@@ -28,19 +29,29 @@ def usable_levers(
     """Those that can run, and for each of the others the reason."""
     usable, skipped = {}, {}
     named = engine.settings.levers if run.levers is None else run.levers
+    if (
+        named is None
+        and run.continuous
+        and not _obstacle(engine, system, "weights", make_lever("weights", engine.context), cases)
+    ):
+        named = ["weights"]
     context = replace(engine.context, settings=engine.settings.model_copy(update={"levers": named}))
     for name in in_order(named):
         lever = make_lever(name, context)
-        if why := engine.target.obstacle(system, name) or lever.obstacle(system, cases):
+        if why := _obstacle(engine, system, name, lever, cases):
             skipped[name] = why
         else:
             usable[name] = lever
     return usable, skipped
 
 
+def _obstacle(engine: Engine, system: System, name: str, lever: Lever, cases: Sequence[Case]) -> str | None:
+    return engine.target.obstacle(system, name) or lever.obstacle(system, cases)
+
+
 def moved_rounds(lever: str, parked: dict[str, Round], proposal: Proposal) -> list[Round]:
     """What a proposal makes of the rounds of the parked cases. Drafts that name none of them are for all."""
-    named = {id for draft in proposal.drafts for id in draft.cases if id in parked}
+    named = {id for ids in (proposal.subjects, *(d.cases for d in proposal.drafts)) for id in ids if id in parked}
     subjects = named or (set(parked) if proposal.drafts else set())
     moved = []
     for id, before in parked.items():
@@ -120,7 +131,7 @@ class Proposer:
         ]
         parked.sort(key=lambda case: board.rounds[case.id].steps.get(name, 0))
         step = self.run.turns.get(name, Turn()).steps
-        retries = sum(round.number - 1 for round in board.rounds.values())
+        retries = self.run.cycle + sum(round.number - 1 for round in board.rounds.values())
 
         def run_train(candidate: System, wanted: Sequence[Case], /, again: int = 0) -> list[Try]:
             if hidden := [case.id for case in wanted if case.id not in visible]:
@@ -130,7 +141,7 @@ class Proposer:
         return Brief(
             system=system,
             cases=cases,
-            parked=board.misses(system, parked),
+            parked=board.misses(system, parked, name),
             completed=board.having("completed"),
             pending=pending,
             step=step,
@@ -143,9 +154,12 @@ class Proposer:
             fault=partial(self.fault, system),
             upcoming=board.unplayed(),
             origin=self.origin(),
+            coach=LoopCoach(self.engine, board.pools, self.run.continuous),
         )
 
     def _take(self, name: str, brief: Brief, proposal: Proposal) -> bool:
+        if proposal.again:
+            return True
         parked = {miss.case.id: self.board.rounds[miss.case.id] for miss in brief.parked}
         rounds = moved_rounds(name, parked, proposal)
         if not (proposal.drafts or proposal.done or proposal.failed or rounds):
@@ -159,7 +173,7 @@ class Proposer:
         if stuck := bool(proposal.failed and not (candidates or proposal.waiting)):
             count_barren(turn, 2)
             turn.done = turn.done and _OUTAGE + next(iter(proposal.failed.values()))
-        self.run.step = [candidate.number for candidate in candidates]
+        self.run.step, self.run.frozen = [candidate.number for candidate in candidates], proposal.frozen
         with self.engine.workspace.database.transaction():
             self.board.put(rounds)
             self.engine.workspace.runs.put(self.run, candidates)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from pydantic import ConfigDict
 
+from tuner.core.frozen import Frozen
 from tuner.core.protocols import Candidate
 from tuner.core.record import Record
 from tuner.storage.database import Database
@@ -50,6 +51,9 @@ class Run(Record):
     levers: list[str] | None = None
     continuous: bool = False
     """Whether it waits for more cases where another run would end."""
+    cycle: int = 0
+    seen: str = ""
+    """How often a continuous run has met new cases, and a hash of those that it has met."""
     baseline: str | None = None
     """The id of the version that the proof compares with, if that is not `first`."""
     margin: float | None = None
@@ -60,6 +64,8 @@ class Run(Record):
     """The cases being run. A wave that was cut short is finished before anything is decided."""
     step: list[int] = []
     """The candidates being gated."""
+    frozen: Frozen | None = None
+    """What they rest on."""
     proof: dict[str, object] | None = None
     ended: bool = False
 

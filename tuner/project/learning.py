@@ -1,7 +1,23 @@
 """The part of `Project` that steers a continuous run."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from tuner.project.base import Base
+
+if TYPE_CHECKING:
+    from tuner.evaluation.proof import Proof
 
 
 class Learning(Base):
-    pass
+    def pause(self, *, wait: float = 60) -> bool:
+        """Stop the run at its next checkpoint, for `start` to resume. Returns whether there was one."""
+        return self.workspace.ask_to_stop(wait)
+
+    def prove(self, *, workers: int | None = None) -> Proof:
+        """The proof of the continuous run so far. One that is running gives it between two steps, and goes on."""
+        from tuner.loop.requesting import request_proof
+
+        with self._engine(workers) as engine:
+            return request_proof(engine)

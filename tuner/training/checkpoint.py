@@ -1,7 +1,7 @@
 """The state of a training between two steps."""
 
 import io
-import pickle
+from hashlib import sha256
 from pathlib import Path
 
 import torch
@@ -9,32 +9,35 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from tuner.storage.durable import write_atomic
+from tuner.training.lessons import Figures
+
+_HASH_BYTES = 32
 
 
 class Checkpoint:
-    """The weights, the optimiser and the losses so far. Training draws nothing at random after it has planned its
-    batches, so the number of losses is all the random state there is."""
+    """The weights, the optimiser and the steps so far. Every random draw is seeded by the number of its epoch or
+    step, so the count of steps is all the random state there is."""
 
     def __init__(self, path: Path, weights: list[Tensor], optimiser: Optimizer) -> None:
         self._path = path
         self._weights = weights
         self._optimiser = optimiser
 
-    def save(self, losses: list[float]) -> None:
+    def save(self, steps: list[Figures]) -> None:
         buffer = io.BytesIO()
         weights = [weight.detach() for weight in self._weights]
-        torch.save({"weights": weights, "optimiser": self._optimiser.state_dict(), "losses": losses}, buffer)
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomic(self._path, buffer.getvalue())
+        taken = [step.compact() for step in steps]
+        torch.save({"weights": weights, "optimiser": self._optimiser.state_dict(), "steps": taken}, buffer)
+        write_atomic(self._path, sha256(buffer.getbuffer()).digest() + buffer.getvalue())
 
-    def restore(self) -> list[float]:
-        """The losses of the steps already taken. Without a readable checkpoint, none: they can be taken again."""
-        try:
-            state = torch.load(self._path, map_location="cpu", weights_only=True)
-        except (OSError, RuntimeError, EOFError, pickle.UnpicklingError):
+    def restore(self) -> list[Figures]:
+        """The steps already taken. Without an intact checkpoint, none: they can be taken again."""
+        data = self._path.read_bytes() if self._path.is_file() else b""
+        if sha256(body := data[_HASH_BYTES:]).digest() != data[:_HASH_BYTES]:
             return []
+        state = torch.load(io.BytesIO(body), map_location="cpu", weights_only=True)
         with torch.no_grad():
             for weight, saved in zip(self._weights, state["weights"], strict=True):
                 weight.copy_(saved)
         self._optimiser.load_state_dict(state["optimiser"])
-        return list(state["losses"])
+        return [Figures.model_validate(step) for step in state["steps"]]

@@ -1,20 +1,16 @@
 """Examples laid out as one sequence in which a shared prefix appears once, and their log-probabilities."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-_EXTRA_TOKENS = 512
+from tuner.models.local.sampling import held
+from tuner.training.lessons import Example
+
+ROOM = 512
 """How far a pack may grow past its first example. Attention over a pack costs the square of its length."""
-
-
-@dataclass(frozen=True)
-class Example:
-    prompt: list[int]
-    reply: list[int]
 
 
 class Pack:
@@ -27,6 +23,7 @@ class Pack:
         self._paths: list[list[int]] = []
         self._askers: list[int] = []
         self._targets: list[int] = []
+        self._choices: dict[int, tuple[int, ...]] = {}
 
     def growth(self, example: Example) -> int:
         tokens = _inputs(example)
@@ -46,10 +43,12 @@ class Pack:
                 self._positions.append(at)
             path.append(node)
         self._paths.append(path)
-        self._askers += path[len(example.prompt) - 1 :]
+        askers = path[len(example.prompt) - 1 :]
+        self._askers += askers
+        self._choices.update(zip(askers, example.choices or (), strict=False))
         self._targets += example.reply
 
-    def logprobs(self, model: Any) -> Tensor:
+    def logprobs(self, model: Any, temperature: float = 1) -> Tensor:
         """The log-probability of every reply token, in the order that the examples were added."""
         device = model.device
         askers, rows = torch.tensor(self._askers, device=device).unique(return_inverse=True)
@@ -61,7 +60,8 @@ class Pack:
         # Some architectures ignore `logits_to_keep`.
         if len(logits) != len(askers):
             logits = logits[askers]
-        return logits.float().log_softmax(-1)[rows, torch.tensor(self._targets, device=device)]
+        logits = held(logits.float() / temperature, [self._choices.get(asker) for asker in askers.tolist()])
+        return logits.log_softmax(-1)[rows, torch.tensor(self._targets, device=device)]
 
     def _mask(self) -> Tensor:
         on_path = torch.zeros(len(self._paths), len(self.tokens))
@@ -72,7 +72,7 @@ class Pack:
         return torch.where(sees, 0.0, -torch.inf)[None, None]
 
 
-def pack(examples: Sequence[Example], *, together: bool) -> Iterator[Pack]:
+def pack(examples: Sequence[Example], *, together: bool, room: int = ROOM) -> Iterator[Pack]:
     """`together` is false for architectures that cannot take a mask of this kind; each example is then alone."""
     current, limit = Pack(), 0
     for example in examples:
@@ -80,7 +80,7 @@ def pack(examples: Sequence[Example], *, together: bool) -> Iterator[Pack]:
             yield current
             current = Pack()
         if not current.tokens:
-            limit = current.growth(example) + _EXTRA_TOKENS
+            limit = current.growth(example) + room
         current.add(example)
     if current.tokens:
         yield current

@@ -7,31 +7,33 @@ from collections.abc import Sequence
 
 from tuner.core.config.weights import WeightsSettings
 from tuner.core.hashing import derive_seed
-from tuner.training.packing import Example
+from tuner.training.lessons import Example
 
 _RATE_TIMES_WIDTH = 1e-3 * 576
 """A rate of 1e-3 suits a model 576 wide. Adam's effect on a layer's output grows with its width."""
 
 
-def plan_batches(examples: Sequence[Example], settings: WeightsSettings, seed: int) -> list[list[Example]]:
-    count = math.ceil(len(examples) / settings.batch_size)
+def plan_batches(lessons: Sequence[list[Example]], settings: WeightsSettings, seed: int) -> list[list[Example]]:
+    """The turns of a lesson stay together, since each begins with those before it."""
+    count = math.ceil(len(lessons) / settings.batch_size)
     batches = []
     for epoch in range(settings.epochs):
-        order = _spread(examples, random.Random(derive_seed(seed, "epoch", epoch)))
-        batches += [order[at * len(order) // count : (at + 1) * len(order) // count] for at in range(count)]
+        order = _spread(lessons, random.Random(derive_seed(seed, "epoch", epoch)))
+        parts = (order[at * len(order) // count : (at + 1) * len(order) // count] for at in range(count))
+        batches += [[example for lesson in part for example in lesson] for part in parts]
     return batches
 
 
-def _spread(examples: Sequence[Example], rng: random.Random) -> list[Example]:
+def _spread(lessons: Sequence[list[Example]], rng: random.Random) -> list[list[Example]]:
     """A shuffle that spaces equal replies evenly, so that no small batch pulls the model towards one label."""
     by_reply = defaultdict(list)
-    for example in examples:
-        by_reply[tuple(example.reply)].append(example)
+    for lesson in lessons:
+        by_reply[tuple(lesson[-1].reply)].append(lesson)
     placed = []
     for group in by_reply.values():
         rng.shuffle(group)
-        placed += [((at + rng.random()) / len(group), example) for at, example in enumerate(group)]
-    return [example for _, example in sorted(placed, key=lambda pair: pair[0])]
+        placed += [((at + rng.random()) / len(group), lesson) for at, lesson in enumerate(group)]
+    return [lesson for _, lesson in sorted(placed, key=lambda pair: pair[0])]
 
 
 def peak_rate(settings: WeightsSettings, width: int) -> float:

@@ -33,6 +33,8 @@ class Agent(Record):
     prompt: SystemPath | None = None
     examples: Examples | None = None
     adapter: SystemPath | None = None
+    labels: SystemPath | list[str] | None = None
+    """The only replies that a local model may give: a list, or a file with one on each line."""
     memory: Memory | None = None
     tools: list[str] = []
     """Names under `tools:`."""
@@ -81,6 +83,11 @@ class AgentsConfig(Record):
             yield from unknown((*at, "examples", "file"), "tracked file", agent.examples.file, files)
         if agent.adapter:
             yield from unknown((*at, "adapter"), "tracked file", f"{agent.adapter}/adapter_config.json", files)
+        if isinstance(agent.labels, str):
+            yield from unknown((*at, "labels"), "tracked file", agent.labels, files)
+        if agent.labels is not None and (agent.tools or agent.skills or agent.handoffs):
+            hint = "Remove `labels`, or hand off to an agent that has only those."
+            yield Problem((*at, "labels"), "an agent that is held to labels cannot call tools.", hint)
         if agent.memory and not agent.memory.file.startswith("agents/"):
             yield from unknown((*at, "memory", "file"), "tracked file", agent.memory.file, files)
         for number, tool in enumerate(agent.tools):

@@ -1,9 +1,11 @@
 """The local back end: requests in, batches of replies out."""
 
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from importlib.util import find_spec
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from tuner.core.config.models import Route
@@ -11,7 +13,7 @@ from tuner.core.errors import LimitError, TunerError
 from tuner.core.messages import Request
 from tuner.models.backend import Batch
 from tuner.models.local.batching import form_batches
-from tuner.models.local.hardware import Placement, choose_placement
+from tuner.models.local.hardware import DeviceFullError, Placement, choose_placement
 from tuner.models.local.row import Row
 from tuner.models.local.source import Source, locate
 
@@ -33,15 +35,16 @@ class LocalBackend:
 
     def __init__(self, route: Route) -> None:
         require_extra()
-        self._route = route
+        self.route = route
+        self._batch_size = route.provider.batch_size
 
     @cached_property
     def _source(self) -> Source:
-        return locate(self._route.model.name, self._route.model.revision)
+        return locate(self.route.model.name, self.route.model.revision)
 
     @cached_property
     def _placement(self) -> Placement:
-        return choose_placement(self._route.provider)
+        return choose_placement(self.route.provider)
 
     @property
     def identity(self) -> dict[str, str]:
@@ -61,8 +64,6 @@ class LocalBackend:
     def generate(self, requests: Sequence[Request]) -> Iterator[Batch]:
         if not requests:
             return
-        from tuner.models.local.decoding import decode
-
         base = self.base
         rows: list[Row] = []
         refused: Batch = []
@@ -73,8 +74,24 @@ class LocalBackend:
                 refused.append((index, error))
         if refused:
             yield refused
-        for batch in form_batches(rows, self._route.provider.batch_size if base.packs else 1):
-            began = time.perf_counter()
-            decode(base, batch, base.adapter(batch[0].request.adapter))
+        yield from self._answer(rows)
+
+    def _answer(self, rows: Sequence[Row]) -> Iterator[Batch]:
+        """A batch that does not fit on the device is halved, and so are all after it."""
+        from tuner.models.local.decoding import decode
+
+        base = self.base
+        batches = deque(form_batches(rows, self._batch_size if base.packs else 1))
+        while batches:
+            batch, began = batches.popleft(), time.perf_counter()
+            try:
+                decode(base, batch, base.adapter(batch[0].request.adapter))
+            except DeviceFullError:
+                if len(batch) == 1:
+                    raise
+                self._batch_size = len(batch) // 2
+                afresh = [Row(row.index, row.request, base.chat, base.context) for row in batch]
+                batches = deque(form_batches([*afresh, *chain(*batches)], self._batch_size))
+                continue
             seconds = (time.perf_counter() - began) / len(batch)
             yield [(row.index, row.reply(f"{base.source.name}@{base.source.revision[:12]}", seconds)) for row in batch]

@@ -1,10 +1,13 @@
 """A loaded base model, shared by every route and training that names it. Its weights never change."""
 
+import hashlib
+import re
 import sys
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -16,13 +19,14 @@ from tuner.core.messages import Adapter
 from tuner.models.local.adapter_files import read_adapter
 from tuner.models.local.attention import can_pack
 from tuner.models.local.chat import Chat
-from tuner.models.local.hardware import Placement
+from tuner.models.local.hardware import DeviceFullError, Placement
 from tuner.models.local.linear import use_onednn
 from tuner.models.local.lora import Lora
 from tuner.models.local.prefixes import PrefixCache
 from tuner.models.local.source import Source
 
 _KEPT_ADAPTERS = 4
+_FULL = re.compile("out of memory|can't allocate memory")
 
 
 class Base:
@@ -39,11 +43,14 @@ class Base:
         self.packs = can_pack(self.model.config)
         self.prefixes = PrefixCache(self.model)
         self._adapters: dict[str, Lora] = {}
+        self._lent: dict[str, Lora] = {}
         self._lock = threading.RLock()
 
     def adapter(self, adapter: Adapter | None) -> Lora | None:
         if adapter is None:
             return None
+        if adapter.hash in self._lent:
+            return self._lent[adapter.hash]
         with self.using(None):
             lora = self._adapters.pop(adapter.hash, None) or read_adapter(adapter, self.model, self.source)
             self._adapters[adapter.hash] = lora
@@ -52,15 +59,31 @@ class Base:
             return lora
 
     @contextmanager
+    def lending(self, lora: Lora) -> Iterator[Adapter]:
+        """An adapter in training, for requests to name while its weights stand still. No file is written."""
+        hasher = hashlib.sha256(repr(sorted(lora.config.items())).encode())
+        for tensor in lora.tensors:
+            hasher.update(tensor.detach().cpu().contiguous().numpy().data)
+        name = hasher.hexdigest()
+        self._lent[name] = replace(lora, hash=name)
+        try:
+            yield Adapter(name="the policy", hash=name, files={})
+        finally:
+            self._lent.pop(name, None)
+
+    @contextmanager
     def using(self, lora: Lora | None) -> Iterator[None]:
         """Have the model to oneself, with an adapter attached."""
         with self._lock, _quiet(), lora.attached(self.model) if lora else nullcontext():
             try:
                 yield
-            except torch.OutOfMemoryError as error:
-                raise TunerError(
+            except RuntimeError as error:
+                # MPS and the CPU raise no error type of their own.
+                if not (isinstance(error, torch.OutOfMemoryError) or _FULL.search(str(error))):
+                    raise
+                raise DeviceFullError(
                     f"The device ran out of memory with '{self.source.name}'.",
-                    "Lower `batch_size`, shorten the prompts, or use a smaller model.",
+                    "Shorten the prompts, or use a smaller model.",
                 ) from error
 
 

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import takewhile
 from typing import Any
 
 from tuner.core.errors import InputError
 from tuner.core.messages import Message, ToolCall, ToolSpec
 from tuner.models.local.calls import arguments_of, in_plain_turns, parse_bare, parse_tagged
+from tuner.models.local.labels import LabelTree
 
 Parser = Callable[[str], tuple[str, list[ToolCall]]]
 
+_KEPT_TREES = 8
 _SAMPLE_TOOL = ToolSpec(name="look", description="Finds a sample.")
 _SAMPLE_CALL = ToolCall(id="call00000", name="look", arguments='{"word": "cat"}')
 _SAMPLE = [
@@ -28,6 +30,7 @@ class Chat:
         self._name = name
         self._tokenizer = tokenizer
         self.end_tokens = tuple(end_tokens)
+        self._trees = lru_cache(_KEPT_TREES)(self._tree)
 
     def prompt(self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()) -> list[int]:
         return self._encode(self._render(messages, tools, open_turn=True))
@@ -41,6 +44,9 @@ class Chat:
         # A template may dress up a past turn (an empty reasoning block), which a reply must not learn to repeat.
         body = turn[:end] if conversation[-1].tool_calls else self._encode(conversation[-1].text)
         return [*body, *(turn[end : end + 1] or self.end_tokens[:1])]
+
+    def tree(self, labels: Sequence[str]) -> LabelTree | None:
+        return self._trees(tuple(labels)) if labels else None
 
     def text(self, tokens: Sequence[int]) -> str:
         return str(self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False))
@@ -62,6 +68,10 @@ class Chat:
                     if parser(text)[1] == [_SAMPLE_CALL]:
                         return parser
         return None
+
+    def _tree(self, labels: tuple[str, ...]) -> LabelTree:
+        end = self.target([_SAMPLE[0], Message(role="assistant", content=labels[0])])[-1]
+        return LabelTree({label: [*self._encode(label), end] for label in labels})
 
     def _encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))

@@ -45,14 +45,23 @@ def _decode_packed(base: Base, rows: Sequence[Row], adapter: str | None) -> None
 
 
 def _read_prompts(model: Any, rows: Sequence[Row], prefix: Tensor) -> list[Tensor]:
-    """Give every row its first token, and return the states of its own part of the prompt."""
-    states: list[Tensor] = []
-    for chunk in _chunks(rows):
+    """Give every row its first token, and return the states of its own part of the prompt.
+
+    A prompt that several rows sample from is read once.
+    """
+    alike: dict[tuple[int, ...], list[Row]] = {}
+    for row in rows:
+        alike.setdefault(tuple(row.prompt), []).append(row)
+    states: dict[Row, Tensor] = {}
+    for chunk in _chunks([group[0] for group in alike.values()]):
         lengths = [len(row.prompt) - row.shared for row in chunk]
         layout = Prefill(prefix, [row.shared for row in chunk], lengths)
-        advance(chunk, run(model, [token for row in chunk for token in row.prompt[row.shared :]], layout))
-        states += layout.states.split(lengths, dim=3)
-    return states
+        logits = run(model, [token for row in chunk for token in row.prompt[row.shared :]], layout)
+        readers = [(row, at) for at, first in enumerate(chunk) for row in alike[tuple(first.prompt)]]
+        advance([row for row, _ in readers], logits[[at for _, at in readers]])
+        own = layout.states.split(lengths, dim=3)
+        states |= {row: own[at] for row, at in readers}
+    return [states[row] for row in rows]
 
 
 def _chunks(rows: Sequence[Row]) -> Iterator[list[Row]]:

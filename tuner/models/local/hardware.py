@@ -3,7 +3,11 @@
 from dataclasses import dataclass
 
 from tuner.core.config.models import Provider
-from tuner.core.errors import InputError
+from tuner.core.errors import InputError, TunerError
+
+
+class DeviceFullError(TunerError):
+    """Less work at a time may still fit."""
 
 
 @dataclass(frozen=True)

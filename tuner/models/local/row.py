@@ -1,5 +1,6 @@
 """One request while it is being answered."""
 
+import math
 import random
 from typing import Literal
 
@@ -21,7 +22,9 @@ class Row:
                 f"The prompt has {len(self.prompt)} tokens, and the model's context holds {context}.",
                 "Shorten the prompt or the input.",
             )
-        self.limit = min(request.params.max_tokens or DEFAULT_MAX_TOKENS, context - len(self.prompt))
+        self._tree = chat.tree(request.labels)
+        wanted = None if self._tree else request.params.max_tokens  # A label is not cut short.
+        self.limit = min(wanted or DEFAULT_MAX_TOKENS, context - len(self.prompt))
         # With the seed alone, all the cases of a wave would be lucky or unlucky together.
         self.random = random.Random(derive_seed(request.seed, self.prompt))
         self.shared = 0
@@ -30,19 +33,28 @@ class Row:
         self.logprobs: list[float] = []
         self.finish: Literal["stop", "length"] | None = None
         self._chat = chat
-        self._stops = [stop for stop in request.params.stop if stop]
+        self._stops = [stop for stop in request.params.stop if stop and not self._tree]
+
+    @property
+    def allowed(self) -> tuple[int, ...] | None:
+        """The tokens that may come next, if the reply is held to labels."""
+        return self._tree.allowed(self.tokens) if self._tree else None
 
     def append(self, token: int, logprob: float) -> None:
         self.tokens.append(token)
         self.logprobs.append(logprob)
-        if token in self._chat.end_tokens or (self._stops and self._find_stop(self._text()) is not None):
+        if self._tree and (whole := self._tree.settled(self.tokens)):
+            self.logprobs += [0.0] * (len(whole) - len(self.tokens))
+            self.tokens, self.finish = list(whole), "stop"
+        elif token in self._chat.end_tokens or (self._stops and self._find_stop(self._text()) is not None):
             self.finish = "stop"
         elif len(self.tokens) >= self.limit:
             self.finish = "length"
 
     def reply(self, served_by: str, seconds: float) -> Reply:
         generated = self._text()
-        text, calls = self._chat.parse(generated[: self._find_stop(generated)])
+        label = self._tree.label(self.tokens) if self._tree else None
+        text, calls = (label, []) if label else self._chat.parse(generated[: self._find_stop(generated)])
         return Reply(
             text=text,
             tool_calls=calls,
@@ -54,6 +66,7 @@ class Row:
             seconds=seconds,
             token_ids=self.tokens,
             logprobs=self.logprobs,
+            confidence=math.exp(sum(self.logprobs)) if label else None,
         )
 
     def _text(self) -> str:

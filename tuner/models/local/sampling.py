@@ -12,7 +12,7 @@ from tuner.models.local.row import Row
 
 def advance(rows: Sequence[Row], logits: Tensor) -> None:
     """Append a token to every row, from `logits` of shape (rows, vocabulary)."""
-    logits = logits.float()
+    logits = held(logits.float(), [row.allowed for row in rows])
     tokens = logits.max(-1).indices
     for at, row in enumerate(rows):
         params = row.request.params
@@ -23,6 +23,15 @@ def advance(rows: Sequence[Row], logits: Tensor) -> None:
         if math.isnan(logprob):
             raise TunerError("The model's output is not a number.", "Set `dtype: float32`, and check its adapter.")
         row.append(token, logprob)
+
+
+def held(logits: Tensor, allowed: Sequence[Sequence[int] | None]) -> Tensor:
+    """Each row of `logits` with only its allowed tokens left. None allows all."""
+    if not (places := [(at, token) for at, tokens in enumerate(allowed) for token in tokens or ()]):
+        return logits
+    open_ = torch.tensor([tokens is None for tokens in allowed])[:, None].repeat(1, logits.shape[1])
+    open_[torch.tensor(places).unbind(1)] = True
+    return logits.masked_fill(~open_.to(logits.device), -torch.inf)
 
 
 def _draw(logits: Tensor, temperature: float, top_p: float, uniform: float) -> int:

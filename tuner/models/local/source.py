@@ -11,6 +11,7 @@ from tuner.core.hashing import digest, hash_file
 
 _WANTED = ["*.json", "*.safetensors", "*.jinja", "*.model", "*.txt"]
 _UNWANTED = ["*/*", "consolidated*"]
+_CONFIGS = ("config.json", "generation_config.json", "model.safetensors.index.json")
 _SAMPLES = 8192
 _SAMPLE_BYTES = 4096
 
@@ -29,12 +30,19 @@ def locate(name: str, revision: str | None) -> Source:
     path = Path(name).expanduser()
     if (path / "config.json").is_file():
         folder = path.resolve()
-        return Source(folder.name, _fingerprint(folder), folder, from_hub=False)
+        return Source(folder.name, _fingerprint(_files(folder)), folder, from_hub=False)
     if path.is_dir() or path.is_absolute() or name.startswith((".", "~")):
         problem = "has no config.json" if path.is_dir() else "does not exist"
         raise InputError(f"The model folder '{name}' {problem}.", "Name a folder that `save_pretrained` wrote.")
     folder = _cached(name, revision) or _download(name, revision)
     return Source(name, folder.name, folder, from_hub=True)
+
+
+def fingerprints(source: Source) -> tuple[str, str]:
+    """Of the model and of its tokenizer, chat template included."""
+    files = _files(source.folder)
+    model = {file for file in files if file.name.endswith((".safetensors", ".bin")) or file.name in _CONFIGS}
+    return source.revision if source.from_hub else _fingerprint(model), _fingerprint(files - model)
 
 
 def _cached(name: str, revision: str | None) -> Path | None:
@@ -84,9 +92,13 @@ def _snapshot(name: str, revision: str | None, *, offline: bool) -> Path:
     )
 
 
-def _fingerprint(folder: Path) -> str:
+def _files(folder: Path) -> set[Path]:
     files = {file for pattern in [*_WANTED, "*.bin"] for file in folder.glob(pattern) if file.is_file()}
-    return digest({file.name: _sample(file) for file in files if not file.name.startswith(".")})
+    return {file for file in files if not file.name.startswith(".")}
+
+
+def _fingerprint(files: set[Path]) -> str:
+    return digest({file.name: _sample(file) for file in files})
 
 
 def _sample(path: Path) -> str:

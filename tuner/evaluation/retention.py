@@ -1,0 +1,43 @@
+"""The audit: a candidate that has passed the gate must not be worse on the retention suite."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from statistics import fmean
+from typing import NamedTuple
+
+from tuner.core.case import Case
+from tuner.core.config.retention import RetentionSettings
+from tuner.core.text import count, some
+from tuner.evaluation.pairs import EPSILON, Pair
+
+
+class Audit(NamedTuple):
+    vetoed: bool
+    why: str
+
+
+def suite_of(cases: Sequence[Case], settings: RetentionSettings) -> list[Case]:
+    return [
+        case
+        for case in cases
+        if case.class_ in settings.classes
+        or not set(case.tags).isdisjoint(settings.tags)
+        or any(case.id == pattern or fnmatchcase(case.id, pattern) for pattern in settings.ids)
+    ]
+
+
+def unmatched(cases: Sequence[Case], settings: RetentionSettings) -> list[str]:
+    """What the user named that no case answers to. A slip of the pen would leave the suite guarding nothing."""
+    nothing = RetentionSettings(tags=[])
+    named = ((key, name) for key in ("tags", "classes", "ids") for name in settings.compact().get(key, ()))
+    return [name for key, name in named if not suite_of(cases, nothing.model_copy(update={key: [name]}))]
+
+
+def audit(pairs: Sequence[Pair], settings: RetentionSettings) -> Audit:
+    """A pair that could not be run counts against the candidate."""
+    change = fmean(pair.difference for pair in pairs)
+    said = f"{change * 100:+.1f} points on the {count(len(pairs), 'case')} of the retention suite"
+    if change >= -settings.max_drop - EPSILON:
+        return Audit(False, said)
+    lost = some([pair.case.id for pair in pairs if pair.difference < 0], 5)
+    return Audit(True, f"vetoed: {said}, where {settings.max_drop * 100:g} may be lost (it lost {lost})")

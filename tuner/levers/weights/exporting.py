@@ -1,0 +1,77 @@
+"""Solutions as the conversations that the trainer reads."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from tuner.agent.labels import labels_of
+from tuner.agent.midway import Midway
+from tuner.agent.prompt import opening
+from tuner.core.case import Case
+from tuner.core.episodes import is_episode
+from tuner.core.messages import Message
+from tuner.core.record import Record
+from tuner.core.system import System
+from tuner.levers.weights.sources import Solution, given
+from tuner.models.local.chat import Chat
+from tuner.training.lessons import Lesson
+
+
+class Exported(Record):
+    lessons: list[Lesson] = []
+    cases: list[str] = []
+    """The project's cases that are in it."""
+    sources: dict[str, int] = {}
+    too_long: list[str] = []
+    new_labels: list[str] = []
+    """Answers that the agent's labels lack."""
+
+
+def export(
+    system: System,
+    taught: Sequence[tuple[Case, Solution]],
+    replay: Collection[str],
+    background: Sequence[Case],
+    chat: Chat,
+    limit: int,
+) -> Exported:
+    """A lesson is whole or left out: one with more than `limit` tokens is never cut."""
+    labels = {label.casefold(): label for label in labels_of(system, system.config.agents[system.config.entry])}
+    known = len(labels)
+    rows = [(case.id, solution.source, _lesson(system, case, _spelt(solution, labels))) for case, solution in taught]
+    rows += [(case.id, "background", _general(case)) for case in background]
+    long = {id for id, _, lesson in rows if any(example.length > limit for example in lesson.examples(chat))}
+    rows = [row for row in rows if row[0] not in long]
+    return Exported(
+        lessons=[lesson for _, _, lesson in rows],
+        cases=list(dict.fromkeys(id for id, source, _ in rows if source != "background")),
+        sources=Counter({id: "replay" if id in replay else source for id, source, _ in rows}.values()),
+        too_long=sorted(long),
+        new_labels=list(labels.values())[known:],
+    )
+
+
+def _lesson(system: System, case: Case, solution: Solution) -> Lesson:
+    """Worked examples are never learnt. A case's own assistant turns are, if its answer was given with them."""
+    agent = system.config.agents[system.config.entry]
+    if is_episode(case):
+        preamble, _ = opening(system, agent, Midway.of(case, solution.turns[:1]))
+        return Lesson(messages=[*preamble, *solution.turns], start=len(preamble), tools=solution.tools)
+    preamble, asked = opening(system, agent, case)
+    whole = solution.source == "answers" and agent.labels is None
+    start = len(preamble) + (0 if whole else len(asked))
+    return Lesson(messages=[*preamble, *asked, *solution.turns], start=start, tools=solution.tools)
+
+
+def _general(case: Case) -> Lesson:
+    """Without the system's prompt, which is not about these."""
+    asked = case.messages or [Message(role="user", content=case.text)]
+    return Lesson(messages=[*asked, *given(case).turns])
+
+
+def _spelt(solution: Solution, labels: dict[str, str]) -> Solution:
+    """With its reply as the labels spell it. A reply that they lack is added to them."""
+    *before, last = solution.turns
+    if not labels or last.tool_calls or len(last.text.strip().splitlines()) != 1:
+        return solution
+    label = labels.setdefault(last.text.strip().casefold(), last.text.strip())
+    return solution.model_copy(update={"turns": [*before, Message(role="assistant", content=label)]})

@@ -1,0 +1,58 @@
+"""When the lever takes a step, and when it has no more to take."""
+
+from collections.abc import Sequence
+
+from tuner.core.case import Case
+from tuner.core.events import Event
+from tuner.core.protocols import Brief, Context, Proposal
+from tuner.core.system import System
+from tuner.core.text import count
+from tuner.levers.weights.sources import has_answer
+from tuner.levers.weights.step import MovedError, Step
+from tuner.levers.weights.trimming import trimmed
+from tuner.training.lessons import NothingLearntError
+
+
+class WeightsLever:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._settings = context.settings.weights
+
+    def obstacle(self, system: System, cases: Sequence[Case]) -> str | None:
+        settings, route = self._settings, system.config.routes[system.config.agents[system.config.entry].model]
+        if route.provider.type != "local":
+            return f"{route.model.name} is behind an API, and only a local model can be trained"
+        if settings.method == "grpo" or "samples" in settings.sources:
+            return None
+        if "teacher" in settings.sources and settings.teacher:
+            return None
+        if "answers" in settings.sources:
+            return (
+                None if any(has_answer(system, c) for c in cases) else "no train case has an `expected` answer to learn"
+            )
+        return "its only source is a teacher, and `weights.teacher` names none"
+
+    def propose(self, brief: Brief) -> Proposal:
+        step = Step(brief, self._context)
+        if not step.begun:
+            untried = step.coach.continuous and any(not miss.steps for miss in brief.parked)
+            if brief.step >= self._settings.steps and not untried:
+                return Proposal(done=f"it has taken its {count(brief.step, 'step')}")
+            has_adapter = brief.system.config.agents[brief.system.config.entry].adapter is not None
+            if not brief.parked or (
+                has_adapter and brief.pending
+            ):  # An adapter is mended when all its misses are known.
+                return Proposal()
+        try:
+            return step.take()
+        except MovedError:
+            # The brief is out of date. The loop takes in the changed cases, and asks again.
+            return Proposal(again=True)
+        except NothingLearntError as error:
+            step.abandon()
+            brief.emit(Event("warning", f"The weights lever learnt nothing: {error.message}."))
+            return Proposal(done=error.message, waiting={miss.case.id: error.message for miss in brief.parked})
+
+    def prune(self, brief: Brief) -> Proposal:
+        trained = any(c.lever == "weights" and c.state == "kept" for c in brief.earlier)
+        return Proposal(trimmed(brief) if self._settings.trim and brief.step and trained else [])

@@ -1,0 +1,66 @@
+"""Which cases a step trains on, and how hard."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from itertools import chain, zip_longest
+
+from tuner.core.case import Case
+from tuner.core.config.weights import WeightsSettings
+from tuner.core.protocols import Brief
+from tuner.core.record import Record
+from tuner.dataset.suspects import doubtful
+from tuner.levers.weights.sources import has_answer
+
+_MENDING_PACE = 0.25
+_REPEATS = 3
+_LEAST_REPLAY = 48
+_NOVELTY = 8
+"""With fewer cases than this that the adapter has never seen, a step only mends."""
+
+
+class Plan(Record):
+    seed: int
+    fresh: list[str]
+    """A case is listed once for each time that an epoch sees it."""
+    replay: list[str] = []
+    epochs: int
+    pace: float = 1.0
+    rounds: dict[str, int] = {}
+    """Of the cases that are known to miss."""
+
+
+def make_plan(brief: Brief, settings: WeightsSettings, *, continuous: bool) -> Plan:
+    most = settings.fresh if continuous else None
+    missed = [miss.case for miss in brief.parked][:most]
+    rounds = {miss.case.id: miss.round for miss in brief.parked}
+    plan = partial(Plan, seed=brief.seed, rounds=rounds)
+    if brief.system.config.agents[brief.system.config.entry].adapter is None:
+        chosen = {case.id for case in [*missed, *(case for case in brief.cases if case.id not in rounds)][:most]}
+        fresh = [case.id for case in brief.cases if case.id in chosen]
+        # Any earlier step was rejected, so this one trains for longer.
+        return plan(fresh=fresh, epochs=settings.epochs * (brief.step + 1))
+    seen = {id for c in brief.earlier if c.lever == "weights" and c.state == "kept" for id in c.cases}
+    mends = sum(case.id not in seen for case in missed) < _NOVELTY
+    # A label that is probably wrong gets no extra weight for being missed.
+    repeated = {case.id for case in missed} - set(doubtful(brief.cases)) if mends else set()
+    fresh = [case.id for case in missed for _ in range(_REPEATS if case.id in repeated else 1)]
+    size = max(_LEAST_REPLAY, round(settings.replay * len(fresh))) if settings.replay else 0
+    replay = [case.id for case in balanced(_verified(brief, settings, set(fresh)), size, brief.seed)]
+    return plan(fresh=fresh, replay=replay, epochs=settings.epochs, pace=_MENDING_PACE if mends else 1)
+
+
+def balanced(cases: Sequence[Case], size: int, seed: int) -> list[Case]:
+    """The classes take turns, so that a large one does not crowd out a small one."""
+    classes = defaultdict(list)
+    for case in random.Random(seed).sample(list(cases), len(cases)):
+        classes[case.class_].append(case)
+    return [case for case in chain(*zip_longest(*classes.values())) if case][:size]
+
+
+def _verified(brief: Brief, settings: WeightsSettings, fresh: set[str]) -> list[Case]:
+    """Cases whose right reply is known: it was given, or the system in place gives it."""
+    completed, answers = {case.id for case in brief.completed}, "answers" in settings.sources
+    others = (case for case in brief.cases if case.id not in fresh)
+    return [case for case in others if case.id in completed or (answers and has_answer(brief.system, case))]

@@ -1,0 +1,120 @@
+"""Where the replies to learn come from: given answers, a teacher, and the model's own samples."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import dropwhile, product
+
+from tuner.core.case import Case
+from tuner.core.config.edit import with_key
+from tuner.core.config.weights import WeightsSettings
+from tuner.core.episodes import is_episode
+from tuner.core.errors import InputError
+from tuner.core.messages import Message, ToolSpec
+from tuner.core.protocols import Brief, Coach, Sampling
+from tuner.core.record import Record
+from tuner.core.system import System
+from tuner.core.tries import Try
+from tuner.evaluation.pairs import require_resolved
+from tuner.levers.worked import stands_alone
+
+
+class Solution(Record):
+    """A verified way to answer a case."""
+
+    source: str
+    turns: list[Message]
+    """What follows the case's own turns. For an episode, all of it."""
+    tools: list[ToolSpec] = []
+
+
+def has_answer(system: System, case: Case) -> bool:
+    """An agent that can act must not be taught to give the answer without doing so."""
+    agent = system.config.agents[system.config.entry]
+    return stands_alone(case) and not (agent.tools or agent.skills or agent.handoffs or case.setup.get("tools"))
+
+
+def given(case: Case) -> Solution:
+    return Solution(source="answers", turns=[Message(role="assistant", content=case.answer or "")])
+
+
+def teacher_of(system: System, name: str, coach: Coach) -> System:
+    """The system in place with another of its models, or a version as it stands."""
+    if name in system.config.models:
+        document, at = system.document, ("agents", system.config.entry)
+        for key, value in (("model", name), ("adapter", None), ("labels", None)):
+            document = with_key(document, (*at, key), value)
+        return system.changed({document.name: document.raw})
+    try:
+        return coach.version(name)
+    except InputError:
+        hint = f"Name a version, a tag, or one of the models in agents.yaml ({', '.join(system.config.models)})."
+        raise InputError(f"`weights.teacher` is '{name}', and there is no such teacher.", hint) from None
+
+
+@dataclass(frozen=True)
+class Collector:
+    brief: Brief
+    coach: Coach
+    settings: WeightsSettings
+    seed: int
+    rounds: Mapping[str, int]
+
+    def solutions(self, cases: Sequence[Case], replay: Sequence[Case]) -> dict[str, Solution]:
+        """By case, for those that have one. Replay costs no teacher's call and no sample."""
+        ways: dict[str, Callable[[Sequence[Case]], dict[str, Solution]]]
+        ways = {"answers": self._answers, "teacher": self._teacher, "samples": self._samples}
+        found = self._answers(replay) if "answers" in self.settings.sources else {}
+        found |= self._passing([case for case in replay if case.id not in found])
+        for source in self.settings.sources:
+            found |= ways[source]([case for case in cases if case.id not in found])
+        return found
+
+    def _answers(self, cases: Sequence[Case]) -> dict[str, Solution]:
+        return {case.id: given(case) for case in cases if has_answer(self.brief.system, case)}
+
+    def _passing(self, cases: Sequence[Case]) -> dict[str, Solution]:
+        return _passed("samples", cases, self.brief.run(self.brief.system, cases))
+
+    def _teacher(self, cases: Sequence[Case]) -> dict[str, Solution]:
+        if not (self.settings.teacher and cases):
+            return {}
+        teacher = teacher_of(self.brief.system, self.settings.teacher, self.coach)
+        tries = self.brief.run(teacher, cases)
+        require_resolved([result.error for result in tries], len(tries), "What the teacher would say")
+        if teacher.config.app:  # What an application asked of its own model is no turn of this conversation.
+            tries = [_last_word(result) for result in tries]
+        return _passed("teacher", cases, tries)
+
+    def _samples(self, cases: Sequence[Case]) -> dict[str, Solution]:
+        completed, settings = {case.id for case in self.brief.completed}, self.settings
+        found = self._passing([case for case in cases if case.id in completed])
+        found |= self._sample([case for case in cases if case.id not in found], range(settings.samples), "sampling")
+        for number in range(max(self.rounds.values(), default=1)):
+            hard = [case for case in cases if case.id not in found and self.rounds.get(case.id, 1) > number]
+            first = settings.samples + number * settings.more_samples
+            found |= self._sample(hard, range(first, first + settings.more_samples), "sampling the difficult cases")
+        return found
+
+    def _sample(self, cases: Sequence[Case], numbers: Iterable[int], label: str) -> dict[str, Solution]:
+        work = [(case, f"sample-{self.seed}-{number}") for case, number in product(cases, numbers)]
+        played = self.coach.roll_out(self.brief.system, work, Sampling(self.settings.temperature, label=label))
+        require_resolved([rollout.result.error for rollout in played], len(work), "Sampling")
+        return _passed("samples", [case for case, _ in work], [rollout.result for rollout in played])
+
+
+def _passed(source: str, cases: Sequence[Case], tries: Sequence[Try]) -> dict[str, Solution]:
+    """Each case's first try that passed. One that was cut off would teach the model to stop there."""
+    found: dict[str, Solution] = {}
+    for case, result in zip(cases, tries, strict=True):
+        ran = result.trajectory
+        if result.passed and ran.finish in ("stop", "tool_calls") and "agents" not in ran.state:
+            own = list(dropwhile(lambda turn: turn.role == "user", ran.own_turns(case)))
+            if own:
+                turns = ran.turns if is_episode(case) else own
+                found.setdefault(case.id, Solution(source=source, turns=turns, tools=ran.tools))
+    return found
+
+
+def _last_word(result: Try) -> Try:
+    said = {"messages": [Message(role="assistant", content=result.trajectory.text)], "start": 0, "tools": []}
+    return result.model_copy(update={"trajectory": result.trajectory.model_copy(update=said)})

@@ -1,0 +1,101 @@
+"""What the loop does for a lever that trains."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+
+from tuner.core.case import Case
+from tuner.core.config.models import Route
+from tuner.core.errors import TunerError
+from tuner.core.frozen import Frozen
+from tuner.core.hashing import digest
+from tuner.core.protocols import Rollout, Sampling
+from tuner.core.system import System
+from tuner.evaluation.gate import Gate
+from tuner.evaluation.retention import suite_of
+from tuner.evaluation.rollouts import roll_out
+from tuner.loop.engine import Engine
+from tuner.loop.pools import Pools
+from tuner.models.local.backend import LocalBackend
+from tuner.models.local.source import fingerprints, locate
+
+_MARK = 12
+
+
+def _backend(engine: Engine, system: System) -> LocalBackend | None:
+    """Of the agent that cases go to, if its model is local."""
+    config = system.config
+    backend = engine.gateway.link(config.routes[config.agents[config.entry].model]).batched if config.entry else None
+    return backend if isinstance(backend, LocalBackend) else None
+
+
+def freeze(engine: Engine, pools: Pools, system: System) -> Frozen:
+    graded = (*pools.train, *pools.dev)
+    return Frozen(
+        parts=_base(_backend(engine, system)) | {"the settings": digest(engine.settings.weights.recipe)},
+        splits={_mark(entry.id): _mark(entry.split, entry.key) for entry in engine.workspace.cases.entries()},
+        graders={_mark(case.id): engine.grading.fingerprint(case)[:_MARK] for case in graded},
+    )
+
+
+def _base(backend: LocalBackend | None) -> dict[str, str]:
+    if backend is None:
+        return {"the base model": "", "the tokenizer": ""}
+    source = locate(backend.route.model.name, backend.route.model.revision)
+    if backend.identity["revision"] != source.revision:
+        raise TunerError(
+            f"The files of the base model '{source.name}' or of its tokenizer changed while it was in use.",
+            "Run `tuner start` again, to load them as they are now.",
+        )
+    weights, tokenizer = fingerprints(source)
+    return {"the base model": weights, "the tokenizer": tokenizer}
+
+
+@dataclass(frozen=True)
+class LoopCoach:
+    engine: Engine
+    pools: Pools
+    continuous: bool = False
+
+    def route(self, system: System) -> Route:
+        if (backend := _backend(self.engine, system)) is None:
+            raise TunerError("Only a local model can be trained.")
+        return backend.route
+
+    def roll_out(self, system: System, work: Sequence[tuple[Case, str]], sampling: Sampling) -> list[Rollout]:
+        if hidden := {case.id for case, _ in work} - {case.id for case in self.pools.train}:
+            raise TunerError(f"A trainer asked for {min(hidden)}, which is held out.", "This is a bug in it.")
+        return roll_out(self.engine.runner, system, work, sampling, "weights")
+
+    def freeze(self, system: System) -> Frozen:
+        return freeze(self.engine, self.pools, system)
+
+    def baseline(self, system: System) -> dict[str, float]:
+        """The gate and the audit reuse these tries. Made now, an outage or a broken grader shows before training."""
+        cases, gate = self.pools.gate(self.engine.settings.gate)
+        suite = suite_of([*self.pools.dev, *self.pools.train], self.engine.settings.retention)
+        scores = {}
+        for name, measured in (("gate", cases), ("retention", suite)):
+            if measured:
+                measures = Gate(self.engine.runner, gate, measured, noisy=False).baseline(system)
+                scores[name] = fmean(measure.score for measure in measures)
+        return scores
+
+    def is_held_out(self, case: Case) -> bool:
+        return case.twin_key in self._held_out
+
+    def version(self, name: str) -> System:
+        workspace = self.engine.workspace
+        return workspace.versions.system(workspace.version(name).hash)
+
+    def record(self, training: Mapping[str, object]) -> None:
+        self.engine.evidence.add_once("training", training)
+
+    @cached_property
+    def _held_out(self) -> set[str]:
+        return {case.twin_key for case in (*self.pools.dev, *self.pools.test, *self.pools.contested)}
+
+
+def _mark(*values: str) -> str:
+    return digest(*values)[:_MARK]

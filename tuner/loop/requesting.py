@@ -1,0 +1,41 @@
+"""`prove`: the proof of a continuous run as it stands, whether it is running or paused."""
+
+from tuner.core.errors import InputError, TunerError
+from tuner.evaluation.proof import Proof
+from tuner.loop.board import Board
+from tuner.loop.continuing import proof_request, prove_so_far
+from tuner.loop.engine import Engine
+from tuner.loop.runs import Run
+from tuner.storage import durable
+
+_POLL = 0.1
+
+
+def request_proof(engine: Engine) -> Proof:
+    workspace, request = engine.workspace, proof_request(engine.workspace.layout)
+    _continuous_run(engine)
+    try:
+        if workspace.running:
+            durable.write_atomic(request, b"")
+            while request.exists() and workspace.running:
+                workspace.stop.sleep(_POLL)
+            if not request.exists():
+                if (proof := _continuous_run(engine).proof) is None:
+                    raise TunerError("The run could not finish the proof.", "Its own output says why.")
+                return Proof.model_validate(proof)
+    finally:
+        request.unlink(missing_ok=True)
+    with workspace.writing(), workspace.stop.watching(workspace.layout.stop):
+        engine.target.check(workspace.versions.working(engine.roots))
+        run = _continuous_run(engine)
+        return prove_so_far(engine, run, Board(engine, run), workspace.versions.snapshot(engine.roots))
+
+
+def _continuous_run(engine: Engine) -> Run:
+    run = engine.workspace.runs.latest()
+    if run is None or run.ended or not run.continuous:
+        raise InputError(
+            "No continuous run is open, and any other ends with its own proof.",
+            "`tuner start --continuous` opens one, and `tuner compare A B` compares two versions.",
+        )
+    return run

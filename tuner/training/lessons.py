@@ -1,0 +1,67 @@
+"""What a training is given, and what it gives back. None of it needs torch."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tuner.core.errors import TunerError
+from tuner.core.messages import Message, ToolSpec
+from tuner.core.record import Record
+from tuner.models.local.chat import Chat
+
+
+class Example(NamedTuple):
+    """One reply to learn, as tokens. Nothing in `prompt` is learnt, so that is where tool output lies."""
+
+    prompt: list[int]
+    reply: list[int]
+    choices: list[tuple[int, ...]] | None = None
+    """For a model that was held to labels, the tokens that it could choose from at each place."""
+
+    @property
+    def length(self) -> int:
+        return len(self.prompt) + len(self.reply)
+
+
+class Lesson(Record):
+    """A conversation whose assistant's turns are learnt, from `start` on."""
+
+    messages: list[Message]
+    start: int = 0
+    tools: list[ToolSpec] = []
+
+    def examples(self, chat: Chat) -> list[Example]:
+        """Each turn follows the very prompt that generation would give it."""
+        ends = [at for at, turn in enumerate(self.messages) if at >= max(1, self.start) and turn.role == "assistant"]
+        return [
+            Example(chat.prompt(self.messages[:at], self.tools), chat.target(self.messages[: at + 1], self.tools))
+            for at in ends
+        ]
+
+
+class Figures(Record):
+    """Of one step. All but the loss and the gradient's norm are GRPO's."""
+
+    loss: float = 0.0
+    gradient: float = 0.0
+    reward: float | None = None
+    mixed: int = 0
+    """Groups whose rewards were not all the same."""
+    kl: float = 0.0
+    too_long: int = 0
+
+
+class Trained(NamedTuple):
+    files: dict[str, bytes]
+    steps: list[Figures]
+
+    @property
+    def losses(self) -> list[float]:
+        return [step.loss for step in self.steps]
+
+
+class NothingLearntError(TunerError):
+    """A training gave no evidence of learning, so there is no adapter to try."""
+
+
+Progress = Callable[[list[Figures], int], None]
+"""Hears the steps so far, and how many there will be. If it raises, a checkpoint is written first."""
