@@ -64,3 +64,28 @@ class Layout:
     @property
     def lock(self) -> Path:
         return self.local / "loop.lock"
+
+    @property
+    def pulse(self) -> Path:
+        return self.local / "pulse.json"
+
+    @property
+    def pulse_lock(self) -> Path:
+        """Held while the pulse is that of a live process. Other commands than `start` take `lock` too."""
+        return self.local / "pulse.lock"
+
+    @property
+    def attempt(self) -> Path:
+        return self.local / "attempt.json"
+
+    @property
+    def events(self) -> Path:
+        return self.local / "events.jsonl"
+
+    @property
+    def errors(self) -> Path:
+        return self.local / "stderr.log"
+
+    @property
+    def crash(self) -> Path:
+        return self.local / "crash.log"

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tuner.core.errors import StoppedError
@@ -27,7 +27,11 @@ class Stop:
             self._file = None
 
     def ask(self) -> None:
+        """The file also tells whoever finds the process gone that it was asked to go, and did not die."""
         self._asked = True
+        if self._file:
+            with suppress(OSError):
+                self._file.touch()
 
     def clear(self) -> None:
         self._asked = False

@@ -12,14 +12,15 @@ from tuner.core.config.variables import expand
 from tuner.core.record import Record
 from tuner.core.system import System
 from tuner.dataset.drift import require_no_drift
+from tuner.loop.baseline import baseline_system, margin_warnings
 from tuner.loop.board import Board
 from tuner.loop.engine import Engine
-from tuner.loop.forecast import Forecaster, Use
+from tuner.loop.forecast import Forecast, Forecaster, Use
 from tuner.loop.proposing import usable_levers
 from tuner.loop.proving import proof_cases
 from tuner.loop.reserve import proof_side, shortfall
 from tuner.loop.runs import Run
-from tuner.loop.start import Options, has_work, open_run
+from tuner.loop.start import Options, is_done, open_run
 from tuner.models.limits import Amount
 from tuner.models.sizes import likely_tokens
 
@@ -97,7 +98,7 @@ def estimate(engine: Engine, options: Options) -> Estimate:
     latest, head = workspace.runs.latest(), workspace.versions.history.head
     run = open_run(engine, latest, head.id if head else "", options)
     board = Board(engine, run)
-    if latest and latest.ended and not has_work(board, system):
+    if latest and is_done(latest, run, board, system):
         return Estimate(calls=0, tokens=0, cost=0, least=Figures(calls=0, tokens=0, cost=0))
     engine.grading.check([*board.cases, *board.pools.dev, *board.pools.test])
     return _Estimator(engine, run, board, system).estimate()
@@ -106,6 +107,7 @@ def estimate(engine: Engine, options: Options) -> Estimate:
 class _Estimator:
     def __init__(self, engine: Engine, run: Run, board: Board, system: System) -> None:
         self._engine, self._board, self._system = engine, board, system
+        self._run, self._baseline = run, baseline_system(engine, run)
         self._forecaster = Forecaster(engine, board.pools)
         usable, self._skipped = usable_levers(engine, run, system, board.teaching)
         self._levers = [name for name in usable if not (name in run.turns and run.turns[name].done)]
@@ -134,20 +136,31 @@ class _Estimator:
             misses=misses,
             measured=bool(seen),
             unpriced=sorted({_name(use) for _, use in uses if self._figures([use]).cost is None}),
-            warnings=[*board.pools.warnings(), *filter(None, [self._against_limits(likely)])],
+            warnings=[*board.pools.warnings(), *margin_warnings(self._run, board.pools), *self._against_limits(likely)],
         )
 
     def _uses(self, sizes: Sizes) -> list[tuple[str, Use]]:
         tries, analyses = plan(self._levers, sizes, self._engine.settings)
-        agent = self._each.agent
+        agent, against = self._each.agent, self._baseline_side(changes="gate" in tries)
+        if against:
+            tries["proof"] = sizes.proof
         tuned = replace(agent, read=agent.read + agent.calls * self._growth()) if "gate" in tries else agent
         # Half of the train and proof tries are taken to run before the prompt has grown.
         between = replace(agent, read=(agent.read + tuned.read) / 2)
-        uses = [(stage, (between if stage in ("train", "proof") else tuned) * n) for stage, n in tries.items()]
+        mixed = ("train",) if against else ("train", "proof")
+        uses = [(stage, (between if stage in mixed else tuned) * n) for stage, n in tries.items()]
+        uses += [("proof", against.agent * sizes.proof)] if against else []
         shown = _ANALYST_PROMPT + 2 * (tuned.read + tuned.written) / (agent.calls or 1)
-        uses.append(("judge", self._each.judge * tries.total()))
+        uses.append(("judge", self._each.judge * (tries.total() + (sizes.proof if against else 0))))
         uses.append(("analyst", Use(self._engine.roles.get("analyst"), 1, shown, _ANALYST_REPLY) * analyses))
         return [(stage, use) for stage, use in uses if use.calls]
+
+    def _baseline_side(self, *, changes: bool) -> Forecast | None:
+        """A try of the baseline in the proof, unless that would be a try of the system itself."""
+        if self._baseline is None or (self._baseline.hash == self._system.hash and not changes):
+            return None
+        cases = proof_cases(self._board.pools, self._engine.settings.gate.max_cases)[1]
+        return self._forecaster.a_try(self._baseline, cases)
 
     def _growth(self) -> float:
         """The tokens that levers are likely to add to a request."""
@@ -164,12 +177,12 @@ class _Estimator:
         priced = all(use.route and self._engine.meter.price(use.route) for use in uses)
         return Figures(calls=round(amount.calls), tokens=round(amount.tokens), cost=amount.cost if priced else None)
 
-    def _against_limits(self, likely: Amount) -> str:
-        left = self._engine.meter.left()
-        proof = proof_side(self._engine, self._forecaster, self._board.pools, self._system)[0] * 2
-        if kind := likely.over(left):
-            return shortfall(proof, left) or f"The limit leaves {left.words(kind)}, so tuning may end early."
-        return shortfall(proof, left)
+    def _against_limits(self, likely: Amount) -> list[str]:
+        left, systems = self._engine.meter.left(), (self._baseline or self._system, self._system)
+        first, last = (proof_side(self._engine, self._forecaster, self._board.pools, s)[0] for s in systems)
+        if short := shortfall(first + last, left):
+            return [short]
+        return [f"The limit leaves {left.words(kind)}, so tuning may end early."] if (kind := likely.over(left)) else []
 
 
 def _example_tokens(cases: Sequence[Case]) -> float:

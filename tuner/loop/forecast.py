@@ -82,12 +82,13 @@ class Forecaster:
         return total
 
     def _measured(self, system: System) -> tuple[System, list[Try]] | None:
-        """Tries of this system, or else of the one that ran last."""
+        """Tries of this system, or else of the one that ran last, if that has the same models."""
         if own := [result for result in self.latest if result.system == system.hash]:
             return system, own
         with suppress(TunerError, IndexError):
             other = self._engine.workspace.versions.system(self.latest[0].system)
-            return other, [result for result in self.latest if result.system == other.hash]
+            if self._engine.runner.routes(other) == self._engine.runner.routes(system):
+                return other, [result for result in self.latest if result.system == other.hash]
         return None
 
     def _judging(self, cases: Sequence[Case], sample: Sequence[Case], reply: float) -> Use:

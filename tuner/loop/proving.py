@@ -1,11 +1,8 @@
-"""The end of a run: its first version against its last, on the test split."""
-
-from collections.abc import Iterable, Sequence
-from typing import Any
+"""The end of a run: its first version, or its baseline, against its last, on the test split."""
 
 from tuner.core.case import Case
 from tuner.core.hashing import digest
-from tuner.evaluation.pairs import Pair, Side, compare, numbered_draws, require_resolved
+from tuner.evaluation.pairs import Side, compare, numbered_draws, require_resolved
 from tuner.evaluation.proof import Proof, prove
 from tuner.loop.engine import Engine
 from tuner.loop.pools import Pools
@@ -19,7 +16,7 @@ def proof_cases(pools: Pools, most: int | None) -> tuple[str, list[Case]]:
 
 
 def run_proof(engine: Engine, run: Run, pools: Pools, last: Version) -> Proof:
-    first = engine.workspace.versions.history.row(run.first) or last
+    first = engine.workspace.versions.history.row(run.baseline or run.first) or last
     split, cases = proof_cases(pools, engine.settings.gate.max_cases)
     draws = numbered_draws(engine.settings.gate.trials)
     before, after = (Side(engine.workspace.versions.system(v.hash), v.version, draws) for v in (first, last))
@@ -29,20 +26,15 @@ def run_proof(engine: Engine, run: Run, pools: Pools, last: Version) -> Proof:
     engine.evidence.add_outcomes(result for pair in pairs for result in pair.after.tries)
     names = {"first": first.version, "last": last.version, "split": split}
     if first.hash == last.hash:
-        same = {"low": 0.0, "high": 0.0, "verdict": "unproven", "note": "the system did not change"}
+        note = "the system is the baseline itself" if run.baseline else "the system did not change"
+        same = {"low": 0.0, "high": 0.0, "verdict": "unproven", "note": note}
         return prove(pairs).model_copy(update=names | same)
     if split != "test":
-        return prove(pairs).model_copy(update=names | {"verdict": "unproven", "note": "no case was held out"})
+        void = {"verdict": "unproven", "note": "no case was held out", "within_margin": False if run.margin else None}
+        return prove(pairs, margin=run.margin).model_copy(update=names | void)
     identity = digest(first.hash, last.hash, sorted(pair.after.tries[0].basis for pair in pairs))
-    proof = prove(pairs, _number(engine.evidence.rows("proof"), identity, pairs)).model_copy(update=names)
     ids = sorted(case.id for case in cases)
+    proof = prove(pairs, engine.evidence.look_number(identity, ids), margin=run.margin).model_copy(update=names)
     row = {"id": identity, "first": first.id, "last": last.id, "on": ids, "proof": proof.model_dump()}
     engine.evidence.add_once("proof", row)
     return proof
-
-
-def _number(earlier: Iterable[dict[str, Any]], identity: str, pairs: Sequence[Pair]) -> int:
-    """Each look at any of the same test cases counts, but the same look again does not."""
-    ids = {pair.case.id for pair in pairs}
-    looks = dict.fromkeys([*(row["id"] for row in earlier if ids.intersection(row["on"])), identity])
-    return list(looks).index(identity) + 1

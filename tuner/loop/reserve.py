@@ -55,11 +55,12 @@ class Reserve:
             return
         forecaster, versions = Forecaster(engine, self._board.pools), workspace.versions
         began = versions.history.row(self._run.first)
-        origin = versions.system(began.hash) if began else head
+        against = versions.history.row(self._run.baseline or self._run.first)
+        origin = versions.system(against.hash) if against else head
         first, last = (proof_side(engine, forecaster, self._board.pools, system) for system in (origin, head))
         short = shortfall(first[0] + last[0], meter.left())
         # Holding back all of the limit, before there is a change to prove, would end every `start` with nothing done.
-        if not (meter.spent.calls or self._run.step) and origin.hash == head.hash:
+        if not (meter.spent.calls or self._run.step) and (began is None or began.hash == head.hash):
             short = short or shortfall(first[1] + last[1], meter.left())
         self.held = not short
         meter.reserved = Amount()

@@ -1,8 +1,9 @@
 """Where a project stands. Reading it takes no lock and runs none of the project's code."""
 
 import json
+import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,11 +12,14 @@ from tuner.core.hashing import canonical
 from tuner.core.record import Record
 from tuner.dataset.store import Entry
 from tuner.loop.rounds import State
+from tuner.loop.watch.health import Health, read_health
 from tuner.loop.workspace import Workspace
 from tuner.storage import durable
 from tuner.systems.working import scan
 
 _PLACES = ("train", "dev", "test", "ungradable")
+_GRACE = 3.0
+"""Seconds that a watcher waits for a run to appear, as after `tuner start &`."""
 
 
 class Counts(Record):
@@ -26,12 +30,11 @@ class Counts(Record):
     """Not yet run, or missed and waiting for a lever."""
 
 
-class Status(Record):
+class Status(Health):
     version: str | None
     hash: str | None
     edited: bool
     """Whether the working files differ from that version."""
-    running: bool
     unfinished: bool
     """Whether a run was begun and has not reached its proof."""
     cases: Counts
@@ -65,6 +68,7 @@ def _placing(workspace: Workspace, census: Sequence[tuple[str, str, bool, int]])
 
 def read_status(workspace: Workspace) -> Status:
     workspace.recover_if_idle()
+    health = read_health(workspace)
     history, run = workspace.versions.history, workspace.runs.latest()
     head = history.head
     proof = None
@@ -75,11 +79,24 @@ def read_status(workspace: Workspace) -> Status:
         version=head.version if head else None,
         hash=head.hash if head else None,
         edited=head is None or scan(workspace.layout, workspace.roots).hash != head.hash,
-        running=workspace.running,
+        **dict(health),
         unfinished=run is not None and not run.ended,
         last_proof=proof,
         **_counts(workspace),
     )
+
+
+def watch_status(workspace: Workspace, every: float) -> Iterator[Status]:
+    """Each status that differs from the one before, until no run is going on."""
+    began, last = time.monotonic(), None
+    while True:
+        if (status := read_status(workspace)) != last:
+            yield status
+        has_ended = last is not None and last.running
+        if not status.running and (has_ended or time.monotonic() - began >= _GRACE):
+            return
+        last = status
+        time.sleep(every if status.running else min(every, _GRACE / 8))
 
 
 def _counts(workspace: Workspace) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from functools import cached_property
 from tuner.core.config.document import Document, Problem
 from tuner.core.config.settings import Settings
 from tuner.core.errors import InputError
-from tuner.core.events import Listener
+from tuner.core.events import Event, Listener
 from tuner.core.layout import SYSTEM_ROOTS, Layout
 from tuner.core.stop import Stop
 from tuner.core.system import System
@@ -40,11 +40,23 @@ def read_settings(document: Document) -> Settings:
 class Workspace:
     def __init__(self, layout: Layout, emit: Listener) -> None:
         self.layout = layout
-        self.emit = emit
+        self._listeners = [emit]
         self.stop = Stop()
-        self.versions = VersionStore(layout, emit)
-        self.cases = CaseStore(layout, emit)
+        self.versions = VersionStore(layout, self.emit)
+        self.cases = CaseStore(layout, self.emit)
         self._settings: tuple[Document, Settings] | None = None
+
+    def emit(self, event: Event) -> None:
+        for listener in self._listeners:
+            listener(event)
+
+    @contextmanager
+    def listening(self, listener: Listener) -> Iterator[None]:
+        self._listeners = [*self._listeners, listener]
+        try:
+            yield
+        finally:
+            self._listeners = [other for other in self._listeners if other is not listener]
 
     def close(self) -> None:
         self.cases.close()

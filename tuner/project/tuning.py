@@ -2,76 +2,65 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar, Unpack, cast
 
+from tuner.loop.overrides import Overrides
 from tuner.loop.runs import Selection
 from tuner.models.limits import Amount
-from tuner.project.base import Base, listed, require_positive
+from tuner.project.base import Base, Name, listed, require_positive
 
 if TYPE_CHECKING:
+    from tuner.loop.engine import Engine
     from tuner.loop.estimate import Estimate
-    from tuner.loop.overrides import Overrides
     from tuner.loop.retry import RetryPlan
-    from tuner.loop.start import Summary
+    from tuner.loop.start import Options, Summary
     from tuner.loop.status import Status
     from tuner.loop.story import CandidateStory, CaseStory
 
+Result = TypeVar("Result")
+
+
+class StartOptions(Overrides, total=False):
+    """The options of `tuner start`. Those of `Overrides` replace the settings of the same names."""
+
+    levers: Sequence[str]
+    workers: int | None
+    classes: Sequence[str]
+    ids: Sequence[str]
+    limit: int | None
+    seed: int | None
+    max_calls: int | None
+    max_tokens: int | None
+    max_cost: float | None
+    max_time: float | None
+    """In seconds."""
+    force: bool
+    continuous: bool | None
+    baseline: Name | None
+    margin: float | None
+    """A share: 0.01 is one point."""
+    commit: bool | None
+    unblock: bool
+    webhook: str | None
+    events: str | PathLike[str] | TextIO | None
+    """A file to add the event stream to."""
+
 
 class Tuning(Base):
-    def start(
-        self,
-        *,
-        levers: Sequence[str] = (),
-        workers: int | None = None,
-        classes: Sequence[str] = (),
-        ids: Sequence[str] = (),
-        limit: int | None = None,
-        seed: int | None = None,
-        max_calls: int | None = None,
-        max_tokens: int | None = None,
-        max_cost: float | None = None,
-        max_time: float | None = None,
-        force: bool = False,
-        continuous: bool | None = None,
-        **overrides: Unpack[Overrides],
-    ) -> Summary:
-        """Run or resume the loop. A run that is stopped, or ends short of its proof, says so in `ending`.
+    def start(self, **options: Unpack[StartOptions]) -> Summary:
+        """Run or resume the loop. A run that is stopped, blocked or ends short of its proof says so in `ending`."""
+        from tuner.loop.start import start
 
-        `max_time` is in seconds. `apply_at`, `tries`, `recheck`, `mem_tries` and `merge_every` replace those settings.
-        """
-        from tuner.loop.start import Options, start
+        return self._with_options(start, options)
 
-        limits = Amount.limit(max_calls, max_tokens, max_cost, max_time)
-        with self._engine(workers, limits, overrides) as engine:
-            return start(engine, Options(listed(levers), _selection(classes, ids, limit), seed, force, continuous))
-
-    def estimate(
-        self,
-        *,
-        levers: Sequence[str] = (),
-        workers: int | None = None,
-        classes: Sequence[str] = (),
-        ids: Sequence[str] = (),
-        limit: int | None = None,
-        seed: int | None = None,
-        max_calls: int | None = None,
-        max_tokens: int | None = None,
-        max_cost: float | None = None,
-        max_time: float | None = None,
-        force: bool = False,
-        continuous: bool | None = None,
-        **overrides: Unpack[Overrides],
-    ) -> Estimate:
+    def estimate(self, **options: Unpack[StartOptions]) -> Estimate:
         """What `start` with the same arguments would take. It calls no model and records nothing."""
         from tuner.loop.estimate import estimate
-        from tuner.loop.start import Options
 
-        limits = Amount.limit(max_calls, max_tokens, max_cost, max_time)
-        with self._engine(workers, limits, overrides) as engine:
-            return estimate(engine, Options(listed(levers), _selection(classes, ids, limit), seed, force, continuous))
+        return self._with_options(estimate, options)
 
     def propose(
         self, edit: str | PathLike[str], *, message: str = "", ids: Sequence[str] = (), workers: int | None = None
@@ -91,6 +80,12 @@ class Tuning(Base):
 
         return read_status(self.workspace)
 
+    def watch(self, *, every: float = 1) -> Iterator[Status]:
+        """The status whenever it changes, until no run is going on. It looks each `every` seconds."""
+        from tuner.loop.status import watch_status
+
+        return watch_status(self.workspace, every)
+
     def retry(
         self,
         *ids: str | Sequence[str],
@@ -108,6 +103,19 @@ class Tuning(Base):
         from tuner.loop.story import story
 
         return story(self.workspace, name)
+
+    def _with_options(self, action: Callable[[Engine, Options], Result], given: StartOptions) -> Result:
+        from tuner.loop.start import Options
+
+        if unknown := given.keys() - StartOptions.__optional_keys__:
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        rest: dict[str, Any] = dict(given)
+        workers, levers = rest.pop("workers", None), listed(rest.pop("levers", ()))
+        limits = Amount.limit(*(rest.pop(f"max_{kind}", None) for kind in ("calls", "tokens", "cost", "time")))
+        selection = _selection(rest.pop("classes", ()), rest.pop("ids", ()), rest.pop("limit", None))
+        overrides = cast(Overrides, {name: rest.pop(name, None) for name in Overrides.__optional_keys__})
+        with self._engine(workers, limits, overrides) as engine:
+            return action(engine, Options(levers, selection, **rest))
 
 
 def _selection(classes: Sequence[str], ids: Sequence[str], limit: int | None) -> Selection | None:

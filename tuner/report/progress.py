@@ -12,6 +12,7 @@ from rich.table import Table
 
 from tuner.core.events import Event
 from tuner.core.text import clip
+from tuner.loop.watch.activity import Activity, Tracker
 from tuner.models.ledger import Spent
 from tuner.report.runs import STATES, spend
 from tuner.report.terminal import Terminal, duration, styled
@@ -26,9 +27,8 @@ class Progress:
     def __init__(self, terminal: Terminal, clock: Callable[[], float] = time.monotonic) -> None:
         self._terminal = terminal
         self._clock = clock
-        self._began = self._last_line = self._moved = clock()
-        self._task, self._done, self._total = "loading", 0, 0
-        self._task_began = (self._began, 0)
+        self._began = self._last_line = clock()
+        self._tracker = Tracker(self._began)
         self._usage = Spent()
         self._classes: dict[str, dict[str, Any]] = {}
         self.stopping = False
@@ -44,33 +44,22 @@ class Progress:
 
     def hear(self, event: Event) -> None:
         now = self._clock()
+        self._tracker.hear(event, now)
         if event.kind == "cases":
             self._classes = event.data
-        elif event.kind == "phase":
-            self._task, self._done, self._total = event.text, 0, 0
-        elif event.kind != "progress":
-            self._terminal.event(event)
-            self._last_line = now
-        else:
-            if event.text != self._task or event.data["done"] < self._done:
-                self._task_began = (now, event.data["done"])
-            self._task, self._done, self._total, self._moved = event.text, event.data["done"], event.data["total"], now
+        elif event.kind == "progress":
             self._usage = Spent(**event.data.get("usage", {}))
             if not self.live and now - self._last_line >= _QUIET_SECONDS:
-                self._terminal.line(f"{self._task} {self._position()}; {spend(self._usage)}")
+                self._terminal.line(f"{event.text} {_position(self._tracker.activity(now))}; {spend(self._usage)}")
                 self._last_line = now
-
-    def _position(self) -> str:
-        began, done_before = self._task_began
-        if not done_before < self._done < self._total or self._moved - began < 1:
-            return f"{self._done:,}/{self._total:,}" if self._total else ""
-        left = (self._moved - began) / (self._done - done_before) * (self._total - self._done)
-        return f"{self._done:,}/{self._total:,}, about {duration(max(left - self._clock() + self._moved, 1))} left"
+        elif event.kind != "phase":
+            self._terminal.event(event)
+            self._last_line = now
 
     def _panel(self) -> RenderableType:
-        bar = Table.grid(padding=(0, 2))
-        meter = ProgressBar(total=self._total or None, completed=self._done, width=24)
-        bar.add_row(styled((self._task, "bold")), meter, styled(self._position()))
+        bar, activity = Table.grid(padding=(0, 2)), self._tracker.activity(self._clock())
+        meter = ProgressBar(total=activity.total or None, completed=activity.done, width=24)
+        bar.add_row(styled((activity.task or activity.phase, "bold")), meter, styled(_position(activity)))
         advice = (DRAINING, "yellow") if self.stopping else ("Ctrl-C stops.", "dim")
         spent = styled((f"{spend(self._usage)}, {duration(self._clock() - self._began)}. ", "dim"), advice)
         return Group("", self._table(), "", bar, spent) if self._classes else Group(bar, spent)
@@ -88,3 +77,8 @@ class Progress:
             cells = (styled((f"{counts[s]:,}", _STATE_STYLES[s] if counts[s] else "dim")) for s in STATES)
             table.add_row(styled(clip(name, 32) or "(none)"), *cells)
         return table
+
+
+def _position(activity: Activity) -> str:
+    left = f", about {duration(activity.seconds_left)} left" if activity.seconds_left else ""
+    return f"{activity.done:,}/{activity.total:,}{left}" if activity.total else ""

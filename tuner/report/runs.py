@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from tuner.core.money import money
 from tuner.core.text import clip, count, some
+from tuner.report.health import next_for, show_health
+from tuner.report.margin import margin_answer
 from tuner.report.terminal import Terminal, duration, percent, points
 
 if TYPE_CHECKING:
@@ -25,10 +27,12 @@ _CLASSES = 20
 
 
 def show_status(terminal: Terminal, status: Status) -> None:
-    state = "a run is going on" if status.running else "a run is unfinished" if status.unfinished else "idle"
     edits = ", with unsaved edits" if status.edited and not status.running else ""
     short = f" ({status.hash[:8]})" if status.hash else ""
-    terminal.field("Version", (status.version or "none", "bold"), f"{short}{edits}; {state}")
+    terminal.field("Version", (status.version or "none", "bold"), f"{short}{edits}")
+    show_health(terminal, status)
+    if status.running and status.pulse:
+        terminal.field("Spent", f"{spend(status.pulse.usage)}, {duration(status.pulse.seconds)}")
     terminal.field("Cases", ", ".join(f"{n:,} {name}" for name in _SPLITS if (n := status.splits[name])) or "none")
     terminal.field("Train", _counts(status.cases))
     if status.last_proof:
@@ -44,6 +48,10 @@ def show_status(terminal: Terminal, status: Status) -> None:
 
 
 def show_summary(terminal: Terminal, summary: Summary) -> None:
+    if summary.ending == "blocked":
+        show_health(terminal, summary)
+        terminal.field("Next", _next(summary))
+        return
     if summary.ending == "nothing to do":
         terminal.line(f"Nothing to do: every case has finished its round, and {summary.version} stands.")
     terminal.line()
@@ -118,6 +126,8 @@ def _show_proof(terminal: Terminal, proof: Mapping[str, Any]) -> None:
         terminal.field(
             "", (f"could not be run, and counted against it: {some(proof['unresolved'], _LISTED)}", "yellow")
         )
+    if proof.get("margin"):
+        terminal.field("Margin", *margin_answer(proof))
 
 
 def _show_troubles(terminal: Terminal, title: str, troubles: Sequence[Trouble]) -> None:
@@ -131,8 +141,8 @@ def _show_troubles(terminal: Terminal, title: str, troubles: Sequence[Trouble]) 
 def _after_proof(summary: Summary) -> list[str]:
     proof, steps = summary.proof, []
     if proof and proof.first != proof.last:
-        steps.append(f"`tuner diff {proof.first} {proof.last}` shows what changed")
-    if proof and proof.verdict == "worse":
+        steps.append(f"`tuner diff {proof.first} {proof.last}` shows what changed, and `tuner report` the whole run")
+    if proof and proof.verdict == "worse" and not summary.baseline:
         steps.append(f"`tuner restore {proof.first}` goes back")
     if summary.difficult:
         steps.append(f"`tuner show {shlex.quote(summary.difficult[0].id)}` shows a case's tries")
@@ -144,12 +154,10 @@ def _has_next(status: Status) -> bool:
 
 
 def _next(status: Status) -> str:
-    if status.running:
-        return "`tuner stop` ends the run; it can be resumed"
+    if step := next_for(status):
+        return step
     if not any(status.splits.values()):
         return "`tuner dataset add FILE` adds cases"
-    if status.unfinished:
-        return "`tuner start` goes on with the run"
     if status.cases.pending or status.cases.failed:
         return f"`tuner start` runs the {'pending' if status.cases.pending else 'failed'} cases"
     if status.edited:

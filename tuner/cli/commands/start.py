@@ -1,12 +1,15 @@
+import sys
 from typing import Any
 
 import click
 
 from tuner.cli.app import App, pass_app
 from tuner.cli.limits import limit_options
+from tuner.cli.margin import margin_option
 from tuner.cli.watching import watching
-from tuner.core.errors import StoppedError
+from tuner.core.errors import InputError, StoppedError
 from tuner.report.money import show_estimate
+from tuner.report.page.refresh import refreshing
 from tuner.report.runs import show_summary
 
 
@@ -22,6 +25,9 @@ from tuner.report.runs import show_summary
     default=None,
     help="Go on learning from cases as they are added; or bring such a run to its end and its proof.",
 )
+@click.option("--baseline", metavar="V", help="Prove the result against this version, not the run's first.")
+@margin_option
+@click.option("--commit/--no-commit", default=None, help="Make a git commit for each kept version.")
 @click.option("--dry-run", is_flag=True, help="Estimate calls, tokens and cost, and call no model.")
 @limit_options
 @click.option("--tries", type=click.IntRange(1), metavar="N", help="Steps that a lever may spend on one case.")
@@ -30,6 +36,9 @@ from tuner.report.runs import show_summary
 @click.option("--mem-tries", type=click.IntRange(1), metavar="N", help="Tries that a case gets with memory.")
 @click.option("--merge-every", type=click.IntRange(1), metavar="N", help="Cases whose notes are merged at once.")
 @click.option("--force", is_flag=True, help="Start although the cases' source files have changed.")
+@click.option("--unblock", is_flag=True, help="Go on with a run that died three times at the same place.")
+@click.option("--webhook", metavar="URL", help="Post phase, progress and heartbeat to this address.")
+@click.option("--events", metavar="FILE", help="Add the run's events to this file as JSON lines; - is stdout.")
 @pass_app
 def command(app: App, dry_run: bool, **options: Any) -> int:
     """Run or resume the loop, and prove the result on the test split.
@@ -39,15 +48,20 @@ def command(app: App, dry_run: bool, **options: Any) -> int:
     \b
     tuner start --dry-run
     tuner start --lever examples -N 16 --max-cost 5 --max-time 20m
+    tuner start --baseline v01 --margin 1%
     """
     if dry_run:
         app.show(app.project.estimate(**options), show_estimate)
         return 0
-    with watching(app):
+    if options["events"] == "-":
+        if app.as_json:
+            raise InputError("--json and `--events -` would both write to stdout.", "Give --events a file.")
+        options["events"], app.out = sys.stdout, app.err
+    with watching(app), refreshing(app.project.root, app.emit):
         summary = app.project.start(**options)
     if summary.message:
         app.err.line((summary.message, "yellow"))
     app.show(summary, show_summary)
     if summary.ending == "stopped":
         return StoppedError.exit_code
-    return int(summary.ending == "unfinished" or bool(summary.failed))
+    return int(summary.ending in ("unfinished", "blocked") or bool(summary.failed))

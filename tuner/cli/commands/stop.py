@@ -15,5 +15,6 @@ def command(app: App, wait: float) -> None:
     asked = app.project.stop(wait=wait)
     running = app.project.workspace.running
     text = "Stopped. `tuner start` goes on from here." if asked else "No run is going on."
-    text = "Asked the run to stop; it is finishing its calls in flight." if running else text
+    if running:
+        text = "Asked the run to stop; it is finishing its calls in flight. `tuner status` says if it has stalled."
     app.show({"asked": asked, "running": running}, lambda terminal, _: terminal.line(text))

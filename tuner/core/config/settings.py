@@ -12,6 +12,7 @@ from tuner.core.config.models import ModelSpec, Provider
 from tuner.core.config.prose import MemorySettings, ProseSettings
 from tuner.core.config.retention import RetentionSettings
 from tuner.core.config.sandbox import SandboxSettings
+from tuner.core.config.watch import WatchSettings
 from tuner.core.config.weights import WeightsSettings
 from tuner.core.record import Record
 
@@ -43,6 +44,7 @@ class Settings(Record):
     gate: GateSettings = GateSettings()
     retention: RetentionSettings = RetentionSettings()
     budget: BudgetSettings = BudgetSettings()
+    watch: WatchSettings = WatchSettings()
     sandbox: SandboxSettings = SandboxSettings()
     track: list[SystemPath] = []
     seed: int = 0

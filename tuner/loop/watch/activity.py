@@ -1,0 +1,70 @@
+"""What a run is doing, as its events tell it."""
+
+from collections import deque
+
+from tuner.core.events import Event
+from tuner.core.record import Record
+
+STARTING, IDLE = "starting", "idle"
+_MARKS = 60
+
+
+class Activity(Record):
+    phase: str = STARTING
+    task: str = ""
+    """What `done` and `total` count."""
+    done: int = 0
+    total: int = 0
+    seconds_left: float | None = None
+    """Of the task."""
+
+    @property
+    def where(self) -> str:
+        task = self.task if self.task.startswith(self.phase) else ", ".join(filter(None, [self.phase, self.task]))
+        return f"{task} {self.done:,}/{self.total:,}" if self.total else task
+
+
+class Tracker:
+    def __init__(self, now: float) -> None:
+        self.phase, self.task, self.done, self.total = STARTING, "", 0, 0
+        self.moved = now
+        self._named = False
+        # A second apart or more, so that the stored results which a resumed task begins with do not set its pace.
+        self._marks: deque[tuple[float, int]] = deque(maxlen=_MARKS)
+
+    def hear(self, event: Event, now: float) -> None:
+        """A phase that was named lasts until the loop comes round. Otherwise the task gives the phase its name."""
+        if event.kind == "phase":
+            self.phase, self.task, self.done, self.total = event.text, "", 0, 0
+            self._named = event.text != IDLE
+        elif event.kind == "cases":
+            self._named = False
+        elif event.kind == "progress":
+            self._advance(event.text, event.data["done"], event.data["total"], now)
+        if event.kind not in ("notice", "warning"):  # Those may say only that the run is waiting.
+            self.moved = now
+
+    def activity(self, now: float) -> Activity:
+        left = self._seconds_left(now)
+        return Activity(phase=self.phase, task=self.task, done=self.done, total=self.total, seconds_left=left)
+
+    def _advance(self, task: str, done: int, total: int, now: float) -> None:
+        if (task, total) != (self.task, self.total) or done < self.done:
+            self._marks.clear()
+        self.task, self.done, self.total = task, done, total
+        self.phase = self.phase if self._named else task.partition(":")[0]
+        if not self._marks or now - self._marks[-1][0] >= 1:
+            self._marks.append((now, done))
+        elif len(self._marks) == 1:
+            self._marks[0] = (self._marks[0][0], done)
+
+    def _seconds_left(self, now: float) -> float | None:
+        marks = self._marks.copy()  # The live panel asks from another thread.
+        if len(marks) < 2 or self.done >= self.total:
+            return None
+        (began, before), (then, done) = marks[0], marks[-1]
+        if done == before:
+            return None
+        each = (then - began) / (done - before)
+        # A result that is overdue brings the end no nearer.
+        return round(max(each * (self.total - done) - (now - then), each * (self.total - self.done - 1), 1), 1)

@@ -1,0 +1,223 @@
+"""Beside a run: keeps its pulse, passes its events on, and records how it ends."""
+
+import os
+import sqlite3
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from typing import Any
+
+from tuner.core.errors import StoppedError, TunerError
+from tuner.core.events import Event
+from tuner.core.hashing import digest
+from tuner.evaluation.proof import Proof
+from tuner.loop.engine import Engine
+from tuner.loop.watch.activity import Tracker
+from tuner.loop.watch.deaths import Attempt, Death, inquest, read_attempt, step_mark, stored_mark, write_attempt
+from tuner.loop.watch.errorlog import keeping_errors, read_tail
+from tuner.loop.watch.health import at_rest
+from tuner.loop.watch.hiding import without_keys
+from tuner.loop.watch.outlets import Outlets
+from tuner.loop.watch.pulse import Pulse, read_pulse, utc_now
+from tuner.storage.locks import locked
+from tuner.storage.volatile import overwrite
+
+_BEAT = 1.0
+
+
+class Monitor:
+    """The caller holds the writer's lock, and has not yet cleared the request to stop that an earlier run was given."""
+
+    def __init__(self, engine: Engine, outlets: Outlets, *, unblock: bool) -> None:
+        self._engine, self._outlets, self._layout = engine, outlets, engine.workspace.layout
+        self._began = time.monotonic()
+        self._tracker = Tracker(self._began)
+        self._lock = threading.RLock()
+        self._told: dict[str, tuple[float, Event]] = {}
+        head = engine.workspace.versions.history.head
+        self._facts: dict[str, Any] = {"version": head and head.version, "cases": None}
+        self._ending, self._message = "", ""
+        found = read_attempt(self._layout)
+        self._attempt = inquest(engine.workspace, found) if found and found.ending is None else found or Attempt()
+        if found and self._attempt != found:
+            write_attempt(self._layout, self._attempt)
+            self._report_death(unblock=unblock)
+        if unblock:
+            self._attempt = Attempt()
+
+    @property
+    def blocked(self) -> bool:
+        return self._attempt.ending == "blocked"
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        self._beat()
+        with locked(self._layout.pulse_lock, wait=5, busy="Another tuner is working on this project."):
+            try:
+                with keeping_errors(self._layout, self._outlets.keys), self._engine.workspace.listening(self._hear):
+                    self._attempt = self._attempt.model_copy(update={"ending": None, "message": ""})
+                    write_attempt(self._layout, self._attempt)
+                    self._announce("start", "started")
+                    with self._ticking():
+                        yield
+            except BaseException as error:
+                with suppress(OSError, sqlite3.Error, TunerError):  # The first error is the one to show.
+                    self._close(self._after(error))
+                raise
+            self._close(self._ended(self._ending, self._message))
+
+    def ends(self, ending: str, message: str, proof: Proof | None) -> None:
+        self._ending, self._message = ending, message
+        self._facts["proof"] = proof and proof.model_dump(exclude={"gained", "lost", "unresolved"})
+
+    def _hear(self, event: Event) -> None:
+        with self._lock:
+            tracker, now = self._tracker, time.monotonic()
+            phase, task = tracker.phase, tracker.task
+            tracker.hear(event, now)
+            if tracker.phase != phase:
+                self._announce("phase", tracker.phase)
+            elif tracker.task != task:
+                self._beat()
+            if event.kind == "cases":
+                states = dict.fromkeys(state for counts in event.data.values() for state in counts)
+                self._facts["cases"] = {state: sum(n[state] for n in event.data.values()) for state in states}
+            if self._is_news(event, now):
+                self._outlets.write(event.kind, event.text, event.data)
+            if event.kind == "version":
+                self._facts["version"] = event.data.get("version")
+                self._outlets.post("version", f"now at {event.data.get('version')}", self._news(self._beat()))
+
+    def _is_news(self, event: Event, now: float) -> bool:
+        """Of a task's progress: its beginning, its end, and once a second between them."""
+        if event.kind not in ("progress", "cases"):
+            return event.kind != "phase"
+        then, last = self._told.get(event.kind, (0.0, None))
+        if event == last:
+            return False
+        goes_on = event.kind == "progress" and last is not None and last.text == event.text
+        if goes_on and now - then < 1 and 0 < event.data["done"] < event.data["total"]:
+            return False
+        self._told[event.kind] = now, event
+        return True
+
+    @contextmanager
+    def _ticking(self) -> Iterator[None]:
+        over = threading.Event()
+        ticker = threading.Thread(target=self._tick, args=(over,), name="tuner-pulse", daemon=True)
+        ticker.start()
+        try:
+            yield
+        finally:
+            over.set()
+            ticker.join()
+
+    def _tick(self, over: threading.Event) -> None:
+        every, meter = self._engine.settings.watch.every, self._engine.meter
+        spent, stalled, said = meter.spent, False, time.monotonic()
+        while not over.wait(min(_BEAT, every)):
+            with self._lock:
+                now = time.monotonic()
+                if meter.spent != spent:  # One slow case holds up the count, though others are being answered.
+                    spent, self._tracker.moved = meter.spent, now
+                pulse = self._beat()
+                was_stalled, stalled = stalled, pulse.state(utc_now()) == "stalled"
+                if stalled and not was_stalled:
+                    self._announce("stalled", f"stalled at {pulse.where}")
+                elif now - said >= every:
+                    self._announce("heartbeat", pulse.where)
+                    said = now
+
+    def _beat(self) -> Pulse:
+        with self._lock:
+            now, clock = time.monotonic(), utc_now()
+            pulse = Pulse(
+                **dict(self._tracker.activity(now)),
+                pid=os.getpid(),
+                heartbeat=clock,
+                moved=clock - timedelta(seconds=now - self._tracker.moved),
+                stall_after=self._engine.settings.watch.stall_after,
+                seconds=round(now - self._began, 1),
+                usage=self._engine.meter.spent,
+                memory_mb=_peak_memory(),
+            )
+            with suppress(OSError):
+                overwrite(self._layout.pulse, pulse.model_dump_json().encode())
+            return pulse
+
+    def _news(self, pulse: Pulse) -> dict[str, Any]:
+        return {"state": pulse.state(utc_now()), **pulse.model_dump(exclude={"stall_after"}), **self._facts}
+
+    def _announce(self, kind: str, text: str) -> None:
+        self._tell(kind, text, self._news(self._beat()))
+
+    def _tell(self, kind: str, text: str, news: dict[str, Any]) -> None:
+        self._outlets.write(kind, text, news)
+        self._outlets.post(kind, text, news)
+
+    def _ended(self, ending: str, message: str) -> Attempt:
+        update = {"ending": ending, "message": without_keys(message, self._outlets.keys)}
+        return self._attempt.model_copy(update=update)
+
+    def _after(self, error: BaseException) -> Attempt:
+        """An error that tuner raises on purpose already says what to do, and is no death, unless memory ran out."""
+        no_memory = any("MemoryError" in type(link).__name__ for link in (error, error.__cause__))
+        if isinstance(error, StoppedError | KeyboardInterrupt):
+            return self._ended("stopped", "")
+        if isinstance(error, TunerError) and not no_memory:
+            return self._ended("error", str(error))
+        workspace, pulse = self._engine.workspace, self._beat()
+        lines = without_keys("".join(traceback.format_exception(error)), self._outlets.keys).splitlines()
+        frames = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+        # Results come in order, so this is the same case again even if the workers ran further ahead of it.
+        spot = digest(step_mark(workspace), pulse.where, frames)
+        marks = [stored_mark(workspace), *([spot] if pulse.total > 1 else [])]
+        tail = read_tail(self._layout, [line for line in lines if line.strip(" ^~")])
+        return self._attempt.died("memory" if no_memory else "exception", pulse, tail, marks)
+
+    def _close(self, attempt: Attempt) -> None:
+        pulse = self._beat()
+        write_attempt(self._layout, attempt)
+        health = at_rest(attempt, self._engine.workspace.runs.latest(), pulse)
+        verdict = f": {proof['verdict']}" if (proof := self._facts.get("proof")) else ""
+        text = "paused" if health.state == "paused" else f"{attempt.ending}{verdict}. {attempt.message}".strip(". ")
+        news = self._news(pulse) | {"state": health.state, "ending": attempt.ending, "message": attempt.message}
+        if health.death:
+            text, news = _obituary(health.death, blocked=health.state == "blocked"), news | _public(health.death)
+        self._tell("end", text, news)
+        if health.state == "blocked":
+            self._engine.emit(Event("warning", text))
+
+    def _report_death(self, *, unblock: bool) -> None:
+        """Of the `start` before this one, which could not."""
+        pulse = read_pulse(self._layout)
+        health = at_rest(self._attempt, self._engine.workspace.runs.latest(), pulse)
+        if health.death:
+            final = self.blocked and not unblock
+            text = _obituary(health.death, blocked=final)
+            news = self._news(pulse) if pulse else {}
+            news |= {"state": health.state, "ending": self._attempt.ending, **_public(health.death)}
+            self._tell("end" if final else "died", text, news)
+            if not final:
+                self._engine.emit(Event("warning", text))
+
+
+def _obituary(death: Death, *, blocked: bool) -> str:
+    return f"{death.sentence} It is blocked until `tuner start --unblock`." if blocked else death.sentence
+
+
+def _public(death: Death) -> dict[str, Any]:
+    """Error output may hold anything, so it stays on this machine."""
+    return {"death": death.model_dump(exclude={"tail"})}
+
+
+def _peak_memory() -> int | None:
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (20 if sys.platform == "darwin" else 10)

@@ -1,0 +1,81 @@
+"""Where a run's news goes: the event stream, a copy of that, and the webhook. None of them can harm the run."""
+
+import json
+import os
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any, TextIO
+
+from pydantic_core import to_jsonable_python
+
+from tuner.core.errors import InputError
+from tuner.core.events import Event
+from tuner.loop.engine import Engine
+from tuner.loop.watch.hiding import known_keys, without_keys
+from tuner.loop.watch.pulse import utc_now
+from tuner.loop.watch.webhook import Webhook, destination
+from tuner.storage.formats import FORMAT
+from tuner.storage.volatile import RotatingLog
+
+EventsTarget = str | os.PathLike[str] | TextIO
+
+_LOG_BYTES = 10 << 20
+
+
+class Outlets:
+    def __init__(self, engine: Engine, webhook: str | None, events: EventsTarget | None) -> None:
+        self._workspace = engine.workspace
+        url, headers = destination(engine.settings.watch, webhook)
+        self.keys = known_keys(engine, url, list(headers.values()))
+        self._files = ExitStack()
+        log = RotatingLog(engine.workspace.layout.events, _LOG_BYTES)
+        self._writers: list[Callable[[str], object]] = [lambda line: log.append(line.encode())]
+        if events is not None:
+            copy = self._open(Path(events)) if isinstance(events, str | os.PathLike) else events
+            self._writers.append(lambda line: print(line, file=copy, flush=True))
+        self._webhook = Webhook(url, headers, self._warn) if url else None
+        self._numbers, self._lock = count(1), threading.RLock()
+
+    def write(self, kind: str, text: str, data: Mapping[str, Any]) -> None:
+        line = json.dumps(self._plain({"format": FORMAT, "at": utc_now(), "kind": kind, "text": text, "data": data}))
+        with self._lock:
+            for writer in list(self._writers):
+                try:
+                    writer(line)
+                except (OSError, ValueError) as error:
+                    self._writers = [other for other in self._writers if other is not writer]
+                    self._warn(f"Events can no longer be written ({error}). The run is not affected.")
+
+    def post(self, kind: str, text: str, data: Mapping[str, Any]) -> None:
+        """Nothing is posted after `end`."""
+        if webhook := self._webhook:
+            name = self._workspace.layout.root.name
+            head = {"format": FORMAT, "event": kind, "number": next(self._numbers), "at": utc_now(), "project": name}
+            # Chat services show `text`, and would take `<…>` for a link or a mention.
+            shown = f"{name}: {text}".replace("<", "‹").replace(">", "›")
+            message = self._plain({**head, "text": shown, **data})
+            if kind == "end":
+                self._webhook = None
+                webhook.close(message)
+            else:
+                webhook.send(message, spare=kind == "heartbeat")
+
+    def close(self) -> None:
+        with self._lock, suppress(OSError):
+            self._writers = []
+            self._files.close()
+
+    def _open(self, path: Path) -> TextIO:
+        try:
+            return self._files.enter_context(path.open("a", encoding="utf-8"))
+        except OSError as error:
+            raise InputError(f"{path} cannot take the events: {error.strerror}.", "Name another file.") from None
+
+    def _plain(self, value: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(without_keys(to_jsonable_python(value, inf_nan_mode="null", fallback=str), self.keys))
+
+    def _warn(self, text: str) -> None:
+        self._workspace.emit(Event("warning", text))

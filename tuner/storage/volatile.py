@@ -1,0 +1,28 @@
+"""Files that only tell what is going on. They outlast a kill, but are not worth an fsync."""
+
+from pathlib import Path
+
+from tuner.storage.durable import TEMP_SUFFIX
+from tuner.storage.logs import drop_torn_line
+
+
+def overwrite(path: Path, data: bytes) -> None:
+    """A reader sees the old content or the new. There is one writer at a time."""
+    temporary = path.with_name(f".{path.name}{TEMP_SUFFIX}")
+    temporary.write_bytes(data)
+    temporary.replace(path)
+
+
+class RotatingLog:
+    """Past `most` bytes the file becomes `NAME.1`, in place of the one before."""
+
+    def __init__(self, path: Path, most: int) -> None:
+        self._path, self._most = path, most
+        drop_torn_line(path)
+
+    def append(self, line: bytes) -> None:
+        with self._path.open("ab") as file:
+            file.write(line + b"\n")
+            is_full = file.tell() > self._most
+        if is_full:
+            self._path.replace(self._path.with_name(f"{self._path.name}.1"))
