@@ -21,7 +21,7 @@ from tuner.experiments.variants import answering_model, model_of, own_prompt, pr
 _SAME_GRADING = "Scores are comparable only under the same grading, so set it in tuner.yaml."
 _NOT_FOR_CONDITIONS = {
     **dict.fromkeys(["graders", "pass_at", "judge", "sandbox"], _SAME_GRADING),
-    **dict.fromkeys(["budget", "workers", "track", "providers"], "Set it in tuner.yaml."),
+    **dict.fromkeys(["budget", "workers", "watch", "track", "providers"], "Set it in tuner.yaml."),
     **dict.fromkeys(["gate", "retention"], "A cell is not gated, so remove it."),
     "levers": "Name them under the condition's `lever`.",
     "seed": "Name it under `seeds`.",

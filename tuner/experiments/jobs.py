@@ -6,7 +6,7 @@ from tuner.core.case import Case
 from tuner.core.config.settings import Settings
 from tuner.core.hashing import digest
 from tuner.core.record import Record
-from tuner.experiments.spec import Check, Frame
+from tuner.experiments.spec import Check, Frame, Likeness
 
 Standing = Literal["untrained", "unchecked", "strong", "middling", "weak"]
 Scores = dict[str, dict[str, float]]
@@ -23,6 +23,8 @@ class Lesson(Record):
     """In their frames, and in the sampler's order."""
     check: Check
     checked_on: list[Case]
+    overlap: Likeness
+    """For cases that a lever brings from elsewhere."""
 
 
 class Cell(Record):
@@ -39,7 +41,11 @@ class Cell(Record):
     background: list[Case]
     background_frames: list[str]
     basis: str
-    """Of the graders and the untracked code that scores rest on."""
+    """Of all that its scores rest on outside this job, such as the code of a grader."""
+
+    @property
+    def scored(self) -> list[Case]:
+        return [*self.cases, *self.background, *(self.lesson.checked_on if self.lesson else [])]
 
     @property
     def key(self) -> str:

@@ -6,6 +6,7 @@ from typing import Literal
 from tuner.core.case import Case, as_text
 from tuner.core.record import Record
 from tuner.dataset.similar import NearIndex
+from tuner.experiments.spec import Likeness
 
 
 class Overlap(Record):
@@ -17,7 +18,7 @@ class Overlap(Record):
 
 
 class OverlapFilter:
-    def __init__(self, scored: Sequence[Case], threshold: float | Literal["exact"]) -> None:
+    def __init__(self, scored: Sequence[Case], threshold: Likeness) -> None:
         self._scored = scored
         self._ids = {case.id for case in scored}
         self._twins = {case.twin_key: case.id for case in scored}

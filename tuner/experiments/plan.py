@@ -78,6 +78,7 @@ def as_jobs(plan: Plan, system: System, cases: Mapping[str, Case]) -> Iterator[C
             cases=_in_frames(planned.lesson, cases, spec),
             check=spec.check,
             checked_on=[cases[id] for id in arm.checked_on],
+            overlap=spec.overlap,
         )
         yield Cell(
             condition=planned.arm,

@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from tuner.core.case import Case
 from tuner.core.config.document import Document, Location, Problem
 from tuner.core.config.settings import Settings
-from tuner.core.hashing import digest
+from tuner.core.hashing import digest, hash_file
 from tuner.core.system import System
 from tuner.experiments.choosing import Chooser
 from tuner.experiments.fitness import doubts, plan_problems, system_problems
@@ -17,9 +16,10 @@ from tuner.experiments.plan import Arm, Plan, PlannedCell, as_jobs
 from tuner.experiments.spec import BASELINE, Cases, Condition, Part, Spec
 from tuner.experiments.variants import with_model, with_prompt
 from tuner.levers.registry import make_lever
+from tuner.levers.weights.background import background_file
 from tuner.loop.engine import Engine
 
-_LIVE = {"budget", "workers"}
+_LIVE = {"budget", "workers", "watch"}
 """These decide no result, so they may change while an experiment is under way."""
 
 
@@ -61,10 +61,18 @@ def make_plan(engine: Engine, document: Document, spec: Spec, name: str, number:
 
 
 def basis_of(engine: Engine, cell: Cell) -> str:
-    """Of what decides a cell's scores and cannot be frozen: graders' code, and an application's."""
-    taught: Iterable[Case] = [*cell.lesson.cases, *cell.lesson.checked_on] if cell.lesson else []
-    graders = {engine.grading.fingerprint(case) for case in (*cell.cases, *cell.background, *taught)}
-    return digest(sorted(graders), engine.target.fingerprint(System(cell.system, engine.workspace.versions.drafts)))
+    """Of what decides a cell's scores and cannot be frozen: users' code, a teacher's tag, a file of further cases."""
+    workspace, weights = engine.workspace, cell.settings.weights
+    system = System(cell.system, workspace.versions.drafts)
+    graders = {engine.grading.fingerprint(case) for case in (*cell.scored, *(cell.lesson.cases if cell.lesson else []))}
+    marks = [*sorted(graders), engine.target.fingerprint(system)]
+    if cell.lesson and "weights" in cell.lesson.levers:
+        if weights.background:
+            file = background_file(workspace.layout.root, weights.background)
+            marks += [hash_file(file), *(case.key for case in cell.scored)]
+        if weights.teacher and weights.teacher not in system.config.models:
+            marks.append(workspace.version(weights.teacher).hash)
+    return digest(marks)
 
 
 def with_live(frozen: Settings, now: Settings) -> Settings:

@@ -16,6 +16,7 @@ Names = Annotated[
     list[str],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value, json_schema_input_type=str | list[str]),
 ]
+Likeness = Annotated[float, Field(gt=0, le=1)] | Literal["exact"]
 
 
 class Section(Record):
@@ -85,7 +86,7 @@ class Check(Section):
     retrain: float = Field(0.5, ge=0, le=1)
     """From this on, it is trained again for longer. Below, its other frames are skipped."""
     factor: int = Field(2, ge=2, le=16)
-    """How many times the epochs a second training takes, or without `weights`, the steps."""
+    """How many times the epochs a second training takes. Where there are no epochs, it is the steps."""
     cases: Cases | None = None
     """Without it, those of `evaluate`."""
 
@@ -153,7 +154,7 @@ class Spec(Section):
     background: Background | None = None
     conditions: dict[str, Condition] = Field(min_length=1)
     check: Check = Check()
-    overlap: Annotated[float, Field(gt=0, le=1)] | Literal["exact"] = NEAR
+    overlap: Likeness = NEAR
     """The share of words in common from which a train case is too like a scored one. `exact` drops only duplicates."""
     alpha: float = Field(0.05, ge=0.001, le=0.5)
     primary: dict[str, Contrast] = {}

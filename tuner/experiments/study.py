@@ -13,6 +13,7 @@ from tuner.core.record import Record
 from tuner.core.system import System
 from tuner.core.text import count, some
 from tuner.evaluation.pairs import UndecidedError
+from tuner.evaluation.proof import unit_of
 from tuner.experiments.analysis import analyse
 from tuner.experiments.cells import run_cell
 from tuner.experiments.folder import EXPERIMENTS, Folder, write
@@ -120,7 +121,7 @@ class Study:
             self._introduce(plan, frozen, len(left))
             usage = self._run_cells(left, workers, limits, scratch)
             outcomes = {(c.condition, c.seed): outcome for c in cells if (outcome := folder.outcome(c))}
-            results = analyse(plan, outcomes, {case.id: case.group or case.twin_key for case in cells[0].cases})
+            results = analyse(plan, outcomes, {case.id: unit_of(case) for case in cells[0].cases})
             files = {suffix: folder.results_file(plan.number, suffix) for suffix in ("json", "svg")}
             write(files["json"], results)
             durable.write_atomic(files["svg"], plot(results).encode())
@@ -174,10 +175,8 @@ class Study:
         for _, (first, *others) in groupby(cells, lambda cell: cell.condition):
             with self._engine(first, None, limits) as engine:
                 if any(basis_of(engine, cell) != cell.basis for cell in (first, *others)):
-                    raise InputError(
-                        "The code of a grader, a tool or the application has changed since the plan was frozen.",
-                        f"Take the change back, or {_REPLAN}",
-                    )
+                    what = "The code of a grader, a tool or the application, or a source of training data,"
+                    raise InputError(f"{what} has changed since the plan was frozen.", f"Take that back, or {_REPLAN}")
                 roles = ["analyst"] if first.lesson and "prose" in first.lesson.levers else []
                 engine.check_models(System(first.system, self.workspace.versions.drafts), *roles)
                 self.workspace.stop.check()

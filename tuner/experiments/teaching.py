@@ -17,8 +17,10 @@ from tuner.core.record import Record
 from tuner.core.system import System
 from tuner.evaluation.pairs import UndecidedError
 from tuner.experiments.bench import STAGE, Bench
+from tuner.experiments.coaching import CellCoach
 from tuner.experiments.jobs import Lesson
 from tuner.levers.registry import make_lever
+from tuner.loop.pools import Pools
 from tuner.storage import durable
 
 
@@ -37,7 +39,8 @@ def teach(bench: Bench, lesson: Lesson, start: System, effort: int, folder: Path
     settings, steps = _stretched(bench.cell.settings, lesson, effort)
     seed, cases = bench.cell.seed, [case.compact() for case in lesson.cases]
     folder /= digest(start.hash, settings.compact(), lesson.levers, steps, seed, cases, bench.cell.basis)
-    teacher, file = _Teacher(bench, lesson.cases, settings, start, folder), folder / "progress.json"
+    coach = CellCoach(bench.engine, Pools(lesson.cases, [], [], [], []), cell=bench.cell, lesson=lesson)
+    teacher, file = _Teacher(bench, coach, lesson.cases, settings, start, folder), folder / "progress.json"
     progress = Progress.model_validate_json(file.read_bytes()) if file.exists() else Progress(files=dict(start.files))
     turns = [(lever, step) for lever in lesson.levers for step in range(steps)]
     for lever, step in turns[progress.steps :]:
@@ -51,10 +54,12 @@ def teach(bench: Bench, lesson: Lesson, start: System, effort: int, folder: Path
 def _stretched(settings: Settings, lesson: Lesson, effort: int) -> tuple[Settings, int]:
     """`effort` times the epochs, or else the steps. A lever's own limit on steps gives way to the condition's."""
     steps, data = lesson.steps, settings.model_dump(exclude_unset=True)
-    if "weights" in lesson.levers:
-        data.setdefault("weights", {})["epochs"] = settings.weights.epochs * effort
-    else:
+    if "weights" not in lesson.levers:
         steps *= effort
+    elif settings.weights.method == "grpo":
+        data["weights"].setdefault("grpo", {})["steps"] = settings.weights.grpo.steps * effort
+    else:
+        data.setdefault("weights", {})["epochs"] = settings.weights.epochs * effort
     for lever in lesson.levers:
         if hasattr(getattr(settings, lever, None), "steps"):
             data.setdefault(lever, {})["steps"] = steps
@@ -64,6 +69,7 @@ def _stretched(settings: Settings, lesson: Lesson, effort: int) -> tuple[Setting
 @dataclass(frozen=True)
 class _Teacher:
     bench: Bench
+    coach: CellCoach
     cases: Sequence[Case]
     settings: Settings
     origin: System
@@ -131,8 +137,11 @@ class _Teacher:
                 fault=partial(self._fault, system),
                 upcoming=upcoming,
                 origin=self.origin,
+                coach=self.coach,
             )
             proposal = lever.propose(brief)
+            if proposal.again:
+                raise UndecidedError("The model's files or a grader changed during the training.")
             if proposal.drafts or proposal.done or proposal.failed:
                 break
         return proposal
