@@ -36,7 +36,7 @@ def show_status(terminal: Terminal, status: Status) -> None:
     terminal.field("Cases", ", ".join(f"{n:,} {name}" for name in _SPLITS if (n := status.splits[name])) or "none")
     terminal.field("Train", _counts(status.cases))
     if status.last_proof:
-        _show_proof(terminal, status.last_proof)
+        show_proof(terminal, status.last_proof)
     if len(status.classes) > 1:
         terminal.line()
         worst = sorted(status.classes.items(), key=lambda item: -item[1].difficult - item[1].failed)[:_CLASSES]
@@ -64,7 +64,7 @@ def show_summary(terminal: Terminal, summary: Summary) -> None:
         nothing = f"none of {count(decided, 'candidate')}" if decided else "nothing"
         terminal.field("Kept", nothing if summary.proof else f"{nothing} so far")
     if summary.proof:
-        _show_proof(terminal, summary.proof.model_dump())
+        show_proof(terminal, summary.proof.model_dump())
     terminal.field("Train", _counts(summary.cases))
     _show_troubles(terminal, "Difficult", summary.difficult)
     _show_troubles(terminal, "Failed", summary.failed)
@@ -107,7 +107,7 @@ def spend(usage: Spent) -> str:
     return f"{count(usage.calls, 'call')}, {count(usage.tokens, 'token')}{cost}"
 
 
-def _show_proof(terminal: Terminal, proof: Mapping[str, Any]) -> None:
+def show_proof(terminal: Terminal, proof: Mapping[str, Any]) -> None:
     cases = count(proof["cases"], "test case" if proof["split"] == "test" else "case")
     verdict = (proof["verdict"], _VERDICTS[proof["verdict"]])
     if proof["low"] == proof["high"]:
