@@ -1,0 +1,38 @@
+"""An adapter's files, and its identity. peft never saves the same bytes twice, so the identity is of what they mean."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tuner.core.hashing import digest, hash_bytes
+
+CONFIG = "adapter_config.json"
+WEIGHTS = "adapter_model.safetensors"
+
+_SETS = ("target_modules", "exclude_modules")
+_IDLE = ("peft_version", "auto_mapping", "inference_mode", "lora_dropout", "megatron_core", "qalora_group_size")
+_USUAL = {"bias": ("none",), "init_lora_weights": (True, "gaussian")}
+
+
+def config_bytes(config: Mapping[str, Any]) -> bytes:
+    """One spelling for all configs that peft reads alike: in order, and without what decides no reply."""
+    said = {
+        key: sorted(value, key=str) if key in _SETS and isinstance(value, list) else value
+        for key, value in config.items()
+        if key not in _IDLE and is_set(value) and value not in _USUAL.get(key, ())
+    }
+    return (json.dumps({"task_type": "CAUSAL_LM"} | said, indent=2, sort_keys=True) + "\n").encode()
+
+
+def is_set(value: object) -> bool:
+    """0 is: it can be the number of a layer."""
+    return value is not False and value not in (None, [], {})
+
+
+def adapter_hash(files: Mapping[str, str], read: Callable[[str], bytes]) -> str:
+    """`files` has each file's SHA-256, and `read` gives its bytes. Only the two files that are loaded count."""
+    try:
+        config = hash_bytes(config_bytes(json.loads(read(files[CONFIG]))))
+    except (ValueError, AttributeError, RecursionError):  # Loading it says what is wrong.
+        config = files[CONFIG]
+    return digest({CONFIG: config, WEIGHTS: files.get(WEIGHTS)})
