@@ -16,6 +16,7 @@ from socketserver import TCPServer
 from typing import Any
 
 from tuner.agent.app import chat_api, responses_api
+from tuner.agent.app.bodies import read_body
 from tuner.agent.app.chat_api import Body
 from tuner.core.config.agents import AgentsConfig
 from tuner.core.config.programs import App
@@ -67,17 +68,14 @@ class Proxy(TCPServer):
     def answer(self, method: str, path: str, sent: bytes) -> Body | Iterable[str]:
         """A JSON body, or the events of a stream."""
         if (method, path) == ("GET", "/models"):
-            models = [
-                {"id": name, "object": "model", "created": 0, "owned_by": "tuner"} for name in self._config.models
-            ]
-            return {"object": "list", "data": models}
+            return {"object": "list", "data": [chat_api.model(name) for name in self._config.models]}
         if method != "POST" or path not in ("/chat/completions", "/responses"):
             raise InputError(f"The application calls {clip(path, 80)}, and the proxy serves only chat.", _OTHERWISE)
         try:
             body = json.loads(sent)
             chat, items = responses_api.as_chat(body, self._responses) if path == "/responses" else (body, [])
             request, wanted = chat_api.read_request(chat), int(chat.get("n") or 1)
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        except chat_api.UNREADABLE as error:
             raise OutsideError(
                 f"The proxy cannot read the application's request: {clip(describe(error), 200)}."
             ) from None
@@ -87,9 +85,7 @@ class Proxy(TCPServer):
             whole = responses_api.response(name, request.model, replies[0])
             self._responses[name] = [*items, *whole["output"]]
             return responses_api.events(whole) if body.get("stream") else whole
-        whole = chat_api.completion(name, request.model, replies)
-        with_usage = bool((body.get("stream_options") or {}).get("include_usage"))
-        return chat_api.chunks(whole, with_usage) if body.get("stream") else whole
+        return chat_api.as_asked(chat_api.completion(name, request.model, replies), body)
 
     def _complete(self, request: Request) -> Reply:
         if len(self.exchanges) >= self._app.max_calls:
@@ -124,10 +120,12 @@ class _Handler(BaseHTTPRequestHandler):
         path = self.path.partition("?")[0]
         if not path.startswith(self.server.prefix + "/"):
             return self.send_error(404)
-        answer = self.server.answer(self.command, path.removeprefix(self.server.prefix).rstrip("/"), self._body())
-        data = (json.dumps(answer) if isinstance(answer, dict) else "".join(answer)).encode()
+        if (body := read_body(self, _MAX_BODY)) is None:
+            raise OutsideError(f"The application sent a request of more than {_MAX_BODY >> 20} MB.")
+        answer = self.server.answer(self.command, path.removeprefix(self.server.prefix).rstrip("/"), body)
+        kind, data = chat_api.encoded(answer)
         self.send_response(200)
-        self.send_header("Content-Type", "application/json" if isinstance(answer, dict) else "text/event-stream")
+        self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(data)))
         self.send_header("Connection", "close")
         self.end_headers()
@@ -139,14 +137,3 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *arguments: Any) -> None:
         pass
-
-    def _body(self) -> bytes:
-        if self.headers.get("Transfer-Encoding", "").lower() != "chunked":
-            length = self.headers.get("Content-Length", "")
-            return self.rfile.read(min(int(length), _MAX_BODY)) if length.isdecimal() else b""
-        body = bytearray()
-        with suppress(ValueError):
-            while 0 < (size := int(self.rfile.readline(80).partition(b";")[0], 16)) <= _MAX_BODY - len(body):
-                body += self.rfile.read(size + 2)[:-2]
-            self.rfile.readline(80)
-        return bytes(body)
