@@ -59,6 +59,8 @@ def show_summary(terminal: Terminal, summary: Summary) -> None:
     for number, candidate in enumerate(kept):
         terminal.field("" if number else "Kept", (f"{candidate.version}", "bold"), f" {candidate.summary}")
         terminal.field("", (f"    at the gate it {candidate.why}", "dim"))
+        if candidate.audit:
+            terminal.field("", (f"    {candidate.audit}", "dim"))
     if not kept:
         decided = sum(candidate.state in ("rejected", "dropped") for candidate in summary.candidates)
         nothing = f"none of {count(decided, 'candidate')}" if decided else "nothing"

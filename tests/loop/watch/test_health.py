@@ -1,0 +1,89 @@
+import json
+import threading
+from datetime import timedelta
+
+import pytest
+
+from tests.routing import learner
+from tuner.core.errors import StoppedError
+from tuner.core.events import Event
+from tuner.loop.loop import Loop
+from tuner.loop.watch.pulse import Pulse, utc_now
+from tuner.models.ledger import Spent
+from tuner.project import Project
+
+
+@pytest.mark.parametrize(
+    ("phase", "silent", "still", "state"),
+    [
+        ("train", 1, 599, "running"),
+        ("train", 1, 601, "stalled"),
+        ("train", 61, 61, "stalled"),
+        ("idle", 1, 1, "idle"),
+        ("idle", 61, 61, "stalled"),
+    ],
+)
+def test_a_run_is_stalled_without_progress_or_without_a_heartbeat(phase, silent, still, state):
+    now = utc_now()
+    beat, moved = now - timedelta(seconds=silent), now - timedelta(seconds=still)
+    pulse = Pulse(phase=phase, pid=1, heartbeat=beat, moved=moved, stall_after=600, seconds=1, usage=Spent())
+    assert pulse.state(now) == state
+
+
+def test_a_watcher_sees_a_hung_call_as_stalled_and_follows_the_run_to_its_end(tuner, endpoint, root):
+    (root / "tuner.yaml").write_text("levers: []\nwatch: {stall_after: 1}\n")
+    assert tuner("status", "--json").json["state"] == "new"
+    reached, go_on, seen = threading.Event(), threading.Event(), []
+    endpoint.script = lambda body: (reached.set(), go_on.wait(120), learner(body))[-1]
+    with Project(root) as runner, Project(root) as watcher:
+        thread = threading.Thread(target=runner.start)
+        thread.start()
+        assert reached.wait(120)
+        for status in watcher.watch(every=0.2):
+            seen.append((status.state, status.running))
+            if status.state == "stalled" and not go_on.is_set():
+                assert "stalled at train: v01 0/12" in tuner("status").out
+                go_on.set()
+        thread.join()
+    assert ("stalled", True) in seen
+    assert seen[-1] == ("finished", False)
+
+
+def test_a_continuous_run_is_idle_while_it_waits_and_paused_once_stopped(tuner, root, monkeypatch):
+    seen = []
+
+    def wait_and_stop(loop):
+        for _ in range(3):
+            loop.engine.emit(Event("phase", "idle"))
+        with Project(root) as other:
+            seen.append(other.status())
+        raise StoppedError("Stopped.")
+
+    monkeypatch.setattr(Loop, "tune_and_prove", wait_and_stop)
+    ran = tuner("start", "--continuous", "--json", code=130)
+    assert (seen[0].state, seen[0].running) == ("idle", True)
+    assert (ran.json["state"], ran.json["running"]) == ("paused", False)
+    assert "Paused." in ran.err and "idle" not in ran.err
+    assert (root / ".tuner/events.jsonl").read_text().count('"text": "idle"') == 1
+
+
+def test_a_run_that_reached_a_limit_is_stopped_and_status_says_why(tuner, root):
+    tuner("start", "--max-calls", 3, code=1)
+    status = tuner("status", "--json").json
+    assert (status["state"], status["death"]) == ("stopped", None)
+    assert "--max-calls" in status["message"]
+
+
+def test_another_writer_does_not_make_a_dead_run_look_alive(root, die):
+    die(RuntimeError(), silently=True)
+    with Project(root) as project, project.workspace.writing():
+        status = project.status()
+    assert (status.running, status.pulse) == (True, None)
+
+
+def test_watch_exits_1_on_a_dead_run_and_prints_json_lines(tuner, root, die, monkeypatch):
+    monkeypatch.setattr("tuner.loop.status._GRACE", 0)
+    die(RuntimeError(), silently=True)
+    assert "dead. The run was killed at train: v01" in tuner("status", "--watch", code=1).out
+    lines = tuner("status", "--watch", "--json", code=1).out.splitlines()
+    assert [json.loads(line)["state"] for line in lines] == ["dead"]
