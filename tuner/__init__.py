@@ -6,24 +6,31 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tuner.core.case import Case
     from tuner.core.episodes import Step
-    from tuner.core.errors import InputError, LockedError, TunerError
+    from tuner.core.errors import InputError, LimitError, LockedError, OutsideError, TunerError
     from tuner.core.events import Event
     from tuner.core.messages import Message
     from tuner.core.tries import Score, Trajectory
     from tuner.evaluation.rewards import reward_function
     from tuner.project import Project
+    from tuner.project.shipping import load
+    from tuner.shipping.tuned import Response, Tuned
 
 __all__ = [
     "Case",
     "Event",
     "InputError",
+    "LimitError",
     "LockedError",
     "Message",
+    "OutsideError",
     "Project",
+    "Response",
     "Score",
     "Step",
     "Trajectory",
+    "Tuned",
     "TunerError",
+    "load",
     "reward_function",
 ]
 
@@ -35,6 +42,8 @@ _HOMES = (
     "core.tries",
     "core.episodes",
     "project",
+    "project.shipping",
+    "shipping.tuned",
     "evaluation.rewards",
 )
 

@@ -1,0 +1,134 @@
+"""What an export's card says about a version. Only numbers, hashes and tuner's own words come from the logs: a
+version's message, a case's id or a setting's text could quote a case or hold a key."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from tuner.core.case import SPLITS
+from tuner.core.record import Record
+from tuner.systems.evidence import Evidence
+from tuner.systems.history import History, Version
+
+_WORD = re.compile(r"[\w.-]{1,40}", re.ASCII)
+
+
+class Change(Record):
+    version: str
+    lever: str | None
+    """None for the first version and for edits by hand."""
+    cases: int
+
+
+class SplitScore(Record):
+    split: str
+    cases: int
+    score: float
+    first: float | None
+    """Of the first version, on the same cases and graders."""
+
+
+class Claim(Record):
+    """A proof that ended at this content."""
+
+    first: str
+    before: float
+    after: float
+    low: float
+    high: float
+    verdict: str
+    cases: int
+    number: int
+
+
+class Training(Record):
+    method: str
+    cases: int
+    sources: dict[str, int]
+    settings: dict[str, bool | int | float]
+    seed: int | None
+    ran_on: str
+    losses: tuple[float, float] | None
+    rewards: tuple[float, float] | None
+    """`losses` and `rewards` are those of the first and the last step."""
+
+
+class Card(Record):
+    changes: list[Change]
+    scores: list[SplitScore]
+    proofs: list[Claim]
+    trainings: list[Training]
+    """Those that led to the adapter, oldest first."""
+    from_scratch: bool
+    """Whether the first of them began without an adapter."""
+
+
+def make_card(version: Version, adapter: str | None, history: History, evidence: Evidence) -> Card:
+    line = _lineage(version, history)
+    rows = _trainings(adapter, list(evidence.rows("training")))
+    return Card(
+        changes=[Change(version=v.version, lever=v.lever, cases=len(v.cases)) for v in line],
+        scores=list(_scores(line[0], version, evidence)),
+        proofs=list(_proofs(version, history, evidence)),
+        trainings=list(map(_training, rows)),
+        from_scratch=bool(rows) and not rows[0].get("parent_adapter"),
+    )
+
+
+def _lineage(version: Version, history: History) -> list[Version]:
+    """The changes that the content came by, oldest first. A restore is none, and what it undid is left out."""
+    line: list[Version] = []
+    step: Version | None = version
+    while step:
+        if not (restored := history.row(step.restores or "")):
+            line.append(step)
+        step = restored or history.row(step.follows or "")
+    return line[::-1]
+
+
+def _scores(first: Version, version: Version, evidence: Evidence) -> Iterator[SplitScore]:
+    for split in (*reversed(SPLITS), "all"):
+        cases = evidence.yardstick(split)
+        if (score := evidence.score(version.hash, cases)) is not None:
+            yield SplitScore(split=split, cases=len(cases), score=score, first=evidence.score(first.hash, cases))
+
+
+def _proofs(version: Version, history: History, evidence: Evidence) -> Iterator[Claim]:
+    for row in evidence.rows("proof"):
+        first, last = history.row(row["first"]), history.row(row["last"])
+        if first and last and last.hash == version.hash:
+            yield Claim(**{key: row["proof"][key] for key in Claim.model_fields} | {"first": first.version})
+
+
+def _trainings(adapter: str | None, rows: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    by_adapter, found = {row["adapter"]: row for row in rows}, []
+    while row := by_adapter.pop(adapter, None):
+        found.append(row)
+        adapter = row.get("parent_adapter")
+    return found[::-1]
+
+
+def _training(row: Mapping[str, Any]) -> Training:
+    base = row.get("base") or {}
+    return Training(
+        method=row["method"],
+        cases=row["cases"],
+        sources={name: number for name, number in _numbers(row.get("sources") or {}) if number},
+        settings=dict(_numbers(row.get("settings") or {})),
+        seed=row.get("seed"),
+        ran_on=", ".join(base[key] for key in ("device", "dtype") if key in base),
+        losses=_ends(row.get("losses")),
+        rewards=_ends(row.get("rewards")),
+    )
+
+
+def _numbers(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        if isinstance(value, dict) and _WORD.fullmatch(name):
+            yield from _numbers(value, f"{prefix}{name}.")
+        elif isinstance(value, int | float) and _WORD.fullmatch(name):
+            yield prefix + name, value
+
+
+def _ends(series: Sequence[float] | None) -> tuple[float, float] | None:
+    return (series[0], series[-1]) if series else None

@@ -1,0 +1,213 @@
+"""An export's README.md: the card in words, and how to use the files without tuner."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Literal
+
+from tuner.core.config.agents import Agent
+from tuner.core.config.models import Route
+from tuner.core.text import count
+from tuner.models.local.row import DEFAULT_MAX_TOKENS
+from tuner.models.local.source import Source
+from tuner.shipping.card import Card, Claim, Training
+from tuner.shipping.release import Release
+
+Form = Literal["prompts", "adapter", "merged"]
+
+_TITLES = {"prompts": "prompt files", "adapter": "LoRA adapter", "merged": "merged model"}
+_ROLES = {
+    "test": "held out",
+    "dev": "used to choose between candidates",
+    "train": "learnt from",
+    "all": "includes cases that were learnt from",
+}
+_ASK = """\
+messages = json.loads(Path("messages.json").read_text(encoding="utf-8"))
+
+
+def ask(text):
+    chat = [*messages, {{"role": "user", "content": text}}]
+    inputs = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
+    output = model.generate(**inputs{options})
+    return tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)"""
+
+
+@dataclass(frozen=True)
+class Contents:
+    form: Form
+    release: Release
+    agent: Agent | None
+    """None for the user's own application."""
+    source: Source | None
+    """The base model, if weights are exported."""
+    dtype: str
+
+    @property
+    def route(self) -> Route | None:
+        return self.release.system.config.routes[self.agent.model] if self.agent else None
+
+
+def readme(contents: Contents, card: Card) -> str:
+    parts = [
+        *_front_matter(contents),
+        f"# {contents.release.version.version}: {_TITLES[contents.form]}",
+        _listed(_identity(contents)),
+        "## How it scored",
+        *_scores(card),
+        "## What it was trained on",
+        *_origins(card, contents),
+        "## Using it",
+        *_use(contents),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _front_matter(contents: Contents) -> Iterator[str]:
+    if source := contents.source:
+        library = "peft" if contents.form == "adapter" else "transformers"
+        base = f"base_model: {json.dumps(source.name)}\n" if source.from_hub else ""
+        yield f"---\n{base}library_name: {library}\npipeline_tag: text-generation\n---"
+
+
+def _identity(contents: Contents) -> Iterator[str]:
+    release, source, route = contents.release, contents.source, contents.route
+    tags = f", tagged {', '.join(map(_code, release.tags))}" if release.tags else ""
+    yield f"Exported by tuner from the system `{release.version.hash}`{tags}."
+    if source:
+        mark = "commit" if source.from_hub else "a folder, with the fingerprint"
+        yield f"Base model: {_code(source.name)}, {mark} `{source.revision}`. Its licence applies."
+    elif route:
+        name = PurePath(route.model.name)
+        yield f"Model: {_code(name.name if name.is_absolute() else route.model.name)}."
+    if route and (params := route.model.params.model_dump(exclude={"extra"}, exclude_defaults=True)):
+        yield f"Sampling: {', '.join(_code(f'{name}={json.dumps(value)}') for name, value in params.items())}."
+
+
+def _scores(card: Card) -> Iterator[str]:
+    first = card.changes[0].version
+    if card.scores:
+        rows = [(s.split, f"{s.cases:,}", _percent(s.score), _percent(s.first), _ROLES[s.split]) for s in card.scores]
+        yield _table(("split", "cases", "this version", first, "these cases"), rows)
+    else:
+        yield "It has no score on the cases that the project was last measured on."
+    yield from map(_proof, card.proofs)
+    if not card.proofs:
+        yield "No proof on held-out cases ended at this version, so it is not shown to be better than another."
+
+
+def _proof(claim: Claim) -> str:
+    again = f" It was proof number {claim.number} on those cases, and held to a stricter level." * (claim.number > 1)
+    return (
+        f"Proof against {claim.first}: **{claim.verdict}**. From {claim.before:.1%} to {claim.after:.1%} on "
+        f"{count(claim.cases, 'test case')}; the 95% interval of the change is {claim.low * 100:+.1f} to "
+        f"{claim.high * 100:+.1f} points.{again}"
+    )
+
+
+def _origins(card: Card, contents: Contents) -> Iterator[str]:
+    rows = [
+        (c.version, f"the {c.lever} lever" if c.lever else "hand", f"{c.cases:,}" if c.cases else "-")
+        for c in card.changes
+    ]
+    yield _table(("version", "made by", "from train cases"), rows)
+    if card.trainings:
+        start = "from the base model" if card.from_scratch else "from an adapter of which there is no record"
+        yield f"The adapter comes of {count(len(card.trainings), 'training')}, starting {start}:"
+        yield "\n".join(f"{number}. {_training(each)}" for number, each in enumerate(card.trainings, 1))
+    elif contents.agent and contents.agent.adapter:
+        yield "The project has no further record of how the adapter was trained."
+
+
+def _training(training: Training) -> str:
+    sources = ", ".join(f"{name} {number:,}" for name, number in training.sources.items())
+    curve, ends = ("Mean reward", training.rewards) if training.rewards else ("Loss", training.losses)
+    settings = training.settings | ({} if training.seed is None else {"seed": training.seed})
+    sentences = [
+        f"{training.method.upper()} on {count(training.cases, 'case')}" + (f" ({sources})" if sources else ""),
+        ends and f"{curve} {ends[0]:.3g} at the first step, {ends[1]:.3g} at the last",
+        training.ran_on and f"Ran on {training.ran_on}",
+        settings and _code(" ".join(f"{name}={json.dumps(value)}" for name, value in settings.items())),
+    ]
+    return " ".join(f"{sentence}." for sentence in sentences if sentence)
+
+
+def _use(contents: Contents) -> Iterator[str]:
+    text = "`system/` has the version's files at their paths, without adapters."
+    if contents.agent:
+        text += " `messages.json` has the messages that come before the user's."
+    yield text
+    if contents.source and contents.route:
+        yield f"From this folder:\n\n```python\n{_snippet(contents, contents.source, contents.route)}\n```"
+    if gaps := list(_gaps(contents)):
+        yield "These files alone do not do all that was scored. `tuner.load` and `tuner serve` do."
+        yield _listed(gaps)
+    config = contents.release.system.config
+    if any(a.examples or a.memory for a in config.agents.values()) or (config.app and config.app.examples):
+        yield "The worked examples and notes in these files may quote train cases. Read them before you pass them on."
+
+
+def _snippet(contents: Contents, source: Source, route: Route) -> str:
+    imports = "from transformers import AutoModelForCausalLM, AutoTokenizer"
+    if contents.form == "merged":
+        place, options, note = '"."', "", ""
+    else:
+        imports = f"from peft import PeftModel\n{imports}"
+        place = json.dumps(source.name) + (f', revision="{source.revision}"' if source.from_hub else "")
+        note = "" if source.from_hub else "  # the path to the base model's folder"
+        params = route.model.params
+        sampling = f"True, temperature={params.temperature}, top_p={params.top_p or 1.0}, top_k=0"
+        options = f", max_new_tokens={params.max_tokens or DEFAULT_MAX_TOKENS}, repetition_penalty=1.0"
+        options += f", do_sample={sampling if params.temperature else False}"
+    if stops := route.model.stop:
+        options += f", stop_strings={stops!a}, tokenizer=tokenizer"
+    lines = [
+        f"import json\nfrom pathlib import Path\n\n{imports}\n",
+        f"tokenizer = AutoTokenizer.from_pretrained({place}){note}",
+        f'model = AutoModelForCausalLM.from_pretrained({place}, dtype="{contents.dtype}")',
+        *(['model = PeftModel.from_pretrained(model, ".")'] if contents.form == "adapter" else []),
+        _ASK.format(options=options),
+    ]
+    return "\n".join(lines)
+
+
+def _gaps(contents: Contents) -> Iterator[str]:
+    agent, system = contents.agent, contents.release.system
+    if agent is None:
+        return
+    if agent.adapter and contents.form == "prompts":
+        yield "The scores are with an adapter, which is not here. `tuner export --as adapter` has it."
+    if agent.labels:
+        yield (
+            "tuner held each reply to the agent's `labels`. Plain peft and transformers are not held "
+            "to the labels and give no confidence, so their replies can differ."
+        )
+    if agent.examples and agent.examples.nearest:
+        yield f"Each input was shown the {agent.examples.nearest} nearest of {_code(agent.examples.file)}."
+    if agent.memory:
+        yield f"Each input was shown the notes of {_code(agent.memory.file)} that bear on it."
+    if agent.tools or agent.skills or agent.handoffs:
+        yield "The agent had tools, skills or other agents to call on."
+    if agent.prompt and "{{" in system.text(agent.prompt):
+        yield "The prompt's `{{placeholders}}` were filled in for each input."
+    if contents.source and contents.route and contents.route.model.stop:
+        yield "tuner cut a reply before the stop string. transformers leaves it in."
+    if contents.form == "merged" and contents.dtype != "float32":
+        yield f"The merged weights were rounded to {contents.dtype}, which can change a reply."
+
+
+def _percent(score: float | None) -> str:
+    return "-" if score is None else f"{score:.1%}"
+
+
+def _code(text: str) -> str:
+    return "`" + " ".join(text.replace("`", "'").split()) + "`"
+
+
+def _listed(items: Iterable[str]) -> str:
+    return "\n".join(f"- {item}" for item in items)
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (headers, ["---"] * len(headers), *rows))

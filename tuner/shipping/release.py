@@ -1,0 +1,78 @@
+"""The version that is to be shipped, held apart from the project. Taking it needs no lock and writes nothing."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from io import StringIO
+from pathlib import Path
+
+from tuner.core.errors import InputError, TunerError
+from tuner.core.events import Event
+from tuner.core.system import Objects, System
+from tuner.core.text import decode
+from tuner.loop.workspace import Workspace
+from tuner.storage.objects import MISSING_HINT
+from tuner.systems.history import Version
+from tuner.systems.working import scan
+
+
+@dataclass(frozen=True)
+class Release:
+    root: Path
+    version: Version
+    tags: list[str]
+    system: System
+
+
+class _Held:
+    """Text in memory, so that neither a purge nor another git branch takes it from a running application."""
+
+    def __init__(self, objects: Objects, shas: Iterable[str], weights: Collection[str]) -> None:
+        self._objects = objects
+        self._paths = {sha: objects.path(sha) for sha in shas}
+        self._data = {sha: objects.read(sha) for sha in self._paths if sha not in weights}
+
+    def read(self, sha: str) -> bytes:
+        return self._data[sha] if sha in self._data else self._objects.read(sha)
+
+    def path(self, sha: str) -> Path:
+        return self._paths[sha]
+
+    def intact(self, sha: str) -> bool:
+        return sha in self._data or self._objects.intact(sha)
+
+    def put(self, data: bytes) -> str:
+        raise TypeError("A release does not change.")
+
+
+def take(workspace: Workspace, name: str | int | None, *, with_weights: bool = True) -> Release:
+    """Without a name, the latest version. Every file is checked against its hash."""
+    version = workspace.versions.history.head if name is None else workspace.version(name)
+    if version is None:
+        raise InputError("The project has no version yet.", "`tuner snapshot` records the first.")
+    evidence, objects = workspace.evidence(), workspace.versions.objects
+    files = workspace.versions.system(version.hash).files
+    weights = {sha for path, sha in files.items() if path.startswith("adapters/") and not path.endswith(".json")}
+    needed = {path: sha for path, sha in files.items() if with_weights or sha not in weights}
+    for path, sha in needed.items():
+        if objects.intact(sha):
+            continue
+        if sha in evidence.purged:
+            raise TunerError(f"{path} of {version.version} held a case that was purged.", "Use a later version.")
+        raise TunerError(f"{path} of {version.version} is missing or damaged (object {sha}).", MISSING_HINT)
+    _load_environment(workspace.layout.root)
+    tags = sorted(tag for tag, id in evidence.tags.items() if id == version.id)
+    return Release(workspace.layout.root, version, tags, System(files, _Held(objects, needed.values(), weights)))
+
+
+def mention_edits(workspace: Workspace, name: str | int | None, release: Release) -> None:
+    """Most commands take the working files when no version is named, so a user may expect their edits in it."""
+    if name is None and scan(workspace.layout, workspace.roots).hash != release.version.hash:
+        text = f"This is {release.version.version}, without your unsaved edits. `tuner snapshot` records them."
+        workspace.emit(Event("warning", text))
+
+
+def _load_environment(root: Path) -> None:
+    if (file := root / ".env").is_file():
+        from dotenv import load_dotenv
+
+        load_dotenv(stream=StringIO(decode(file.read_bytes())))
