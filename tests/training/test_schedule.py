@@ -7,7 +7,7 @@ from tuner.training.schedule import peak_rate, plan_batches, rate_factor
 
 def test_each_epoch_sees_every_example_once_in_a_new_order_without_a_tiny_last_batch():
     examples = [[Example([number], [number])] for number in range(17)]
-    batches = plan_batches(examples, WeightsSettings(epochs=2, batch_size=8), seed=0)
+    batches = plan_batches([examples] * 2, 8, seed=0)
     first, second = ([example.prompt[0] for batch in half for example in batch] for half in (batches[:3], batches[3:]))
     assert [len(batch) for batch in batches] == [5, 6, 6] * 2
     assert sorted(first) == sorted(second) == list(range(17))
@@ -16,7 +16,7 @@ def test_each_epoch_sees_every_example_once_in_a_new_order_without_a_tiny_last_b
 
 def test_labels_are_spread_over_the_batches():
     examples = [[Example([number], [number // 10])] for number in range(40)]
-    for batch in plan_batches(examples, WeightsSettings(batch_size=4), seed=0):
+    for batch in plan_batches([examples] * 3, 4, seed=0):
         assert sorted(example.reply[0] for example in batch) == [0, 1, 2, 3]
 
 

@@ -1,4 +1,5 @@
 import json
+import random
 import shutil
 from functools import partial
 
@@ -7,7 +8,7 @@ import safetensors.torch
 import torch
 
 from tests.models.local.harness import Plain, ask, request, route, store_adapter, tokens
-from tests.tiny_model import TOY_CASES, build_tiny_model
+from tests.tiny_model import KINDS, TOY_CASES, build_tiny_model
 from tuner.core.config.weights import WeightsSettings
 from tuner.core.errors import InputError, StoppedError, TunerError
 from tuner.core.messages import Message, ToolCall, ToolSpec
@@ -15,6 +16,7 @@ from tuner.models.local import connect
 from tuner.models.local.adapter_files import CONFIG, WEIGHTS
 from tuner.training import learner, memory, packing, sft
 from tuner.training.lessons import Example, Lesson
+from tuner.training.variation import varied
 
 
 def conversation(text, answer, **options):
@@ -99,6 +101,31 @@ def test_losses_agree_with_a_plain_loop_on_peft(tmp_path, monkeypatch, architect
         losses.append(loss.item())
     assert trained.losses == pytest.approx(losses, abs=1e-3)
     assert losses[-1] < losses[0] - 0.1
+
+
+def test_among_labels_the_loss_is_a_smoothed_choice_and_agrees_with_a_plain_one(tiny, tmp_path):
+    lessons, labels = [last_turn(messages) for messages in TOY[:12]], list(KINDS)
+    settings = WeightsSettings(epochs=1, batch_size=12, among_labels=True)
+    options = {"seed": 0, "start": None, "checkpoints": tmp_path, "progress": lambda *_: None}
+    (loss,) = sft.train_adapter(route(tiny), lessons, settings, labels=labels, **options).losses
+    plain = Plain(tiny)
+    allowed = [plain.tokenizer.encode(label)[0] for label in labels]
+    logits = torch.stack([plain.model(**plain.encode(messages[:-1])).logits[0, -1, allowed] for messages in TOY[:12]])
+    right = torch.tensor([labels.index(messages[-1].text) for messages in TOY[:12]])
+    assert loss == pytest.approx(torch.nn.functional.cross_entropy(logits, right, label_smoothing=0.1).item(), abs=1e-4)
+
+
+def test_a_question_is_reworded_only_with_words_from_those_that_have_its_reply():
+    texts = {"x": ["a b c d e f", "g h i j k l"], "y": ["m n o p q r"]}
+    lessons = [last_turn(conversation(text, reply)) for reply, group in texts.items() for text in group]
+    lessons.append(Lesson(messages=conversation("s t u v w", "x"), verbatim=True))
+    settings = WeightsSettings(word_dropout=0.3, splice=0.5)
+    epochs = [varied(lessons, settings, random.Random(seed)) for seed in range(20)]
+    said = [{word for epoch in epochs for word in epoch[at].messages[1].text.split()} for at in range(3)]
+    assert set("abkl") <= said[0] <= set("abcdefghijkl")
+    assert said[2] == set("mnopqr")
+    assert any(len(epoch[2].messages[1].text.split()) < 5 for epoch in epochs)
+    assert all(epoch[3] == lessons[3] and epoch[0].messages[::2] == lessons[0].messages[::2] for epoch in epochs)
 
 
 def test_a_pack_holds_the_shared_prefix_once():
@@ -201,9 +228,9 @@ def test_out_of_memory_brings_checkpointing_and_then_smaller_parts_and_the_same_
     expected = train(tiny, tmp_path / "roomy").losses
     logprobs, seen = packing.Pack.logprobs, []
 
-    def cramped(part, model, temperature):
+    def cramped(part, model, **scoring):
         seen.append((len(part.tokens), "forward" in vars(model.model.layers[0])))
-        result = logprobs(part, model, temperature)
+        result = logprobs(part, model, **scoring)
         if len(seen) <= failures:
             result.sum().backward()  # What a step that fails halfway leaves behind must not count.
             raise error
@@ -216,7 +243,7 @@ def test_out_of_memory_brings_checkpointing_and_then_smaller_parts_and_the_same_
 
 
 def test_an_example_that_does_not_fit_alone_is_a_clear_error(tiny, tmp_path, monkeypatch):
-    def full(*_):
+    def full(*_, **__):
         raise torch.OutOfMemoryError
 
     monkeypatch.setattr(packing.Pack, "logprobs", full)

@@ -77,6 +77,10 @@ class Try(Record):
     served: dict[str, str] = {}
     """For each back end used, the model that really answered."""
     seconds: float = 0.0
+    waited: float | None = None
+    """How long the system's own models took, when their replies were first drawn."""
+    cost: float | None = None
+    """Of the system's own calls, at the prices of the day."""
 
     @property
     def basis(self) -> str:

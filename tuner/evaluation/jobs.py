@@ -64,6 +64,8 @@ class Worker:
             usage=agent.usage + judge.usage,
             served=agent.served | judge.served,
             seconds=round(time.monotonic() - began, 3),
+            waited=round(agent.waited, 4),
+            cost=agent.cost,
         )
 
     def _act(self, job: Job, model: Model) -> tuple[Trajectory, Score | None]:

@@ -18,6 +18,8 @@ class Answer(Record):
     hash: str
     text: str
     finish: str
+    confidence: float | None
+    """If the agent is held to labels."""
     turns: list[Message]
     """All that followed the question, tool calls and their results included."""
     usage: Spent
@@ -37,6 +39,7 @@ def answer(engine: Engine, name: str | int | None, text: str, values: Mapping[st
         hash=system.hash,
         text=trajectory.text,
         finish=trajectory.finish,
+        confidence=trajectory.confidence,
         turns=trajectory.own_turns(case),
         usage=engine.meter.spent,
     )

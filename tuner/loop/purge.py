@@ -66,7 +66,8 @@ def purge(workspace: Workspace, names: Sequence[str], confirm: Callable[[Purge],
         for id in ids:  # An analysis may put the case in other words, which no search would find.
             durable.remove(Casebook(workspace.layout.scratch("prose")).path(id))
         for path in _local_files(workspace):
-            if finder.holds(path):
+            # The report spells and cuts text in its own way, and a checkpoint has learnt it.
+            if path.name == "report.html" or path.parent.name == "checkpoints" or finder.holds(path):
                 durable.remove(path)
         erase(workspace.cases, ids, finder.traces)
         stores = (workspace.layout.dataset, workspace.layout.systems)

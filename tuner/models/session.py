@@ -28,6 +28,9 @@ class Session:
     together: Callable[[Call], Reply] | None = None
     """How to reach a back end that batches, when other tries run beside this one."""
     usage: Usage = field(default_factory=Usage)
+    waited: float = 0.0
+    cost: float | None = 0.0
+    """None once a reply has had no price."""
     served: dict[str, str] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -48,8 +51,7 @@ class Session:
                 continue
             seeded = request.model_copy(update={"seed": derive_seed(key)})
             reply = fetch(Call(key, link, seeded, self.stage, self.case or request.case))
-            with self._lock:
-                self.usage += reply.usage
+            self._add(route, reply)
             if usable is None or usable(reply):
                 self.served[backend] = reply.served_by
                 return reply
@@ -58,3 +60,11 @@ class Session:
                 break
         said = f"{link.route.model.name} gave {drawn} unusable replies. The last: {clip(reply.text, 200)!r}"
         raise OutsideError(said, "It was cut off; raise the model's `max_tokens`." if reply.finish == "length" else "")
+
+    def _add(self, route: Route, reply: Reply) -> None:
+        price = self.gateway.meter.price(route)
+        cost = price.of(reply.usage) if price else reply.cost
+        with self._lock:
+            self.usage += reply.usage
+            self.waited += reply.seconds
+            self.cost = None if cost is None or self.cost is None else self.cost + cost

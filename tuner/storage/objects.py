@@ -53,9 +53,9 @@ class ObjectStore:
         path = self.find(sha)
         return path is not None and hash_file(path) == sha
 
-    def put(self, data: bytes) -> str:
+    def put(self, data: bytes, *, mend: bool = False) -> str:
         sha = hash_bytes(data)
-        if not self.find(sha):
+        if not (self.intact(sha) if mend else self.find(sha)):
             copy_checked(BytesIO(data), self._place(sha, len(data)), sha)
         return sha
 

@@ -91,10 +91,11 @@ def train_policy(
 
 def learn(learner: Learner, groups: Sequence[Sequence[Episode]], settings: WeightsSettings, rate: float) -> Figures:
     """One step. Its loss is a mean over the reply tokens of the groups with mixed rewards; the rest teach nothing."""
-    grpo, reward = settings.grpo, fmean(episode.reward for group in groups for episode in group)
+    grpo, rewards = settings.grpo, [episode.reward for group in groups for episode in group]
     fitting = [[e for e in group if all(t.length <= settings.max_length for t in e.turns)] for group in groups]
     mixed = [group for group in fitting if len({episode.reward for episode in group}) > 1]
-    figures = Figures(reward=reward, mixed=len(mixed), too_long=sum(map(len, groups)) - sum(map(len, fitting)))
+    too_long = len(rewards) - sum(map(len, fitting))
+    figures = Figures(reward=fmean(rewards), spread=max(rewards) - min(rewards), mixed=len(mixed), too_long=too_long)
     scored = [pair for group in mixed for pair in zip(group, advantages([e.reward for e in group]), strict=True)]
     if not (batch := [turn for episode, _ in scored for turn in episode.turns]):
         return figures
@@ -109,7 +110,7 @@ def learn(learner: Learner, groups: Sequence[Sequence[Episode]], settings: Weigh
         return token_losses(logprobs, old[at].clone(), reference[at], advantage[at], grpo).sum() / len(advantage)
 
     for _ in range(grpo.updates):
-        updates.append(learner.descend(batch, loss, rate, grpo.temperature))
+        updates.append(learner.descend(batch, loss, rate, temperature=grpo.temperature))
     return figures.model_copy(
         update={
             "loss": fmean(update.loss for update in updates),
@@ -124,9 +125,8 @@ def _episode(rollout: Rollout, chat: Chat, policy: Adapter) -> Episode:
     turns = []
     for request, reply in rollout.calls:
         if request.adapter == policy and (tokens := reply.token_ids):
-            choices = tree.choices(tokens) if (tree := chat.tree(request.labels)) else None
-            said = tokens[: len(choices)] if choices else tokens
-            turns.append(Example(chat.prompt(request.messages, request.tools), said, choices))
+            turn = Example(chat.prompt(request.messages, request.tools), tokens)
+            turns.append(turn.chosen(chat.tree(request.labels)))
     return Episode(turns, rollout.result.value)
 
 
@@ -136,7 +136,7 @@ def _require_mixed(steps: Sequence[Figures]) -> None:
     rewards, taken = {round(step.reward or 0, 6) for step in steps}, count(len(steps), "step")
     if too_long := sum(step.too_long for step in steps):
         raise NothingLearntError(f"{count(too_long, 'episode')} exceeded `weights.max_length`, and no others differed")
-    if len(rewards) > 1:
+    if len(rewards) > 1 or any(step.spread for step in steps):
         said, hint = "no group had mixed rewards", "raise `weights.grpo.temperature` or `group`"
     else:
         said = f"the reward was constant, at {rewards.pop():g},"

@@ -39,7 +39,7 @@ class Learner:
         self._moved = False
         self._clip = settings.max_grad_norm
         self._thrift = Thrift(settings.gradient_checkpointing)
-        self._optimiser = torch.optim.AdamW(self.lora.tensors, weight_decay=0, fused=True)
+        self._optimiser = torch.optim.AdamW(self.lora.tensors, betas=(0.9, settings.beta2), weight_decay=0, fused=True)
 
     def train(self, total: int, take: Callable[[list[Figures]], Figures], file: Path, progress: Progress) -> Trained:
         """Go on from the checkpoint in `file`, if there is one. It stays, for the caller to remove."""
@@ -59,9 +59,9 @@ class Learner:
                 saved = time.monotonic()
         return Trained(write_adapter(self.lora, self.base.source), steps)
 
-    def descend(self, batch: Sequence[Example], loss: Loss, rate: float, temperature: float = 1) -> Figures:
-        """One update of the weights."""
-        total = self._fitting(lambda: self._gradient(batch, loss, temperature))
+    def descend(self, batch: Sequence[Example], loss: Loss, rate: float, **scoring: float) -> Figures:
+        """One update of the weights. `scoring` goes to `Pack.logprobs`."""
+        total = self._fitting(lambda: self._gradient(batch, loss, scoring))
         norm = torch.nn.utils.clip_grad_norm_(self.lora.tensors, self._clip).item()
         if not math.isfinite(total + norm):
             raise TunerError(
@@ -82,12 +82,12 @@ class Learner:
 
         return self._fitting(measure)
 
-    def _gradient(self, batch: Sequence[Example], loss: Loss, temperature: float) -> float:
+    def _gradient(self, batch: Sequence[Example], loss: Loss, scoring: dict[str, float]) -> float:
         base, total, done = self.base, 0.0, 0
         self._optimiser.zero_grad()
         with base.using(self.lora), recomputing(base.model, self._thrift.recompute), torch.enable_grad():
             for part in pack(batch, together=base.packs, room=self._thrift.room):
-                logprobs = part.logprobs(base.model, temperature)
+                logprobs = part.logprobs(base.model, **scoring)
                 share = loss(logprobs, slice(done, done + len(logprobs)))
                 share.backward()
                 total, done = total + share.item(), done + len(logprobs)

@@ -7,6 +7,7 @@ from tuner.core.errors import TunerError
 from tuner.core.messages import Message, ToolSpec
 from tuner.core.record import Record
 from tuner.models.local.chat import Chat
+from tuner.models.local.labels import LabelTree
 
 
 class Example(NamedTuple):
@@ -21,6 +22,13 @@ class Example(NamedTuple):
     def length(self) -> int:
         return len(self.prompt) + len(self.reply)
 
+    def chosen(self, among: LabelTree | None) -> "Example":
+        """A reply that is one of these labels, as far as the token that settles which."""
+        if among is None or among.label(self.reply) is None:
+            return self
+        choices = among.choices(self.reply)
+        return Example(self.prompt, self.reply[: len(choices)], choices)
+
 
 class Lesson(Record):
     """A conversation whose assistant's turns are learnt, from `start` on."""
@@ -28,14 +36,17 @@ class Lesson(Record):
     messages: list[Message]
     start: int = 0
     tools: list[ToolSpec] = []
+    verbatim: bool = False
+    """Whether its question must never be reworded."""
 
-    def examples(self, chat: Chat) -> list[Example]:
-        """Each turn follows the very prompt that generation would give it."""
+    def examples(self, chat: Chat, among: LabelTree | None = None) -> list[Example]:
+        """Each turn follows the very prompt that generation would give it. A label in `among` is learnt as a choice."""
         ends = [at for at, turn in enumerate(self.messages) if at >= max(1, self.start) and turn.role == "assistant"]
-        return [
+        turns = (
             Example(chat.prompt(self.messages[:at], self.tools), chat.target(self.messages[: at + 1], self.tools))
             for at in ends
-        ]
+        )
+        return [turn.chosen(among) for turn in turns]
 
 
 class Figures(Record):
@@ -44,6 +55,8 @@ class Figures(Record):
     loss: float = 0.0
     gradient: float = 0.0
     reward: float | None = None
+    spread: float = 0.0
+    """From the step's lowest reward to its highest."""
     mixed: int = 0
     """Groups whose rewards were not all the same."""
     kl: float = 0.0

@@ -48,8 +48,11 @@ class Pack:
         self._choices.update(zip(askers, example.choices or (), strict=False))
         self._targets += example.reply
 
-    def logprobs(self, model: Any, temperature: float = 1) -> Tensor:
-        """The log-probability of every reply token, in the order that the examples were added."""
+    def logprobs(self, model: Any, temperature: float = 1, smoothing: float = 0) -> Tensor:
+        """The log-probability of every reply token, in the order that the examples were added.
+
+        Where there were choices, `smoothing` is the share of it that gives way to their mean.
+        """
         device = model.device
         askers, rows = torch.tensor(self._askers, device=device).unique(return_inverse=True)
         inputs: dict[str, Any] = {"input_ids": torch.tensor([self.tokens], device=device), "use_cache": False}
@@ -60,8 +63,15 @@ class Pack:
         # Some architectures ignore `logits_to_keep`.
         if len(logits) != len(askers):
             logits = logits[askers]
-        logits = held(logits.float() / temperature, [self._choices.get(asker) for asker in askers.tolist()])
-        return logits.log_softmax(-1)[rows, torch.tensor(self._targets, device=device)]
+        choices = [self._choices.get(asker) for asker in askers.tolist()]
+        logprobs = held(logits.float() / temperature, choices).log_softmax(-1)
+        wanted = logprobs[rows, torch.tensor(self._targets, device=device)]
+        if not (smoothing and self._choices):
+            return wanted
+        open_ = logprobs.isfinite()
+        means = logprobs.masked_fill(~open_, 0).sum(-1) / open_.sum(-1)
+        shares = torch.tensor([smoothing if tokens else 0.0 for tokens in choices], device=device)
+        return wanted.lerp(means[rows], shares[rows])
 
     def _mask(self) -> Tensor:
         on_path = torch.zeros(len(self._paths), len(self.tokens))

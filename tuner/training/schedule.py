@@ -3,7 +3,7 @@
 import math
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tuner.core.config.weights import WeightsSettings
 from tuner.core.hashing import derive_seed
@@ -13,11 +13,11 @@ _RATE_TIMES_WIDTH = 1e-3 * 576
 """A rate of 1e-3 suits a model 576 wide. Adam's effect on a layer's output grows with its width."""
 
 
-def plan_batches(lessons: Sequence[list[Example]], settings: WeightsSettings, seed: int) -> list[list[Example]]:
-    """The turns of a lesson stay together, since each begins with those before it."""
-    count = math.ceil(len(lessons) / settings.batch_size)
+def plan_batches(epochs: Iterable[Sequence[list[Example]]], size: int, seed: int) -> list[list[Example]]:
+    """From each epoch's lessons. The turns of a lesson stay together, since each begins with those before it."""
     batches = []
-    for epoch in range(settings.epochs):
+    for epoch, lessons in enumerate(epochs):
+        count = math.ceil(len(lessons) / size)
         order = _spread(lessons, random.Random(derive_seed(seed, "epoch", epoch)))
         parts = (order[at * len(order) // count : (at + 1) * len(order) // count] for at in range(count))
         batches += [[example for lesson in part for example in lesson] for part in parts]

@@ -42,12 +42,20 @@ class WeightsSettings(Record):
     warmup: float = Field(0.1, ge=0, lt=1)
     """The share of the steps over which the rate rises."""
     max_grad_norm: float = Field(1.0, gt=0)
+    beta2: float = Field(0.999, gt=0, lt=1)
+    """Adam's memory of the gradient's size."""
     epochs: int = Field(3, gt=0)
     batch_size: int = Field(8, gt=0)
     max_length: int = Field(2048, gt=0)
     """An example with more tokens than this is left out and reported."""
     gradient_checkpointing: bool = False
     """From the start. It is switched on anyway when the device runs out of memory."""
+    among_labels: bool = False
+    """For an agent with `labels`: learn only the choice among them, and not how to spell them."""
+    word_dropout: float = Field(0, ge=0, lt=1)
+    """The share of a question's words that an epoch leaves out."""
+    splice: float = Field(0, ge=0, le=1)
+    """The share of questions that an epoch ends with the end of another that has the same reply."""
     sources: list[Origin] = Field(["answers", "teacher", "samples"], min_length=1)
     """Where a case's reply may come from. The first that has one gives it."""
     teacher: str | None = None
@@ -75,7 +83,7 @@ class WeightsSettings(Record):
     @property
     def in_force(self) -> dict[str, Any]:
         """The settings of the method in use, for the record."""
-        shared = self.model_dump(include={"rank", "alpha", "max_grad_norm", "max_length"})
+        shared = self.model_dump(include={"rank", "alpha", "max_grad_norm", "beta2", "max_length"})
         if self.method == "grpo":
             return shared | self.grpo.model_dump(exclude_none=True)
         return self.model_dump(exclude={"method", "steps", "trim", "gradient_checkpointing", "grpo"}, exclude_none=True)

@@ -7,6 +7,7 @@ from tuner.agent.labels import labels_of
 from tuner.agent.midway import Midway
 from tuner.agent.prompt import opening
 from tuner.core.case import Case
+from tuner.core.config.weights import WeightsSettings
 from tuner.core.episodes import is_episode
 from tuner.core.messages import Message
 from tuner.core.record import Record
@@ -32,18 +33,22 @@ def export(
     replay: Collection[str],
     background: Sequence[Case],
     chat: Chat,
-    limit: int,
+    settings: WeightsSettings,
+    context: int,
 ) -> Exported:
-    """A lesson is whole or left out: one with more than `limit` tokens is never cut."""
+    """A lesson is whole or left out: one that is too long is never cut."""
     labels = {label.casefold(): label for label in labels_of(system, system.config.agents[system.config.entry])}
     known = len(labels)
     rows = [(case.id, solution.source, _lesson(system, case, _spelt(solution, labels))) for case, solution in taught]
     rows += [(case.id, "background", _general(case)) for case in background]
+    if settings.among_labels:  # A label's own words are an example of it, and often the clearest.
+        rows += [(f"the label {label}", "labels", _named(system, label)) for label in labels.values()]
+    limit = min(settings.max_length, context)
     long = {id for id, _, lesson in rows if any(example.length > limit for example in lesson.examples(chat))}
     rows = [row for row in rows if row[0] not in long]
     return Exported(
         lessons=[lesson for _, _, lesson in rows],
-        cases=list(dict.fromkeys(id for id, source, _ in rows if source != "background")),
+        cases=list(dict.fromkeys(id for id, source, _ in rows if source not in ("background", "labels"))),
         sources=Counter({id: "replay" if id in replay else source for id, source, _ in rows}.values()),
         too_long=sorted(long),
         new_labels=list(labels.values())[known:],
@@ -55,17 +60,24 @@ def _lesson(system: System, case: Case, solution: Solution) -> Lesson:
     agent = system.config.agents[system.config.entry]
     if is_episode(case):
         preamble, _ = opening(system, agent, Midway.of(case, solution.turns[:1]))
-        return Lesson(messages=[*preamble, *solution.turns], start=len(preamble), tools=solution.tools)
+        return Lesson(messages=[*preamble, *solution.turns], start=len(preamble), tools=solution.tools, verbatim=True)
     preamble, asked = opening(system, agent, case)
     whole = solution.source == "answers" and agent.labels is None
     start = len(preamble) + (0 if whole else len(asked))
-    return Lesson(messages=[*preamble, *asked, *solution.turns], start=start, tools=solution.tools)
+    return Lesson(
+        messages=[*preamble, *asked, *solution.turns], start=start, tools=solution.tools, verbatim=not case.messages
+    )
 
 
 def _general(case: Case) -> Lesson:
     """Without the system's prompt, which is not about these."""
     asked = case.messages or [Message(role="user", content=case.text)]
-    return Lesson(messages=[*asked, *given(case).turns])
+    return Lesson(messages=[*asked, *given(case).turns], verbatim=True)
+
+
+def _named(system: System, label: str) -> Lesson:
+    case = Case(id="label", input=label.replace("_", " "), expected=label)
+    return _lesson(system, case, given(case))
 
 
 def _spelt(solution: Solution, labels: dict[str, str]) -> Solution:

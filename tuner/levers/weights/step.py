@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Callable
 from functools import cached_property, partial
 
-from tuner.agent.labels import with_labels
+from tuner.agent.labels import labels_of, with_labels
 from tuner.core.config.edit import with_key
 from tuner.core.errors import InputError, TunerError
 from tuner.core.events import Event
@@ -150,7 +150,7 @@ class Step:
             background = background_cases(file, size, plan.seed, self.coach.is_held_out)
         base = LocalBackend(self.coach.route(self._student)).base
         replay = set(plan.replay)
-        return export(self._student, taught, replay, background, base.chat, min(settings.max_length, base.context))
+        return export(self._student, taught, replay, background, base.chat, settings, base.context)
 
     def _why_no_data(self, data: Exported) -> str:
         if data.too_long:
@@ -172,12 +172,13 @@ class Step:
         from tuner.training.sft import train_adapter
 
         system, plan, live = self._student, self._prepared.plan, self._brief.scratch / "live.json"
-        folder, route = system.config.agents[system.config.entry].adapter, self.coach.route(system)
+        agent, route = system.config.agents[system.config.entry], self.coach.route(system)
         if self._grpo:
             train = partial(train_policy, route, self._player.play, self._settings, task=task)
         else:
             settings = self._settings.model_copy(update={"epochs": plan.epochs})
-            train = partial(train_adapter, route, data.lessons, settings, pace=plan.pace)
+            labels = [*labels_of(system, agent), *data.new_labels]
+            train = partial(train_adapter, route, data.lessons, settings, pace=plan.pace, labels=labels)
 
         def progress(steps: list[Figures], total: int) -> None:
             if len(steps) % max(1, total // 50) == 0:
@@ -187,7 +188,7 @@ class Step:
         try:
             trained: Trained = train(
                 seed=plan.seed,
-                start=system.adapter(folder) if folder else None,
+                start=system.adapter(agent.adapter) if agent.adapter else None,
                 checkpoints=self._brief.scratch / "checkpoints",
                 progress=progress,
             )
@@ -195,7 +196,9 @@ class Step:
             live.unlink(missing_ok=True)
         if too_long := sum(step.too_long for step in trained.steps):
             self._brief.emit(Event("warning", f"Left out, as over `weights.max_length`: {count(too_long, 'episode')}."))
-        return Weights(files={n: system.objects.put(file) for n, file in trained.files.items()}, steps=trained.steps)
+        return Weights(
+            files={n: system.objects.put(file, mend=True) for n, file in trained.files.items()}, steps=trained.steps
+        )
 
     def _curves(self, steps: list[Figures]) -> dict[str, object]:
         rewards = [round(step.reward, 4) for step in steps if step.reward is not None]
@@ -234,7 +237,7 @@ class Step:
         if self._grpo:
             mixed = sum(step.mixed for step in weights.steps)
             said += f" by GRPO ({mixed} of {len(self._player.order)} groups had mixed rewards)"
-        elif list(data.sources) != ["answers"]:
+        elif data.sources.keys() - {"answers", "labels"}:
             said += f" ({', '.join(f'{source} {number}' for source, number in sorted(data.sources.items()))})"
         said += f", with {count(len(data.new_labels), 'new label')}" if data.new_labels else ""
         return said + ("" if self._student is system else ", in place of the examples")
