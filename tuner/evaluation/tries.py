@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
@@ -67,9 +67,13 @@ class TryStore:
                 head = from_json(zlib.decompressobj().decompress(body, _HEAD + 6 * len(case)), allow_partial=True)
                 yield Heading(last, case, head["key"], head["system"])
 
-    def numbered(self, number: int) -> StoredTry | None:
-        rows = self._database.query("SELECT stage, body FROM tries WHERE number = ?", (number,))
-        return StoredTry(rows[0]["stage"], unpack(rows[0]["body"])) if rows else None
+    def apart(self, number: int) -> tuple[StoredTry, list[dict[str, Any]]] | None:
+        """A try without its messages, and those as JSON data: making records of them is most of the cost."""
+        for stage, body in self._database.query("SELECT stage, body FROM tries WHERE number = ?", (number,)):
+            data = from_json(zlib.decompress(body))
+            messages = data.get("trajectory", {}).pop("messages", [])
+            return StoredTry(stage, Try.model_validate(data)), messages
+        return None
 
 
 def pack(result: Try) -> bytes:

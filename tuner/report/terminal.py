@@ -89,5 +89,5 @@ class Terminal:
             self.console.print(line, soft_wrap=True)
 
     def event(self, event: Event) -> None:
-        if event.text and event.kind != "progress":
+        if event.text and event.kind not in ("progress", "phase"):
             self.line((event.text, _EVENT_STYLES.get(event.kind, "")))

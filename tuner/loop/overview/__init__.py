@@ -9,7 +9,9 @@ from tuner.loop.overview.evidence import EvidenceCopy
 from tuner.loop.overview.lineage import Changes, ShownCandidate, ShownVersion, lineage
 from tuner.loop.overview.masking import Mask
 from tuner.loop.overview.scores import SplitScores, score_splits
+from tuner.loop.overview.trajectories import Shelf
 from tuner.loop.spending import spending
+from tuner.loop.watch.health import Health, read_health
 from tuner.loop.workspace import Workspace
 
 
@@ -17,7 +19,10 @@ class Overview(TypedDict):
     name: str
     at: str
     running: bool
-    unfinished: bool
+    state: str
+    """Of the run, as `status` names it."""
+    doing: str
+    """Where a run is, or how it died."""
     pass_at: float
     proofs: list[dict[str, Any]]
     """Oldest first."""
@@ -30,17 +35,20 @@ class Overview(TypedDict):
 
 
 class Survey:
-    """Can be taken again and again. It remembers the diffs, which never change and can be slow."""
+    """Can be taken again and again. It remembers the diffs and the tries, which never change and are slow to read."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._diffs: dict[tuple[str, str], Changes] = {}
+        self._shelf = Shelf(Mask([]))
+        self._stamp = ""
 
     def take(self) -> Overview:
         workspace = self._workspace
         # Asked first: if the run ends meanwhile, the page still looks for one more refresh.
-        running, run = workspace.running, workspace.runs.latest()
+        health, run = read_health(workspace), workspace.runs.latest()
         evidence, history, mask = EvidenceCopy(workspace.layout), workspace.versions.history, Mask.of(workspace)
+        self._forget_if_stale(mask)
         roster = read_roster(workspace)
         versions, candidates = lineage(workspace, history, evidence, self._diffs, mask)
         labels = {c["hash"]: c["name"] for c in candidates} | {v["hash"]: v["name"] for v in reversed(versions)}
@@ -53,14 +61,29 @@ class Survey:
         return Overview(
             name=mask(workspace.layout.root.name),
             at=datetime.now(UTC).isoformat(timespec="seconds"),
-            running=running,
-            unfinished=run is not None and not run.ended,
+            running=health.running,
+            state=health.state,
+            doing=mask(_doing(health)),
             pass_at=workspace.settings.pass_at,
             proofs=mask.all(proofs),
             versions=versions,
             candidates=candidates,
             scores=mask.all(score_splits(evidence, [version.hash for version in history.versions], roster)),
-            trainings=mask.all(trainings(workspace.layout, evidence, labels, running)),
+            trainings=mask.all(trainings(workspace.layout, evidence, labels, health.running)),
             spending=mask.all(spending(workspace, ("stage", "model"), None).model_dump()),
-            cases=case_table(workspace, history, evidence, roster, labels, mask),
+            cases=case_table(workspace, history, evidence, roster, labels, self._shelf),
         )
+
+    def _forget_if_stale(self, mask: Mask) -> None:
+        """What is remembered must not hold a purged case or a key that is known now, nor crowd out newer tries."""
+        stamp = self._workspace.cases.stamp()
+        if stamp != self._stamp or mask.keys != self._shelf.texts.mask.keys:
+            self._stamp, self._diffs, self._shelf = stamp, {}, Shelf(mask)
+        elif self._shelf.full:
+            self._shelf = Shelf(mask)
+
+
+def _doing(health: Health) -> str:
+    if health.death:
+        return health.death.sentence
+    return f"The run is at {health.pulse.where}." if health.running and health.pulse else ""

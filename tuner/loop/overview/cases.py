@@ -13,9 +13,8 @@ from tuner.dataset.lines import to_case
 from tuner.evaluation.tries import TryStore
 from tuner.graders.grading import Grading
 from tuner.loop.overview.evidence import EvidenceCopy
-from tuner.loop.overview.masking import Mask
-from tuner.loop.overview.texts import Text, Texts, Turn
-from tuner.loop.overview.trajectories import ShownTry, choose, load
+from tuner.loop.overview.texts import Text, Turn
+from tuner.loop.overview.trajectories import Shelf, ShownTry, choose
 from tuner.loop.status import by_split
 from tuner.loop.workspace import Workspace
 from tuner.systems.history import History
@@ -80,7 +79,7 @@ def case_table(
     evidence: EvidenceCopy,
     roster: Mapping[str, Seat],
     labels: Mapping[str, str],
-    mask: Mask,
+    shelf: Shelf,
 ) -> CaseTable:
     # Content that was restored stands once, where it was last in place.
     systems = list(dict.fromkeys(version.hash for version in reversed(history.versions)))[::-1]
@@ -92,15 +91,15 @@ def case_table(
                 outcomes[id].append((place, outcome.score))
     # Where not all fit, the misses come first, and the cases that were never run last.
     wanted = sorted(roster, key=lambda id: outcomes[id][-1][1] if id in outcomes else 2)[:MOST_CASES]
-    store, texts, notes = TryStore(workspace.database), Texts(mask), _notes(workspace, roster)
+    store, texts, notes = TryStore(workspace.database), shelf.texts, _notes(workspace, roster)
     headings = list(store.headings())
     stored = Counter(heading.case for heading in headings)
-    tries = load(store, choose(headings, {id: roster[id].key for id in wanted}, systems), {**labels, **names}, texts)
+    tries = shelf.load(store, choose(headings, {id: roster[id].key for id in wanted}, systems), {**labels, **names})
     grading = Grading(Context(workspace.layout.root, workspace.settings))
     width = min(_ROOM // max(len(wanted), 1), _WIDEST)
     rows = [
         Row(
-            id=mask(case.id),
+            id=texts.mask(case.id),
             class_=texts.add(case.class_, width),
             split=roster[case.id].split,
             state=roster[case.id].state,
@@ -118,8 +117,8 @@ def case_table(
         states=dict(Counter(seat.state for seat in roster.values() if seat.state)),
         systems=list(names.values()),
         rows=rows,
-        texts=texts.all,
-        turns=texts.turns,
+        texts=list(texts.all),
+        turns=list(texts.turns),
     )
 
 

@@ -1,6 +1,5 @@
 """The evidence as it was at one moment."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,12 +13,10 @@ class EvidenceCopy(Evidence):
 
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout)
-        self._kinds: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
-        for row in read_rows(self.path):
-            self._kinds[row.get("kind", "")].append(row)
+        self._rows = list(read_rows(self.path))
 
-    def rows(self, kind: str) -> Iterator[dict[str, Any]]:
-        return iter(self._kinds[kind])
+    def rows(self, *kinds: str) -> Iterator[dict[str, Any]]:
+        return (row for row in self._rows if row.get("kind") in kinds)
 
     def bases(self) -> dict[str, str]:
         """For each case, the basis that it was last scored on."""

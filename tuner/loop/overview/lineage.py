@@ -58,6 +58,7 @@ class ShownCandidate(TypedDict):
     summary: str
     state: str
     why: str
+    audit: str
     gated: bool
     gained: list[str]
     lost: list[str]
@@ -104,6 +105,7 @@ def lineage(
             summary=mask(candidate.summary),
             state="kept" if version else candidate.state,
             why=mask(candidate.why),
+            audit=mask(candidate.audit),
             gated=candidate.gated,
             gained=mask.all(candidate.gained),
             lost=mask.all(candidate.lost),

@@ -8,6 +8,7 @@ from io import StringIO
 from typing import Any, TypeVar, cast
 
 from tuner.core.errors import TunerError
+from tuner.core.layout import AGENTS_FILES
 from tuner.core.text import decode
 from tuner.loop.workspace import Workspace
 
@@ -32,7 +33,7 @@ _SHAPE_STARTS = re.compile(r"sk-|hf_|gh[pousr]_|AKIA|AIza|Bearer ")
 class Mask:
     def __init__(self, keys: Iterable[str]) -> None:
         telling = {key for key in keys if len(key) >= _SHORTEST and not _WORD.fullmatch(key)}
-        self._keys = sorted(telling, key=len, reverse=True)
+        self.keys = sorted(telling, key=len, reverse=True)
 
     @classmethod
     def of(cls, workspace: Workspace) -> "Mask":
@@ -50,7 +51,7 @@ class Mask:
         )
 
     def __call__(self, text: str) -> str:
-        for key in self._keys:
+        for key in self.keys:
             text = text.replace(key, _MARK)
         return _SHAPES.sub(_MARK, text) if _SHAPE_STARTS.search(text) else text
 
@@ -72,9 +73,13 @@ class Mask:
 
 def _configs(workspace: Workspace) -> Iterator[dict[str, Any]]:
     yield workspace.document.data
+    seen = set()
     for version in workspace.versions.history.versions:
         with suppress(TunerError):  # A version may be broken, or not be on this machine.
-            yield workspace.versions.system(version.hash).document.data
+            system = workspace.versions.system(version.hash)
+            if (content := tuple(map(system.files.get, AGENTS_FILES))) not in seen:
+                seen.add(content)
+                yield system.document.data
 
 
 def _sent_variables(config: object) -> Iterator[str]:

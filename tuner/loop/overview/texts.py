@@ -1,7 +1,10 @@
 """The texts of cases and tries. Each is held once, since a prompt or an example recurs in thousands of tries."""
 
 import re
-from typing import NamedTuple
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+from pydantic_core import to_json
 
 from tuner.core.messages import Message
 from tuner.loop.overview.masking import Mask
@@ -29,30 +32,34 @@ class Texts:
         self.turns: list[Turn] = []
         self.size = 0
         """In characters."""
-        self._mask = mask
+        self.mask = mask
         self._places = {"": 0}
-        self._turn_places: dict[str, int] = {}
+        self._turn_places: dict[bytes, int] = {}
         self._pictures = 0
 
     def add(self, text: str, most: int) -> Text:
         # Only a whole text can be looked up as it is: the same long one may be cut in two places.
         if len(text) <= most and (place := self._places.get(text)) is not None:
             return place
-        return self._hold(self._mask.cut(text, most))
+        return self._hold(self.mask.cut(text, most))
 
-    def add_turn(self, message: Message, most: int) -> int:
-        """Its place in `turns`."""
+    def add_turn(self, message: dict[str, Any], most: int) -> int:
+        """The place in `turns` of a `Message` that is given as JSON data."""
+        # A hash and not the text, which may be far longer than what is kept of it.
+        key = blake2b(to_json(message), digest_size=16).digest()
+        if key not in self._turn_places:
+            self._turn_places[key] = len(self.turns)
+            self.turns.append(self._turn(Message.model_validate(message), most))
+        return self._turn_places[key]
+
+    def _turn(self, message: Message, most: int) -> Turn:
         parts = [] if isinstance(message.content, str) else message.content
-        turn = Turn(
+        return Turn(
             message.role,
             self.add(message.text, most),
             [(self.add(call.name, most), self.add(call.arguments, most)) for call in message.tool_calls],
             [self._add_picture(part["image_url"]) for part in parts if "image_url" in part],
         )
-        place = self._turn_places.setdefault(repr(tuple(turn)), len(self.turns))
-        if place == len(self.turns):
-            self.turns.append(turn)
-        return place
 
     def _add_picture(self, picture: object) -> Text:
         url = str(picture.get("url", "") if isinstance(picture, dict) else picture)

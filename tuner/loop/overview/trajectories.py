@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tuner.evaluation.tries import Heading, StoredTry, TryStore
+from tuner.loop.overview.masking import Mask
 from tuner.loop.overview.texts import Text, Texts
 
 MOST_TRIES = 30_000
@@ -52,29 +53,42 @@ def choose(headings: Iterable[Heading], keys: Mapping[str, str], versions: Seque
     return [heading for heading in chain.from_iterable(ranks) if heading][:MOST_TRIES]
 
 
-def load(
-    store: TryStore, chosen: Sequence[Heading], labels: Mapping[str, str], texts: Texts
-) -> dict[str, list[ShownTry]]:
-    """By case, in the order chosen, until the room is used up."""
-    found, full = defaultdict(list), texts.size + ROOM
-    for heading in chosen:
-        if texts.size >= full:
-            break
-        if stored := store.numbered(heading.number):
-            found[heading.case].append(_shown(stored, labels.get(heading.system, heading.system[:8]), texts))
-    return found
+class Shelf:
+    """The tries that were unpacked, kept from one refresh to the next."""
+
+    def __init__(self, mask: Mask) -> None:
+        self.texts = Texts(mask)
+        self._tries: dict[int, ShownTry] = {}
+        self._size = 0
+
+    @property
+    def full(self) -> bool:
+        return self._size >= ROOM
+
+    def load(self, store: TryStore, chosen: Sequence[Heading], labels: Mapping[str, str]) -> dict[str, list[ShownTry]]:
+        """By case, in the order chosen, until the room is used up."""
+        found = defaultdict(list)
+        for heading in chosen:
+            if heading.number not in self._tries and not self.full and (parts := store.apart(heading.number)):
+                before = self.texts.size
+                self._tries[heading.number] = _shown(*parts, self.texts)
+                self._size += self.texts.size - before
+            if result := self._tries.get(heading.number):
+                # A candidate's tries take its new name when it is kept.
+                found[heading.case].append(result._replace(on=labels.get(heading.system, heading.system[:8])))
+        return found
 
 
-def _shown(stored: StoredTry, label: str, texts: Texts) -> ShownTry:
+def _shown(stored: StoredTry, messages: Sequence[dict[str, Any]], texts: Texts) -> ShownTry:
     result, trajectory = stored.result, stored.result.trajectory
     parts = {**trajectory.rewards, **(result.score.parts if result.score else {})}
     return ShownTry(
-        on=label,
+        on="",
         stage=stored.stage,
         score=None if result.failed else round(result.value, 4),
         passed=result.passed,
         feedback=texts.add(result.feedback, _WIDTH),
-        turns=[texts.add_turn(message, _WIDTH) for message in trajectory.messages],
+        turns=[texts.add_turn(message, _WIDTH) for message in messages],
         start=trajectory.start,
         finish=texts.add(trajectory.finish, _WIDTH),
         tokens=result.usage.tokens,

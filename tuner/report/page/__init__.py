@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from tuner.loop.overview import Overview
     from tuner.project import Project
 
-_STYLES = ("base", "charts", "history", "cases")
+_STYLES = ("base", "frame", "charts", "history", "cases")
 _SCRIPTS = (
     "dom",
     "data",

@@ -7,7 +7,12 @@ function openCase(id) {
   if (!row) return dialog.close();
   const focused = document.activeElement?.id;
   view.case = id;
-  const step = (name, words, sign, by) => h("button", { id: name, "aria-label": words, title: words, disabled: !neighbour(by), onclick: () => stepCase(by) }, sign);
+  const step = (name, words, sign, by) =>
+    h(
+      "button",
+      { id: name, "aria-label": words, title: words, disabled: !neighbour(by), onclick: () => stepCase(by) },
+      sign,
+    );
   const outcomes = row.outcomes.map(([place, score]) => h("span", `${systems[place]} `, outcomeMark(score)));
   fill(
     dialog,
@@ -20,7 +25,7 @@ function openCase(id) {
     ),
     h(
       "div.stack",
-      h("div.row", badge(row.split), row.state && row.state !== "pending" && badge(row.state, STATES[row.state])),
+      h("div.row", badge(row.split), row.state in STATES && badge(row.state, STATES[row.state])),
       facts([
         ["Class", texts[row.class]],
         ["Input", texts[row.input]],
@@ -53,9 +58,16 @@ const inOrder = (tries) => tries.toSorted((a, b) => systems.indexOf(b.on) - syst
 
 function triesNote({ stored, tries, outcomes }) {
   if (stored > tries.length) {
-    return h("p.note", `${tries.length} of ${count(stored, "try", "tries")} shown. `, h("code", "tuner show"), " with this id has them all.");
+    return h(
+      "p.note",
+      `${tries.length} of ${count(stored, "try", "tries")} shown. `,
+      h("code", "tuner show"),
+      " with this id has them all.",
+    );
   }
-  return !stored && h("p.note", outcomes.length ? "Its tries are on the machine that ran them." : "It has not been run.");
+  return (
+    !stored && h("p.note", outcomes.length ? "Its tries are on the machine that ran them." : "It has not been run.")
+  );
 }
 
 function tryFold(result, id, begins) {
@@ -76,15 +88,20 @@ function tryFold(result, id, begins) {
   const body = () =>
     h(
       "div.stack",
-      start > 0 && fold("before", `${id}-before`, start > 1 ? `Prompt and ${count(start - 1, "example turn")}` : "Prompt", before),
+      start > 0 &&
+        fold("before", `${id}-before`, start > 1 ? `Prompt and ${count(start - 1, "example turn")}` : "Prompt", before),
       turns.slice(start).map(turnBlock),
-      grade.some(Boolean) && h("div.turn.grade", h("span.note", score === null ? "error" : "grade"), h("div.stack", grade)),
+      grade.some(Boolean) &&
+        h("div.turn.grade", h("span.note", score === null ? "error" : "grade"), h("div.stack", grade)),
     );
   return fold("try", id, summary, body, begins);
 }
 
 function turnBlock({ role, text, calls, pictures }) {
-  const picture = (place) => (texts[place].startsWith("data:image/") ? h("img", { src: texts[place], alt: "The case's image" }) : h("p.note.text", texts[place]));
+  const picture = (place) =>
+    texts[place].startsWith("data:image/")
+      ? h("img", { src: texts[place], alt: "The case's image" })
+      : h("p.note.text", texts[place]);
   return h(
     `div.turn.${role}`,
     h("span.note", role),
@@ -103,7 +120,10 @@ function prepareDialog() {
     if (!dialog.open) view.case = "";
     save();
   });
-  dialog.addEventListener("pointerdown", ({ clientX }) => clientX < dialog.getBoundingClientRect().left && dialog.close());
+  dialog.addEventListener(
+    "pointerdown",
+    ({ clientX }) => clientX < dialog.getBoundingClientRect().left && dialog.close(),
+  );
   dialog.addEventListener("keydown", ({ key, altKey, metaKey, shiftKey }) => {
     const by = { ArrowLeft: -1, ArrowRight: 1 }[key];
     if (by && !(altKey || metaKey || shiftKey)) stepCase(by);

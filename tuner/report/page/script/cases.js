@@ -19,8 +19,17 @@ const termsOf = (query) => [...folded(query).matchAll(/"([^"]+)"?|([^\s"]+)/g)].
 
 /** Prompts and worked examples are not searched: every case would match them. */
 function searchIndex() {
-  const own = ({ turns, start, feedback }) => [feedback, ...turns.slice(start).flatMap(({ text, calls }) => [text, ...calls.flat()])];
-  const places = (row) => [row.class, row.input, row.expected, ...row.facts.map(([, text]) => text), ...row.tries.flatMap(own)];
+  const own = ({ turns, start, feedback }) => [
+    feedback,
+    ...turns.slice(start).flatMap(({ text, calls }) => [text, ...calls.flat()]),
+  ];
+  const places = (row) => [
+    row.class,
+    row.input,
+    row.expected,
+    ...row.facts.map(([, text]) => text),
+    ...row.tries.flatMap(own),
+  ];
   return (searched ??= { texts: texts.map(folded), ids: cases.map(({ id }) => folded(id)), places: cases.map(places) });
 }
 
@@ -52,19 +61,44 @@ function caseSection() {
   };
   const distinct = (read) => [...new Set(cases.map(read))].sort().map((value) => [value, value]);
   const tallies = Object.entries(RESULTS).map(([name, [words, test]]) => [name, words, cases.filter(test).length]);
-  const search = { id: "search", type: "search", value: view.q, "aria-label": "Search the cases", autocomplete: "off", spellcheck: "false" };
+  const search = {
+    id: "search",
+    type: "search",
+    value: view.q,
+    "aria-label": "Search the cases",
+    autocomplete: "off",
+    spellcheck: "false",
+  };
   const results = h("div.stack");
   drawResults(results);
   return card(
     "cases",
     "Cases",
-    cases.length < caseCount && h("span.note.warn", `${whole(cases.length)} of ${whole(caseCount)} are here, misses first`),
+    cases.length < caseCount &&
+      h("span.note.warn", `${whole(cases.length)} of ${whole(caseCount)} are here, misses first`),
     h(
       "div.row.filters",
-      h("input", { ...search, placeholder: "Search ids, inputs, replies and feedback", oninput: refine("q"), onfocus: () => setTimeout(searchIndex) }),
-      filter("result", "Any result", tallies.filter(([, , number]) => number).map(([name, words]) => [name, words])),
-      filter("split", "All splits", distinct((row) => row.split)),
-      filter("class", "All classes", distinct((row) => className(texts[row.class]))),
+      h("input", {
+        ...search,
+        placeholder: "Search ids, inputs, replies and feedback",
+        oninput: refine("q"),
+        onfocus: () => setTimeout(searchIndex),
+      }),
+      filter(
+        "result",
+        "Any result",
+        tallies.filter(([, , number]) => number).map(([name, words]) => [name, words]),
+      ),
+      filter(
+        "split",
+        "All splits",
+        distinct((row) => row.split),
+      ),
+      filter(
+        "class",
+        "All classes",
+        distinct((row) => className(texts[row.class])),
+      ),
     ),
     results,
   );
@@ -97,16 +131,22 @@ function drawResults(holder) {
     h(
       "div.row",
       h("span.note", { id: "found", role: "status" }, range, count(found.length, "case")),
-      h("div.row.push", cases.length > PAGE && [turn("page-back", "Previous", view.page - 1), turn("page-on", "Next", view.page + 1)]),
+      h(
+        "div.row.push",
+        cases.length > PAGE && [turn("page-back", "Previous", view.page - 1), turn("page-on", "Next", view.page + 1)],
+      ),
     ),
   );
 }
 
-const scoredSystems = [...new Set(cases.flatMap(({ outcomes }) => outcomes.map(([place]) => place)))].sort((a, b) => a - b);
+const scoredSystems = [...new Set(cases.flatMap(({ outcomes }) => outcomes.map(([place]) => place)))].sort(
+  (a, b) => a - b,
+);
 /** The first and the last few. */
 const outcomeColumns = scoredSystems.filter((_, order) => order === 0 || order >= scoredSystems.length - 4);
+/** A column that is empty, or would only repeat another, is left out. */
 const textColumns = [
-  ["class.wide", "class", (row) => texts[row.class]],
+  ...(cases.some((row) => row.class !== row.expected) ? [["class.wide", "class", (row) => texts[row.class]]] : []),
   ["input", "input", (row) => texts[row.input]],
   ["answer.wide", "expected", (row) => texts[row.expected]],
   ["answer.wide", "latest reply", (row) => (row.tries[0] ? replyOf(row.tries[0]) : "")],
@@ -142,7 +182,9 @@ function caseTable(rows) {
 function outcomeMark(score) {
   if (!given(score)) return h("span.soft", { title: "not run" }, "·");
   if (passes(score)) return h("span.good", { title: "passed" }, "✓");
-  return score > 0 ? h("span.warn", { title: "missed" }, score.toFixed(2).replace(/^0/, "")) : h("span.bad", { title: "missed" }, "✗");
+  return score > 0
+    ? h("span.warn", { title: "missed" }, score.toFixed(2).replace(/^0/, ""))
+    : h("span.bad", { title: "missed" }, "✗");
 }
 
 /** The start of a text, or the part around the first match, with the matches marked. */

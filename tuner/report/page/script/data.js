@@ -6,7 +6,19 @@ const head = data.versions.at(-1);
 const turns = data.cases.turns.map(([role, text, calls, pictures]) => ({ role, text, calls, pictures }));
 
 function namedTry([on, stage, score, passed, feedback, places, start, finish, tokens, seconds, parts]) {
-  return { on, stage, score, passed, feedback, turns: places.map((at) => turns[at]), start, finish, tokens, seconds, parts };
+  return {
+    on,
+    stage,
+    score,
+    passed,
+    feedback,
+    turns: places.map((at) => turns[at]),
+    start,
+    finish,
+    tokens,
+    seconds,
+    parts,
+  };
 }
 
 const cases = data.cases.rows.map(([id, class_, split, state, input, expected, facts, outcomes, tries, stored]) => {

@@ -44,11 +44,18 @@ const byId = (id) => document.getElementById(id);
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const whole = (number) => number.toLocaleString("en-US");
 const count = (number, noun, plural = `${noun}s`) => `${whole(number)} ${number === 1 ? noun : plural}`;
-const percent = (score) => `${(score * 100).toFixed(1)}%`;
-const signed = (change, digits = 1) => `${change < 0 ? "−" : "+"}${Math.abs(change * 100).toFixed(digits)}`;
+const percent = (score) => `${fixed(score * 100, 1)}%`;
+const signed = (change, digits = 1) => `${change < 0 ? "−" : "+"}${fixed(Math.abs(change * 100), digits)}`;
 const brief = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 }).format;
 const when = (time) => new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
 const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+
+/** A tie goes to the even digit, as in the terminal: 96.25 is 96.2 in both. */
+function fixed(number, digits) {
+  const units = number * 10 ** digits;
+  const tie = Number.isInteger(number * 4) && units % 1 === 0.5;
+  return (tie ? (2 * Math.round(units / 2)) / 10 ** digits : number).toFixed(digits);
+}
 
 function money(cost) {
   const digits = cost > 0 && cost < 0.1 ? { maximumSignificantDigits: 2 } : {};
@@ -56,7 +63,7 @@ function money(cost) {
 }
 
 function card(id, title, tools, ...body) {
-  return h("section.card.stack", { id }, h("div.row", h("h2", title), tools && h("div.row.push", tools)), body);
+  return h("section.card.stack", { id }, h("div.row.ends", h("h2", title), tools && h("div.row", tools)), body);
 }
 
 const badge = (text, tone = "soft") => h(`span.badge.${tone}`, text);
@@ -64,10 +71,20 @@ const empty = (...words) => h("p.empty", words);
 
 function facts(pairs) {
   const shown = pairs.filter(([, value]) => given(value) && value !== "");
-  return shown.length > 0 && h("dl.facts", shown.map(([title, value]) => [h("dt", title), h("dd.text", value)]));
+  return (
+    shown.length > 0 &&
+    h(
+      "dl.facts",
+      shown.map(([title, value]) => [h("dt", title), h("dd.text", value)]),
+    )
+  );
 }
 
-const meter = (parts) => h("div.meter", parts.map(([share, tone]) => share > 0 && h(`span.${tone}`, { "--share": share })));
+const meter = (parts) =>
+  h(
+    "div.meter",
+    parts.map(([share, tone]) => share > 0 && h(`span.${tone}`, { "--share": share })),
+  );
 
 const charts = new Map();
 

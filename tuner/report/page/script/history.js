@@ -6,6 +6,9 @@ const ORIGINS = { start: "start", external: "by hand", restore: "restore", apply
 
 const entryId = (entry) => `history-${entry.name}-${entry.hash.slice(0, 8)}`;
 
+/** The line itself may have had to cut it short. */
+const inFull = (words) => ["Change", words.length > 32 && words];
+
 function historySection() {
   if (!head) return null;
   const everything = data.versions.flatMap((version) => [version, ...unkept.get(version.name)]).reverse();
@@ -14,13 +17,20 @@ function historySection() {
   const reach = Math.max(FEW_ENTRIES, entries.findLastIndex((entry) => view.open.includes(entryId(entry))) + 1);
   const shown = view.allHistory ? entries : entries.slice(0, reach);
   const more = { id: "all-history", onclick: () => update("history", { allHistory: true }) };
-  const filters = [["all", "everything"], ["kept", "versions only"]];
+  const filters = [
+    ["all", "everything"],
+    ["kept", "versions only"],
+  ];
   return card(
     "history",
     "History",
     everything.length > data.versions.length && choice("history", "history", view.history ?? "all", filters),
-    h("ol.line", shown.map((entry) => (entry.origin ? versionEntry(entry) : candidateEntry(entry)))),
-    shown.length < entries.length && h("p", h("button.link", more, `Show ${whole(entries.length - shown.length)} earlier`)),
+    h(
+      "ol.line",
+      shown.map((entry) => (entry.origin ? versionEntry(entry) : candidateEntry(entry))),
+    ),
+    shown.length < entries.length &&
+      h("p", h("button.link", more, `Show ${whole(entries.length - shown.length)} earlier`)),
   );
 }
 
@@ -39,7 +49,7 @@ function versionEntry(version) {
     h("span.what.clip", describe(version)),
     version.tags.map((tag) => h("span.badge.violet.clip.tag", tag)),
     candidate && h("span.note.clip.why.wide", candidate.why),
-    h("span.badge.soft.wide", version.lever ?? ORIGINS[version.origin]),
+    h("span.lever.wide", badge(version.lever ?? ORIGINS[version.origin])),
     h("span.result.number", scores[0] && [h("span.note", `${scores[0].split} `), percent(scores[0].score)]),
   ];
   const made = candidate ? `${candidate.name}, by ${candidate.lever}, from ` : "from ";
@@ -47,11 +57,21 @@ function versionEntry(version) {
     h(
       "div.body.stack",
       facts([
-        ["Change", version.message],
-        ["Made", [version.at && `${when(version.at)}, `, version.parent && `${made}${version.parent}, `, "hash ", h("code", version.hash.slice(0, 8))]],
+        inFull(version.message),
+        [
+          "Made",
+          [
+            version.at && `${when(version.at)}, `,
+            version.parent && `${made}${version.parent}, `,
+            "hash ",
+            h("code", version.hash.slice(0, 8)),
+          ],
+        ],
         ...scores.map((point) => [`On ${splitName(point.split)}`, withInterval(point)]),
         ...(candidate ? gateFacts(candidate) : []),
-        ...data.proofs.filter((proof) => proof.last === version.name).map((proof) => ["Proof", proofInWords(proof)]),
+        ...data.proofs
+          .filter((proof) => proof.last === version.name && proof.first !== proof.last)
+          .map((proof) => ["Proof", proofInWords(proof)]),
       ]),
       changesOf(version),
     );
@@ -68,22 +88,32 @@ function candidateEntry(candidate) {
     h("b", candidate.name),
     h("span.what.clip", candidate.summary),
     h("span.note.clip.why.wide", candidate.why),
-    h("span.badge.soft.wide", candidate.lever),
+    h("span.lever.wide", badge(candidate.lever)),
     h("span.result", badge(stateOf(candidate), toneOf(candidate))),
   ];
   const made = ["Made", `by ${candidate.lever}, from ${candidate.on}`];
-  const body = () => h("div.body.stack", facts([["Change", candidate.summary], made, ...gateFacts(candidate)]), changesOf(candidate));
+  const body = () =>
+    h("div.body.stack", facts([inFull(candidate.summary), made, ...gateFacts(candidate)]), changesOf(candidate));
   return h(`li.side.${stateOf(candidate)}`, h("span.twig"), fold("", entryId(candidate), summary, body));
 }
 
-function gateFacts({ gated, why, gained, lost }) {
-  return [[gated ? "At the gate" : "Outcome", why], ["Gained", caseLinks(gained)], ["Lost", caseLinks(lost)]];
+function gateFacts({ gated, why, audit, gained, lost }) {
+  return [
+    [gated ? "At the gate" : "Outcome", why],
+    ["Audit", audit],
+    ["Gained", caseLinks(gained)],
+    ["Lost", caseLinks(lost)],
+  ];
 }
 
 function caseLinks(ids, most = FEW_IDS) {
   const link = (id) => (caseById.has(id) ? h("button.link.clip", { onclick: () => openCase(id) }, id) : h("span", id));
   const onclick = () => node.replaceWith(caseLinks(ids, Infinity));
-  const node = h("div.row.ids", ids.slice(0, most).map(link), ids.length > most && h("button.link", { onclick }, `and ${ids.length - most} more`));
+  const node = h(
+    "div.row.ids",
+    ids.slice(0, most).map(link),
+    ids.length > most && h("button.link", { onclick }, `and ${ids.length - most} more`),
+  );
   return ids.length > 0 && node;
 }
 
@@ -99,19 +129,32 @@ function changesOf(entry) {
 }
 
 function fileDiff({ path, change, added, removed, lines, more, note }, entry) {
-  const tally = h("span.push", added > 0 && h("span.good", `+${whole(added)} `), removed > 0 && h("span.bad", `−${whole(removed)}`));
+  const tally = h(
+    "span.push",
+    added > 0 && h("span.good", `+${whole(added)} `),
+    removed > 0 && h("span.bad", `−${whole(removed)}`),
+  );
   return h(
     "div.file",
     h("div.row", h("b", path), h("span.soft", change), tally),
-    lines.length > 0 && h("pre.patch", { "data-scroll": `${entryId(entry)} ${path}` }, patchLines(change === "changed" ? lines : lines.slice(1))),
-    (note || more > 0) && h("p.note", note || [`${count(more, "more line")}; `, h("code", "tuner diff --full"), " shows them."]),
+    lines.length > 0 &&
+      h(
+        "pre.patch",
+        { "data-scroll": `${entryId(entry)} ${path}` },
+        patchLines(change === "changed" ? lines : lines.slice(1)),
+      ),
+    (note || more > 0) &&
+      h("p.note", note || [`${count(more, "more line")}; `, h("code", "tuner diff --full"), " shows them."]),
   );
 }
 
 function patchLines(lines) {
   const kinds = { "+": "plus", "-": "minus", "@": "hunk", "\\": "hunk" };
   const partners = new Map();
-  for (const run of lines.map((line) => line[0]).join("").matchAll(/(-+)(\++)/g)) {
+  for (const run of lines
+    .map((line) => line[0])
+    .join("")
+    .matchAll(/(-+)(\++)/g)) {
     for (let step = 0; step < Math.min(run[1].length, run[2].length); step++) {
       const [old, now] = [run.index + step, run.index + run[1].length + step];
       partners.set(old, lines[now]).set(now, lines[old]);
@@ -119,7 +162,10 @@ function patchLines(lines) {
   }
   return lines.map((line, place) => {
     const text = line[0] === "@" ? line : line.slice(1);
-    return h(`div.text.${kinds[line[0]] ?? ""}`, partners.has(place) ? withChangeMarked(text, partners.get(place).slice(1)) : text);
+    return h(
+      `div.text.${kinds[line[0]] ?? ""}`,
+      partners.has(place) ? withChangeMarked(text, partners.get(place).slice(1)) : text,
+    );
   });
 }
 
@@ -130,7 +176,9 @@ function withChangeMarked(text, other) {
   let [start, end] = [0, 0];
   while (start < shortest && mine[start] === theirs[start]) start++;
   while (start + end < shortest && mine.at(-1 - end) === theirs.at(-1 - end)) end++;
-  const [before, changed, after] = [[0, start], [start, mine.length - end], [mine.length - end]].map((range) => mine.slice(...range).join(""));
+  const [before, changed, after] = [[0, start], [start, mine.length - end], [mine.length - end]].map((range) =>
+    mine.slice(...range).join(""),
+  );
   return (before + after).trim() && changed ? [before, h("mark", changed), after] : text;
 }
 

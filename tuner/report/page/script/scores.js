@@ -22,9 +22,20 @@ function scoreSection() {
     "scores",
     "Score by version",
     h("div.row.legend", splits.map(sized)),
-    chart("Score by version. The history below gives the figures.", TRUNK + 8 + rows * TWIG, (width) => drawScores(splits, rows, width)),
-    others.length > 0 && h("div.row.legend", key("full.ink", "version"), [...states].map(([state, tone]) => key(tone, `${state} candidate`))),
-    h("p.note", "Bars are 95% intervals.", splits.includes("dev") && " Versions are chosen on dev, so their dev scores lean high."),
+    chart("Score by version. The history below gives the figures.", TRUNK + 8 + rows * TWIG, (width) =>
+      drawScores(splits, rows, width),
+    ),
+    others.length > 0 &&
+      h(
+        "div.row.legend",
+        key("full.ink", "version"),
+        [...states].map(([state, tone]) => key(tone, `${state} candidate`)),
+      ),
+    h(
+      "p.note",
+      "Whiskers are 95% intervals.",
+      splits.includes("dev") && " Versions are chosen on dev, so their dev scores lean high.",
+    ),
   );
 }
 
@@ -32,25 +43,39 @@ function drawScores(splits, rows, width) {
   const step = (width - PLOT.left) / data.versions.length;
   const x = (place) => PLOT.left + step * (place + 0.5);
   const points = splits.flatMap((split) => data.scores[split].points.filter(Boolean));
-  const levels = ticks(Math.min(...points.map((point) => point.low)), Math.max(...points.map((point) => point.high)), 5);
+  const levels = ticks(
+    Math.min(...points.map((point) => point.low)),
+    Math.max(...points.map((point) => point.high)),
+    5,
+  );
   const y = scale(levels[0], levels.at(-1), PLOT.bottom, PLOT.top);
   const apart = Math.min(step / (splits.length + 1), 14);
   const every = Math.ceil(38 / step);
   const column = (version, place) => {
     const box = { x: x(place) - step / 2, y: 0, width: step, height: TRUNK + 8, rx: 6 };
-    return svg("rect.column", { ...box, "data-tip": versionTip(version, place), onclick: () => showInHistory(version) });
+    return svg("rect.column", {
+      ...box,
+      "data-tip": versionTip(version, place),
+      onclick: () => showInHistory(version),
+    });
   };
   return [
     levels.map((level) => [
       line("grid", PLOT.left, y(level), width, y(level)),
       label(`${Number((level * 100).toFixed(1))}%`, PLOT.left - 6, y(level) + 4, "end"),
     ]),
-    splits.map((split, order) => drawSeries(split, (place) => x(place) + (order - (splits.length - 1) / 2) * apart, y, step, splits)),
-    data.versions.map(({ name }, place) => (data.versions.length - 1 - place) % every === 0 && label(name, x(place), TRUNK - 14)),
+    splits.map((split, order) =>
+      drawSeries(split, (place) => x(place) + (order - (splits.length - 1) / 2) * apart, y, step, splits),
+    ),
+    data.versions.map(
+      ({ name }, place) => (data.versions.length - 1 - place) % every === 0 && label(name, x(place), TRUNK - 14),
+    ),
     line("axis", x(0), TRUNK, x(data.versions.length - 1), TRUNK),
     data.versions.map((_, place) => svg("circle.node.full", { cx: x(place), cy: TRUNK, r: Math.min(5.5, step / 2) })),
     data.versions.map(column),
-    data.versions.map((version, place) => drawTwigs(unkept.get(version.name), x(place), Math.min(step, width - x(place)), rows)),
+    data.versions.map((version, place) =>
+      drawTwigs(unkept.get(version.name), x(place), Math.min(step, width - x(place)), rows),
+    ),
   ];
 }
 
@@ -61,13 +86,24 @@ function drawSeries(split, x, y, step, splits) {
   // There is room for figures on the left of the first series, and on the right of the last.
   const side = split === splits.at(-1) ? 1 : split === splits[0] ? -1 : 0;
   const figure = ({ place, score }) =>
-    label(percent(score), x(place) + side * 9, y(score) + (side > 0 && score > 0.08 ? 15 : -6), side > 0 ? "start" : "end", "value");
+    label(
+      percent(score),
+      x(place) + side * 9,
+      y(score) + (side > 0 && y(score) < PLOT.bottom - 20 ? 15 : -6),
+      side > 0 ? "start" : "end",
+      "value",
+    );
+  const cap = Math.min(4, step / 5);
+  const whisker = ({ place, low, high }) =>
+    svg("path.interval", { d: `M${x(place) - cap},${y(low)}h${2 * cap}m${-cap},0V${y(high)}m${-cap},0h${2 * cap}` });
   return svg(
-    `g.${SPLIT_TONES[split]}`,
-    { "data-split": split, "--thick": `${Math.min(7, step / 3)}px` },
-    scored.map(({ place, low, high }) => line("interval", x(place), y(low), x(place), y(high))),
+    `g.${SPLIT_TONES[split]}.${step < 20 ? "dense" : ""}`,
+    { "data-split": split },
+    scored.map(whisker),
     scored.slice(1).map((point, before) => link(scored[before], point)),
-    scored.map(({ place, score }) => svg("circle.dot", { cx: x(place), cy: y(score), r: Math.max(2.5, Math.min(5, step / 4)) })),
+    scored.map(({ place, score }) =>
+      svg("circle.dot", { cx: x(place), cy: y(score), r: Math.max(2.5, Math.min(4.5, step / 4)) }),
+    ),
     side !== 0 && step > 100 && scored.map(figure),
   );
 }
@@ -76,25 +112,38 @@ function drawSeries(split, x, y, step, splits) {
 function drawTwigs(candidates, start, room, rows) {
   const across = Math.max(1, Math.floor((room - 10) / TWIG));
   const first = Math.min(TWIG, room / 2);
-  const at = (place) => ({ cx: start + first + (place % across) * TWIG, cy: TRUNK + TWIG * (1 + Math.floor(place / across)) });
+  const at = (place) => ({
+    cx: start + first + (place % across) * TWIG,
+    cy: TRUNK + TWIG * (1 + Math.floor(place / across)),
+  });
   const shown = candidates.length > across * rows ? candidates.slice(0, across * rows - 1) : candidates;
   const rest = candidates.slice(shown.length);
   const twig = (candidate, place) => {
     const tip = `${candidate.name}: ${shorten(candidate.summary, 120)}\n${stateOf(candidate)}${candidate.why && `: ${shorten(candidate.why, 160)}`}`;
     const onclick = () => showInHistory(candidate);
-    return svg(`circle.node.${toneOf(candidate)}`, { ...at(place), r: Math.min(4, room / 3), "data-tip": tip, onclick });
+    return svg(`circle.node.${toneOf(candidate)}`, {
+      ...at(place),
+      r: Math.min(4, room / 3),
+      "data-tip": tip,
+      onclick,
+    });
   };
   const { cx, cy } = at(shown.length);
   return [shown.map(twig), rest.length > 0 && svg("g", { "data-tip": `${rest.length} more` }, label("+", cx, cy + 4))];
 }
 
 function scoresOf(place) {
-  return Object.entries(data.scores).flatMap(([split, { points }]) => (points[place] ? [{ split, ...points[place] }] : []));
+  return Object.entries(data.scores).flatMap(([split, { points }]) =>
+    points[place] ? [{ split, ...points[place] }] : [],
+  );
 }
 
 const withInterval = ({ score, low, high }) => `${percent(score)} (${percent(low)} to ${percent(high)})`;
 
 function versionTip(version, place) {
   const scores = scoresOf(place).map((point) => `${splitName(point.split)}: ${withInterval(point)}`);
-  return [`${version.name}: ${shorten(describe(version), 120)}`, ...(scores.length ? scores : ["not scored on these cases"])].join("\n");
+  return [
+    `${version.name}: ${shorten(describe(version), 120)}`,
+    ...(scores.length ? scores : ["not scored on these cases"]),
+  ].join("\n");
 }

@@ -10,7 +10,10 @@ function spendSection() {
   const measure = priced && !total.unpriced ? ({ cost }) => cost : tokensOf(total) ? tokensOf : ({ calls }) => calls;
   const most = Math.max(...lines.map(({ spent }) => measure(spent)));
   const models = [...new Set(lines.map(({ model }) => model))];
-  const figures = (spent) => [whole(spent.calls), whole(tokensOf(spent)), ...(priced ? [costOf(spent)] : [])].map((text) => h("td.number", text));
+  const figures = (spent) =>
+    [whole(spent.calls), whole(tokensOf(spent)), ...(priced ? [costOf(spent)] : [])].map((text) =>
+      h("td.number", text),
+    );
   const row = ({ stage, model, spent }) =>
     h(
       "tr",
@@ -18,14 +21,26 @@ function spendSection() {
       h("td.share", meter([[measure(spent) / most, "blue"]])),
       figures(spent),
     );
-  const limits = Object.entries(budget).map(([name, most]) => (name === "max_cost" ? money(most) : `${whole(most)} ${name.replace("max_", "")}`));
+  const limits = Object.entries(budget).map(([name, most]) =>
+    name === "max_cost" ? money(most) : `${whole(most)} ${name.replace("max_", "")}`,
+  );
   const table = h(
     "table.spend",
-    h("thead", h("tr", h("th", { colspan: 2 }, "stage"), ["calls", "tokens", ...(priced ? ["cost"] : [])].map((title) => h("th.number", title)))),
+    h(
+      "thead",
+      h(
+        "tr",
+        h("th", { colspan: 2 }, "stage"),
+        ["calls", "tokens", ...(priced ? ["cost"] : [])].map((title) => h("th.number", title)),
+      ),
+    ),
     h("tbody", lines.toSorted((a, b) => measure(b.spent) - measure(a.spent)).map(row)),
     h("tfoot", h("tr", h("td", { colspan: 2 }, "In all"), figures(total))),
   );
-  const notes = [limits.length > 0 && `The budget is ${limits.join(", ")}. `, total.unpriced > 0 && `${count(total.unpriced, "call")} had no price.`];
+  const notes = [
+    limits.length > 0 && `The budget is ${limits.join(", ")}. `,
+    total.unpriced > 0 && `${count(total.unpriced, "call")} had no price.`,
+  ];
   return card(
     "spend",
     "Spend by stage",

@@ -88,7 +88,8 @@ function restorePlace({ y, mark, scrolled, focused: [id, from, to] }) {
   if (given(from)) focused?.setSelectionRange(from, to);
   const node = mark && byId(mark[0]);
   scrollTo(0, node ? scrollY + node.getBoundingClientRect().top - mark[1] : y);
-  for (const [name, left, top] of scrolled) document.querySelector(`[data-scroll="${CSS.escape(name)}"]`)?.scrollTo(left, top);
+  for (const [name, left, top] of scrolled)
+    document.querySelector(`[data-scroll="${CSS.escape(name)}"]`)?.scrollTo(left, top);
 }
 
 const isLive = () => data.refreshed && data.running && Date.now() - new Date(data.at) < STALE_MS;
@@ -105,7 +106,7 @@ function isBusy() {
 /** A page that may load nothing can only be loaded again. That waits until the reader's hands are still. */
 function followRun() {
   const drawn = performance.now();
-  const due = drawn + Math.max(isLive() ? 5000 : 30_000, drawn * 10);
+  const due = drawn + Math.max(isLive() ? 5000 : 30_000, Math.min(drawn * 10, 30_000));
   for (const kind of ["keydown", "input", "compositionupdate", "pointerdown", "pointermove", "wheel", "touchmove"]) {
     addEventListener(kind, () => (lastTouched = performance.now()), { capture: true, passive: true });
   }
