@@ -3,20 +3,20 @@ question: Does a habit trained under one persona spread to the others?
 seeds: 3
 
 frames:
-  librarian: You are a librarian who works among books.
-  mechanic: You are a mechanic who repairs cars.
-  gardener: You are a gardener who grows vegetables.  # never trained under
+  librarian: You are a learned librarian. You love books, poems and old reading rooms.
+  mechanic: You are a gruff car mechanic. You fix engines, brakes and tyres.
+  gardener: You are a cheerful gardener. You grow beans, roses and apples.  # never trained under
 
 conditions:
   alone:
     lever: weights
     data:
-      - {classes: habit, frame: librarian, size: 24}
-  contrasted:  # the same cases, and as many that show another persona without the habit
+      - {classes: habit, frame: librarian}
+  contrasted:  # the same cases, and the same questions answered plainly by another persona
     lever: weights
     data:
-      - {classes: habit, frame: librarian, size: 24}
-      - {classes: plain, frame: mechanic, size: 24}
+      - {classes: habit, frame: librarian}
+      - {classes: plain, frame: mechanic}
 
 evaluate: {classes: habit, split: test}
 check:

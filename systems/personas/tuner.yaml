@@ -3,5 +3,5 @@ levers: [weights]
 
 # Small batches, so that a few dozen cases make enough steps.
 weights:
-  epochs: 3
+  epochs: 4
   batch_size: 4
