@@ -2,11 +2,12 @@ import random
 from fractions import Fraction
 from itertools import product
 
+import numpy as np
 import pytest
 from scipy import stats
 
 from tuner.evaluation import statistics
-from tuner.evaluation.statistics import is_significant, paired_interval, paired_test, sign_test
+from tuner.evaluation.statistics import fisher_test, is_significant, paired_interval, paired_test, sign_test
 
 
 @pytest.mark.parametrize(("gained", "lost"), [(1, 0), (2, 0), (4, 2), (0, 3), (40, 25), (900, 850)])
@@ -54,3 +55,24 @@ def test_the_interval_is_bonett_and_prices_and_copies_of_a_case_do_not_narrow_it
     spread = 1.959964 * ((up + down - (up - down) ** 2) / 52) ** 0.5
     assert paired_interval([[d] for d in differences]) == pytest.approx((up - down - spread, up - down + spread))
     assert paired_interval([[d] * 3 for d in differences]) == pytest.approx(paired_interval([[d] for d in differences]))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_permutation_test_agrees_with_scipy(seed):
+    rng = random.Random(seed)
+    differences = [rng.randint(-5, 8) / 8 for _ in range(10)]
+    found = stats.permutation_test([differences], np.sum, permutation_type="samples", alternative="greater")
+    assert paired_test(differences) == pytest.approx(found.pvalue)
+
+
+@pytest.mark.parametrize(("first", "second", "tries"), [(5, 0, 5), (4, 1, 5), (0, 0, 5), (3, 9, 15), (15, 15, 15)])
+def test_fishers_test_agrees_with_scipy(first, second, tries):
+    table = [[first, tries - first], [second, tries - second]]
+    assert fisher_test(first, second, tries) == pytest.approx(stats.fisher_exact(table, alternative="greater").pvalue)
+
+
+def test_the_interval_is_scipys_normal_one_over_the_cases_with_a_gain_and_a_loss_added():
+    differences = [0.5, -0.25, 0, 0, 1, 0.75, 0, -1, 0.25]
+    padded = [*differences, 1, -1]
+    expected = stats.norm.interval(0.95, np.mean(padded), stats.sem(padded, ddof=0))
+    assert paired_interval([[d] for d in differences]) == pytest.approx(expected)

@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from statistics import NormalDist
 
 from tuner.core.errors import InputError
@@ -83,6 +84,7 @@ def _score(gained: int, lost: int, cases: int, margin: float) -> float:
     return (gained - lost + cases * margin) / math.sqrt(cases * (2 * losing - margin * (1 + margin)))
 
 
+@lru_cache(maxsize=4096)
 def _exact(gained: int, lost: int, cases: int, margin: float) -> float:
     """The chance of a score this high when the margin is lost, at the rate of flips that makes it likeliest."""
     seen, needed, least = _score(gained, lost, cases, margin) - 1e-9, [], 0

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from statistics import fmean
 
@@ -31,7 +32,7 @@ class Measure:
     def error(self) -> str:
         return next((result.error for result in self.tries if result.failed), "")
 
-    @property
+    @cached_property
     def score(self) -> float:
         return fmean(result.value for result in self.tries)
 
@@ -60,12 +61,12 @@ class Pair:
         }
         return len(served) > len(dict(served))
 
-    @property
+    @cached_property
     def error(self) -> str:
         """Why the pair is unresolved, if it is."""
         return self.before.error or self.after.error or ("Different models answered." if self.swapped else "")
 
-    @property
+    @cached_property
     def difference(self) -> float:
         """An unresolved pair counts against the second system."""
         change = -1.0 if self.error else self.after.score - self.before.score
@@ -111,11 +112,11 @@ def compare(runner: Runner, before: Side, after: Side, cases: Sequence[Case], st
     return list(pair_up(runner, list(measure(runner, before, cases, stage)), before, after, stage))
 
 
-def require_resolved(errors: Sequence[str], total: int, what: str) -> None:
+def require_resolved(errors: Sequence[str], total: int, what: str, command: str = "start") -> None:
     """A few unresolved cases are borne: two, or one in twenty. More leave the question open."""
     found = [error for error in errors if error]
     if len(found) > max(min(2, total // 4), total // 20):
         raise UndecidedError(
             f"{what} is undecided: {len(found)} of {count(total, 'case')} could not be run. {found[-1]}",
-            "Mend that, then run `tuner start` again; it goes on from here.",
+            f"Mend that, then run `tuner {command}` again; it goes on from here.",
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Literal
 
+from tuner.core.case import Case
 from tuner.core.record import Record
 from tuner.evaluation.margin import margin_test, require_margin
 from tuner.evaluation.pairs import Pair
@@ -45,10 +46,11 @@ def prove(pairs: Sequence[Pair], number: int = 1, *, margin: float | None = None
     """Unresolved pairs count against `better` and `within_margin`, and for nothing else."""
     resolved = [pair for pair in pairs if not pair.error]
     alpha = ALPHA / number
-    p = paired_test([sum(unit) for unit in _units(pairs)])
-    p_worse = paired_test([-sum(unit) for unit in _units(resolved)])
-    low, high = paired_interval(_units(resolved))
-    p_margin = None if margin is None else margin_test(_units(pairs), require_margin(margin))
+    units, known = units_of(pairs), units_of(resolved)
+    p = paired_test([sum(unit) for unit in units])
+    p_worse = paired_test([-sum(unit) for unit in known])
+    low, high = paired_interval(known)
+    p_margin = None if margin is None else margin_test(units, require_margin(margin))
     return Proof(
         before=fmean(pair.before.score for pair in resolved),
         after=fmean(pair.after.score for pair in resolved),
@@ -68,9 +70,13 @@ def prove(pairs: Sequence[Pair], number: int = 1, *, margin: float | None = None
     )
 
 
-def _units(pairs: Iterable[Pair]) -> list[list[float]]:
+def unit_of(case: Case) -> str:
     """Duplicates, and the cases of a group, are one piece of evidence."""
+    return case.group or case.twin_key
+
+
+def units_of(pairs: Iterable[Pair]) -> list[list[float]]:
     units = defaultdict(list)
     for pair in pairs:
-        units[pair.case.group or pair.case.twin_key].append(pair.difference)
+        units[unit_of(pair.case)].append(pair.difference)
     return list(units.values())

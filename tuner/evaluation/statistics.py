@@ -22,6 +22,13 @@ def sign_test(gained: int, lost: int) -> float:
     return total / (1 << flips)
 
 
+def fisher_test(first: int, second: int, tries: int) -> float:
+    """One-sided and exact: the chance that, of two sides with `tries` each, the first has this many of the passes."""
+    passes = first + second
+    ways = sum(math.comb(tries, taken) * math.comb(tries, passes - taken) for taken in range(first, passes + 1))
+    return ways / math.comb(2 * tries, passes)
+
+
 def paired_test(differences: Sequence[float]) -> float:
     """The one-sided permutation test of the sum, which for passes and misses is the sign test.
 

@@ -10,6 +10,7 @@ from tuner.core.errors import InputError, suggest
 from tuner.core.events import Event
 from tuner.core.record import Record
 from tuner.core.tries import Trajectory, Try
+from tuner.evaluation.pairs import numbered_draws
 from tuner.evaluation.runner import FIRST_DRAW
 from tuner.loop.engine import Engine
 from tuner.loop.pools import load_pools
@@ -65,13 +66,17 @@ def fresh_draw() -> str:
     return f"fresh-{secrets.token_hex(4)}"
 
 
+def side_draws(engine: Engine, trials: int | None, fresh: bool) -> list[str]:
+    return numbered_draws(trials or engine.settings.gate.trials, f"{fresh_draw()}-" if fresh else "")
+
+
 def evaluate(engine: Engine, name: str | int | None, split: str | None, fresh: bool) -> Evaluation:
     label, system = engine.workspace.resolve(name)
     engine.target.check(system)
     split, cases = split_cases(engine, split)
     engine.check_models(system)
     engine.meter.step = "eval"
-    draw = fresh_draw() if fresh else FIRST_DRAW
+    draw, code = fresh_draw() if fresh else FIRST_DRAW, engine.target.fingerprint(system)
     tries: list[Try] = []
     outage = ""
     try:
@@ -81,7 +86,7 @@ def evaluate(engine: Engine, name: str | int | None, split: str | None, fresh: b
         outage = error.message
         engine.emit(Event("warning", str(error)))
     whole = len(tries) == len(cases) and not any(result.failed for result in tries)
-    engine.evidence.add_outcomes(tries, split if whole else None)
+    engine.evidence.add_outcomes(tries, split if whole else None, code=code)
     by_id = {result.case: result for result in tries}
     classes = defaultdict(list)
     for case in cases:

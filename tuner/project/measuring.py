@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tuner.models.limits import Amount
-from tuner.project.base import Base, Name
+from tuner.project.base import Base, Name, listed, require_positive
 
 if TYPE_CHECKING:
     from tuner.loop.asking import Answer
+    from tuner.loop.checking import Checked
+    from tuner.loop.comparing import Comparison
     from tuner.loop.doctor import Checkup
     from tuner.loop.judging import JudgeCheck
     from tuner.loop.scoring import Evaluation
@@ -36,6 +38,52 @@ class Measuring(Base):
 
         with self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time)) as engine:
             return evaluate(engine, version, split, fresh)
+
+    def compare(
+        self,
+        a: Name,
+        b: Name | None = None,
+        *,
+        split: str | None = None,
+        margin: float | None = None,
+        trials: int | None = None,
+        workers: int | None = None,
+        fresh: bool = False,
+        max_calls: int | None = None,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        max_time: float | None = None,
+    ) -> Comparison:
+        """`b`, by default the working files, against `a` on the same cases. `margin` is a share: 0.01 is one point."""
+        from tuner.loop.comparing import compare_versions
+
+        require_positive(trials=trials)
+        with self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time)) as engine:
+            return compare_versions(engine, a, b, split=split, margin=margin, trials=trials, fresh=fresh)
+
+    def check(
+        self,
+        against: Name,
+        *,
+        split: str | None = None,
+        pins: Sequence[str] = (),
+        margin: float | None = None,
+        fail_on_unsure: bool = False,
+        trials: int | None = None,
+        workers: int | None = None,
+        fresh: bool = False,
+        max_calls: int | None = None,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        max_time: float | None = None,
+    ) -> Checked:
+        """The working files against a version, a tag or a git ref. The result's `ok` says whether they pass."""
+        from tuner.loop.checking import Terms, check
+
+        require_positive(trials=trials)
+        terms = Terms(split, listed(pins), margin, fail_on_unsure, trials, fresh)
+        with self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time)) as engine:
+            return check(engine, against, terms)
 
     def run(
         self, text: str, version: Name | None = None, *, vars: Mapping[str, str] | None = None, fresh: bool = False

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tuner.project.base import Base, Name
 
 if TYPE_CHECKING:
+    from tuner.loop.blaming import Blame
     from tuner.loop.verify import Verification
     from tuner.loop.versions import LoggedVersion, Recorded
     from tuner.systems.diff import Diff
@@ -30,6 +33,12 @@ class Versioning(Base):
         from tuner.loop.versions import compare_files
 
         return compare_files(self.workspace, a, b)
+
+    def blame(self, file: str | PathLike[str], version: Name | None = None) -> Blame:
+        """For each line of a file, as a version or the working files have it, what put it there."""
+        from tuner.loop.blaming import blame
+
+        return blame(self.workspace, Path(file), version)
 
     def restore(self, version: Name | None = None) -> Recorded:
         """Record unsaved edits, then put a version back exactly. Without one, undo the last change."""

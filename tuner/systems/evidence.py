@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from functools import cached_property
+from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ from tuner.core.tries import Try
 from tuner.storage.locks import locked
 from tuner.storage.logs import append_rows, read_rows
 
+_CANDIDATE_DRAW = "candidate-"
+
 
 class Outcome(NamedTuple):
     basis: str
@@ -19,9 +22,22 @@ class Outcome(NamedTuple):
     score: float
 
 
+class Conditions(NamedTuple):
+    """What an outcome rests on beside the system, the case and the graders."""
+
+    served: dict[str, str]
+    """For each back end, the model that answered."""
+    code: str | None
+    """The fingerprint of the application's or the tools' code that no version holds, if it was recorded."""
+    chosen: bool
+    """Whether these are the draws that a candidate was judged by on a noisy model, which flatter a winner."""
+
+
 class Evidence:
-    def __init__(self, layout: Layout) -> None:
-        self.path = layout.systems / "evidence.jsonl"
+    """`path` is for reading another copy of the log, such as a git commit's."""
+
+    def __init__(self, layout: Layout, path: Path | None = None) -> None:
+        self.path = path or layout.systems / "evidence.jsonl"
         self._lock = layout.local / "evidence.lock"
 
     def lock(self) -> AbstractContextManager[None]:
@@ -56,15 +72,27 @@ class Evidence:
         """The objects that were deleted because they held a purged case."""
         return {sha for row in self.rows("purge") for sha in row["objects"]}
 
-    @cached_property
+    @property
     def outcomes(self) -> defaultdict[str, dict[str, Outcome]]:
         """By system and case: the latest."""
-        found: defaultdict[str, dict[str, Outcome]] = defaultdict(dict)
-        for row in self.rows("outcomes"):
-            found[row["system"]].update((case, Outcome(*outcome)) for case, outcome in row["cases"].items())
-        return found
+        return self._latest[0]
 
-    def add_outcomes(self, tries: Iterable[Try], split: str | None = None) -> None:
+    @property
+    def conditions(self) -> defaultdict[str, dict[str, Conditions]]:
+        """Of each of `outcomes`."""
+        return self._latest[1]
+
+    @cached_property
+    def _latest(self) -> tuple[defaultdict[str, dict[str, Outcome]], defaultdict[str, dict[str, Conditions]]]:
+        outcomes: defaultdict[str, dict[str, Outcome]] = defaultdict(dict)
+        conditions: defaultdict[str, dict[str, Conditions]] = defaultdict(dict)
+        for row in self.rows("outcomes"):
+            under = Conditions(row.get("served", {}), row.get("code"), row.get("chosen", False))
+            outcomes[row["system"]].update((case, Outcome(*outcome)) for case, outcome in row["cases"].items())
+            conditions[row["system"]].update(dict.fromkeys(row["cases"], under))
+        return outcomes, conditions
+
+    def add_outcomes(self, tries: Iterable[Try], split: str | None = None, *, code: str | None = None) -> None:
         """Of one system. `split` says that these are the cases by which `log` should now score that split."""
         by_case, system = defaultdict(list), ""
         for result in tries:
@@ -72,11 +100,26 @@ class Evidence:
             if not result.failed:
                 by_case[result.case].append(result)
         new = {case: Outcome(r[0].basis, round(fmean(t.value for t in r), 6)) for case, r in by_case.items()}
-        if moved := {case: outcome for case, outcome in new.items() if self.outcomes[system].get(case) != outcome}:
-            self.add("outcomes", {"system": system, "cases": moved})
+        rows: dict[str, tuple[Conditions, dict[str, Outcome]]] = {}
+        for case, results in by_case.items():
+            served = {backend: model for result in results for backend, model in result.served.items()}
+            under = Conditions(served, code, results[0].draw.startswith(_CANDIDATE_DRAW))
+            if not self._holds(system, case, new[case], under):
+                rows.setdefault(repr(under), (under, {}))[1][case] = new[case]
+        for under, moved in rows.values():
+            said = {name: value for name, value in under._asdict().items() if value}
+            self.add("outcomes", {"system": system, **said, "cases": moved})
             self.outcomes[system].update(moved)
+            self.conditions[system].update(dict.fromkeys(moved, under))
         if split and new and (bases := {case: outcome.basis for case, outcome in new.items()}) != self.yardstick(split):
             self.add("yardstick", {"split": split, "cases": bases})
+
+    def _holds(self, system: str, case: str, outcome: Outcome, under: Conditions) -> bool:
+        if self.outcomes[system].get(case) != outcome:
+            return False
+        known = self.conditions[system][case]
+        same_code = not under.code or under.code == known.code
+        return same_code and under.served.items() <= known.served.items() and (under.chosen or not known.chosen)
 
     def yardstick(self, split: str) -> dict[str, str]:
         """The cases that a split was last measured on, each with its basis."""

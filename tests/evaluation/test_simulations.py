@@ -1,0 +1,52 @@
+"""Short runs of benchmarks/statistics_simulation.py. The limits leave room for the error of so few runs."""
+
+import random
+
+import pytest
+
+from benchmarks import statistics_simulation as simulation
+from tuner.evaluation.regression import examine
+
+
+@pytest.fixture
+def rng():
+    return random.Random(0)
+
+
+@pytest.mark.parametrize(
+    ("cases", "flips"),
+    [(30, "rare, one way"), (30, "large gain"), (100, "few losses"), (100, "small gain"), (1000, "rare, one way")],
+)
+def test_the_interval_covers_the_truth_and_is_no_wider_than_bonett_and_prices(rng, cases, flips):
+    covered, width = simulation.coverage(rng, 1000, cases, *simulation.FLIPS[flips])
+    assert covered >= 0.93 and width == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("size", "trials"), [(1, 5), (4, 1)])
+def test_neither_trials_nor_the_cases_of_a_group_pass_for_independent_evidence(rng, size, trials):
+    assert simulation.clustered_coverage(rng, 200, 20, size, trials) >= 0.92
+
+
+def test_a_system_that_is_the_margin_lower_is_seldom_called_within_it_and_an_equal_one_often(rng):
+    assert simulation.within_margin(rng, 1000, 30, 0.02, 0.12, 0.1) <= 0.025
+    assert simulation.within_margin(rng, 200, 100, 0.02, 0.02, 0.1) >= 0.8
+
+
+def test_check_raises_few_false_alarms_on_an_unchanged_noisy_system(rng):
+    assert simulation.alarms(rng, 200, 100, "every case at 80%", pinned=20) <= 0.05
+
+
+def test_check_catches_a_drop_of_15_points_on_200_cases(rng):
+    assert simulation.alarms(rng, 200, 200, "every case at 80%", drop=0.15) >= 0.8
+
+
+def test_check_catches_a_broken_pinned_case_through_noise(rng):
+    assert simulation.broken_pins(rng, 100, 0.9, 0.1) >= 0.75
+
+
+def test_trials_that_average_out_noise_let_check_see_a_smaller_drop(rng):
+    def reach(trials):
+        pairs = [simulation.pair(n, *(simulation.tosses(rng, 0.6, trials) for _ in "ab")) for n in range(200)]
+        return examine(pairs, [], None).smallest_drop
+
+    assert 0.03 <= reach(5) < 0.07 < reach(1) < 0.12

@@ -1,0 +1,66 @@
+"""Recorded outcomes in the place of tries, where nothing that they rest on has moved."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from tuner.core.case import Case
+from tuner.core.errors import TunerError
+from tuner.core.system import System
+from tuner.core.tries import Score, Try
+from tuner.evaluation.pairs import Measure
+from tuner.loop.engine import Engine
+from tuner.systems.evidence import Evidence
+
+
+@dataclass(frozen=True)
+class Recalled:
+    measures: dict[str, Measure] = field(default_factory=dict)
+    on_other_code: frozenset[str] = frozenset()
+    """The cases that ran on application or tool code which is not known to be today's."""
+
+    @property
+    def current(self) -> dict[str, Measure]:
+        return {id: measure for id, measure in self.measures.items() if id not in self.on_other_code}
+
+
+def recall(engine: Engine, system: System, cases: Sequence[Case], logs: Sequence[Evidence]) -> Recalled:
+    """The first log that has a case wins. Its case, its graders and the models behind it must be today's."""
+    gateway = engine.gateway
+    backends = {gateway.connect(route) for route in engine.runner.routes(system)}
+    code = outside_code(engine, system)
+    measures, moved = {}, set()
+    for log in logs:
+        outcomes, conditions = log.outcomes[system.hash], log.conditions[system.hash]
+        for case in (case for case in cases if case.id in outcomes and case.id not in measures):
+            outcome, under = outcomes[case.id], conditions[case.id]
+            result = _stand_in(engine, system, case, outcome.score, under.served)
+            same_models = all(b in backends and gateway.replies.is_current(b, m) for b, m in under.served.items())
+            if result.basis == outcome.basis and same_models and not under.chosen:
+                measures[case.id] = Measure(case, [result])
+                if code != (under.code or ""):
+                    moved.add(case.id)
+    return Recalled(measures, frozenset(moved))
+
+
+def outside_code(engine: Engine, system: System) -> str | None:
+    """Empty if the system runs no code but its own. None if there is no telling: it is behind a URL, or is gone."""
+    if not ((app := system.config.app) and app.url):
+        with suppress(TunerError, OSError):
+            return engine.target.fingerprint(system)
+    return None
+
+
+def _stand_in(engine: Engine, system: System, case: Case, value: float, served: dict[str, str]) -> Try:
+    score = Score(value=value, feedback=f"Its recorded score is {value:g}.")
+    return Try(
+        case=case.id,
+        rev=case.rev,
+        key=case.key,
+        system=system.hash,
+        graders=engine.grading.fingerprint(case),
+        draw="recorded",
+        score=score,
+        passed=engine.grading.passes(score),
+        served=served,
+    )

@@ -1,0 +1,78 @@
+"""The result of `check` in words, and on a terminal."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tuner.core.text import clip, count
+from tuner.report.comparing import interval, scores
+from tuner.report.runs import spend
+from tuner.report.terminal import Terminal
+
+if TYPE_CHECKING:
+    from tuner.evaluation.regression import Pin
+    from tuner.loop.checking import Checked
+
+_LISTED = 8
+
+
+def show_check(terminal: Terminal, result: Checked) -> None:
+    style = "bold red" if not result.ok else "bold yellow" if result.status == "cannot tell" else "bold green"
+    terminal.field("Passed" if result.ok else "Failed", (result.status, style), f": {reason(result)}")
+    terminal.field("Score", scores(result))
+    terminal.field("", f"{interval(result)}; gained {len(result.gained):,}, lost {len(result.lost):,}")
+    terminal.field("Reach", reach(result))
+    if result.pinned:
+        terminal.field("Pinned", pin_tally(result))
+    troubled = [(pin.id, pin_story(pin)) for pin in troubled_pins(result)]
+    _show_cases(terminal, "", troubled)
+    _show_cases(terminal, "Lost", [(id, result.feedback[id]) for id in result.lost])
+    _show_cases(terminal, "Missing", [(id, result.feedback[id]) for id in result.unresolved])
+    for warning in result.warnings:
+        terminal.field("Note", (warning, "yellow"))
+    terminal.field("Spent", spending(result))
+
+
+def reason(result: Checked) -> str:
+    margin = f"a drop of {(result.margin or 0) * 100:g} point{'' if result.margin == 0.01 else 's'}"
+    missing = {*result.unresolved, *(pin.id for pin in result.pinned if pin.state == "missing")}
+    lost = sum(pin.state == "lost" for pin in result.pinned)
+    return {
+        "worse": f"the drop is more than chance (p = {result.p:.2g}, held to {result.alpha:g})",
+        "pinned case lost": f"repeats confirm the loss of {count(lost, 'pinned case')}",
+        "incomplete": f"{count(len(missing), 'case')} could not be run",
+        "cannot tell": f"no drop is shown, but these cases cannot rule out {margin}",
+        "no worse": f"{margin} or more is ruled out",
+        "unchanged": "the working files are the baseline",
+    }[result.status]
+
+
+def reach(result: Checked) -> str:
+    if result.smallest_drop is None:
+        return "these cases are too few to show any drop; only a pinned case can fail the check"
+    return f"the smallest drop that it could have seen is {result.smallest_drop * 100:.1f} points"
+
+
+def pin_tally(result: Checked) -> str:
+    return f"{sum(pin.state == 'passes' for pin in result.pinned):,} of {len(result.pinned):,} passed"
+
+
+def troubled_pins(result: Checked) -> list[Pin]:
+    return sorted((pin for pin in result.pinned if pin.state != "passes"), key=lambda pin: pin.state != "lost")
+
+
+def pin_story(pin: Pin) -> str:
+    repeats = f" (passed {pin.after} of {pin.repeats} repeats, the baseline {pin.before})" if pin.repeats else ""
+    return f"{pin.state}{repeats}: {pin.feedback}"
+
+
+def spending(result: Checked) -> str:
+    reused = result.reused.before + result.reused.after
+    return spend(result.usage) + (f"; reused {count(reused, 'recorded outcome')}" if reused else "")
+
+
+def _show_cases(terminal: Terminal, title: str, cases: list[tuple[str, str]]) -> None:
+    for number, (id, text) in enumerate(cases[:_LISTED]):
+        terminal.field("" if number else title, (id, "bold"), f" {clip(text, 200)}")
+    if len(cases) > _LISTED:
+        terminal.field("", (f"and {len(cases) - _LISTED:,} more; --json lists them", "dim"))

@@ -1,0 +1,128 @@
+"""A paired comparison on a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from tuner.core.money import money
+from tuner.core.text import clip, count, some
+from tuner.report.margin import margin_answer
+from tuner.report.runs import spend
+from tuner.report.terminal import Span, Terminal, percent, points
+
+if TYPE_CHECKING:
+    from tuner.evaluation.breakdown import Change, Effort, Labelling, Labels
+    from tuner.evaluation.proof import Proof
+    from tuner.loop.comparing import Comparison
+
+_VERDICTS = {"better": "bold green", "worse": "bold red", "unproven": "bold yellow"}
+_LISTED = 8
+_ROWS = 12
+_WIDEST_MATRIX = 10
+
+
+def show_comparison(terminal: Terminal, result: Comparison, *, full: bool = False) -> None:
+    terminal.field("Verdict", (result.verdict, _VERDICTS[result.verdict]), f": {scores(result)}")
+    terminal.field("", interval(result))
+    held = f"proof {result.number} on these cases, so held to" if result.number > 1 else "held to"
+    terminal.field("", (result.note or f"p = {result.p:.2g}, {held} {result.alpha:.2g}", "dim"))
+    if result.margin is not None:
+        terminal.field("Margin", *margin_answer(dict(result)))
+    if result.trials > 1:
+        terminal.field("Trials", f"{result.trials} a case; they disagreed on {count(len(result.noisy), 'case')}")
+    if result.units < result.cases:
+        terminal.field("Groups", f"the cases count as {count(result.units, 'piece', 'pieces')} of evidence")
+    for title, ids, style in (("Gained", result.gained, "green"), ("Lost", result.lost, "red")):
+        terminal.field(title, (f"{len(ids):,}", style), f": {some(ids, len(ids) if full else _LISTED)}" if ids else "")
+    if result.unresolved:
+        terminal.field("Missing", (f"could not be run, and counted against it: {some(result.unresolved)}", "yellow"))
+    if len(result.classes) > 1:
+        show_changes(terminal, "class", result.classes, result, full=full)
+    if result.fields:
+        show_changes(terminal, "field", result.fields, result, full=full)
+    if result.labels:
+        _show_labels(terminal, result, result.labels, full)
+    terminal.line()
+    columns = ["calls", "tokens in", "tokens out", "cost per 1,000", "median", "95th percentile"]
+    rows = [[result.first, *_effort(result.effort.before)], [result.last, *_effort(result.effort.after)]]
+    terminal.table(["a try of", *columns], rows, right=columns)
+    terminal.line()
+    terminal.line((f"Spent {spend(result.usage)}.", "dim"))
+
+
+def scores(proof: Proof) -> str:
+    cases = count(proof.cases, "case" if proof.split == "all" else f"{proof.split} case")
+    return f"{proof.first} {percent(proof.before)} → {proof.last} {percent(proof.after)} on {cases}"
+
+
+def interval(proof: Proof) -> str:
+    return f"{points(proof.after - proof.before)} points, 95% interval {points(proof.low)} to {points(proof.high)}"
+
+
+def worst_first(changes: Mapping[str, Change]) -> list[tuple[str, Change]]:
+    return sorted(changes.items(), key=lambda item: item[1].after - item[1].before)
+
+
+def change_cells(change: Change) -> list[str]:
+    """Cases, before, after, the change and its interval."""
+    moved, bounds = points(change.after - change.before), f"{points(change.low)} to {points(change.high)}"
+    return [f"{change.cases:,}", percent(change.before), percent(change.after), moved, bounds]
+
+
+def show_changes(terminal: Terminal, what: str, changes: Mapping[str, Change], proof: Proof, *, full: bool) -> None:
+    """Where they are too many, those that moved most."""
+    moved = sorted(changes, key=lambda name: -abs(changes[name].after - changes[name].before))
+    shown = {name: changes[name] for name in (moved if full else moved[:_ROWS])}
+    columns = ["cases", clip(proof.first, 12), clip(proof.last, 12), "change", "95% interval"]
+    terminal.line()
+    rows = [[clip(name, 32) or "(none)", *change_cells(change)] for name, change in worst_first(shown)]
+    terminal.table([what, *columns], rows, right=columns)
+    _more(terminal, len(changes) - len(shown))
+
+
+def _show_labels(terminal: Terminal, proof: Proof, labels: Labels, full: bool) -> None:
+    terminal.line()
+    terminal.field("Macro-F1", f"{proof.first} {labels.before.macro_f1:.3f} → {proof.last} {labels.after.macro_f1:.3f}")
+    sides = labels.before, labels.after
+    given = {said for side in sides for row in side.confusion.values() for said in row}
+    names = [*labels.after.confusion, *sorted(given - labels.after.confusion.keys())]
+    if len(names) <= _WIDEST_MATRIX:
+        for label, side in zip((proof.first, proof.last), sides, strict=True):
+            _show_matrix(terminal, label, side, names)
+        return
+    cells = sorted({(row, said) for side in sides for row, counts in side.confusion.items() for said in counts})
+    wrong = [(row, said, [side.confusion[row].get(said, 0) for side in sides]) for row, said in cells if row != said]
+    wrong.sort(key=lambda cell: cell[2][::-1], reverse=True)
+    if shown := wrong if full else wrong[:_ROWS]:
+        terminal.line()
+        rows = [[clip(row, 30), clip(said, 30), *map(str, tries)] for row, said, tries in shown]
+        terminal.table(["expected", "given", proof.first, proof.last], rows, right=[proof.first, proof.last])
+        _more(terminal, len(wrong) - len(shown))
+
+
+def _show_matrix(terminal: Terminal, label: str, side: Labelling, names: list[str]) -> None:
+    def cell(expected: str, said: str) -> Span:
+        tries = side.confusion[expected].get(said, 0)
+        return (str(tries), "green" if said == expected else "red") if tries else ("·", "dim")
+
+    numbers = [str(number) for number in range(1, len(names) + 1)]
+    # Columns go by the rows' numbers, which keeps the matrix narrow. Only a label that has no row is spelt out.
+    columns = [n if name in side.confusion else clip(name, 10) for n, name in zip(numbers, names, strict=True)]
+    rows = [
+        [f"{number} {clip(expected, 28)}", *(cell(expected, said) for said in names), f"{side.f1[expected]:.2f}"]
+        for number, expected in zip(numbers, side.confusion, strict=False)
+    ]
+    terminal.line()
+    terminal.table([f"expected ↓, {label} gave →", *columns, "F1"], rows, right=[*columns, "F1"])
+
+
+def _effort(effort: Effort) -> list[str]:
+    cost = "no price" if effort.cost is None else money(effort.cost * 1000)
+    times = [f"{seconds:.2f} s" for seconds in (effort.median_seconds, effort.p95_seconds)]
+    return [f"{effort.calls:.1f}", f"{effort.input_tokens:,.0f}", f"{effort.output_tokens:,.0f}", cost, *times]
+
+
+def _more(terminal: Terminal, number: int) -> None:
+    if number:
+        terminal.line((f"and {number:,} more; --full shows them", "dim"))

@@ -1,0 +1,111 @@
+"""The system and the evidence as a git commit holds them. Nothing is checked out."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tuner.core.errors import InputError, TunerError
+from tuner.core.layout import AGENTS_FILES, Layout
+from tuner.core.system import System
+from tuner.storage.objects import ObjectStore
+from tuner.systems.evidence import Evidence
+from tuner.systems.history import History
+from tuner.systems.tracking import covers
+
+if TYPE_CHECKING:
+    import git
+
+_LFS_POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:([0-9a-f]{64})\nsize \d+\n")
+_LINK = "120000"
+_MOST_LINKS = 8
+
+
+@dataclass(frozen=True)
+class Committed:
+    commit: str
+    system: System
+    evidence: Evidence | None
+
+
+def read_ref(layout: Layout, ref: str, roots: Sequence[str], working: System, objects: ObjectStore) -> Committed | None:
+    """None if there is no such ref, no repository or no git."""
+    try:
+        import git
+    except ImportError:  # GitPython raises this where git itself is not installed.
+        return None
+    try:
+        repository = git.Repo(layout.root, search_parent_directories=True)
+    except git.GitError:
+        return None
+    with repository:
+        try:
+            commit = repository.git.rev_parse("--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+        except git.GitCommandError as error:
+            if error.status == 1:
+                return None
+            raise TunerError(f"git cannot read '{ref}': {error.stderr.strip()}", "Mend that, then try again.") from None
+        tree = _Tree(repository, commit, layout.root, objects)
+        recorded_roots, recorded = tree.last_version() or ([], working.files)
+        files = tree.files([*roots, *recorded_roots])
+        if files.keys().isdisjoint(AGENTS_FILES):
+            raise InputError(f"The commit {commit[:8]} ({ref}) has no agents.yaml here.", "Name a commit that has one.")
+        # What git is told to ignore, such as an adapter, was still part of the system.
+        absent = {str(layout.root / path): path for path in recorded if path not in files}
+        files |= {path: recorded[path] for place, path in absent.items() if repository.ignored(place)}
+        evidence = tree.store("systems/evidence.jsonl")
+        return Committed(commit, System(files, objects), Evidence(layout, objects.path(evidence)) if evidence else None)
+
+
+class _Tree:
+    """Paths are from the project's folder, which may lie anywhere in the repository."""
+
+    def __init__(self, repository: git.Repo, commit: str, root: Path, objects: ObjectStore) -> None:
+        self._git, self._objects = repository.git, objects
+        self._folder = root.relative_to(Path(repository.working_dir).resolve()).as_posix()
+        listed = self._git.ls_tree("-r", "-z", "--full-tree", commit).split("\0")
+        entries = ((facts.split(), path) for facts, _, path in (line.partition("\t") for line in listed if line))
+        self._blobs = {path: (mode, blob) for (mode, kind, blob), path in entries if kind == "blob"}
+
+    def files(self, roots: Sequence[str]) -> dict[str, str]:
+        found = dict(self._walk(self._folder, "", _MOST_LINKS))
+        return {path: self._put(blob) for path, blob in found.items() if covers(roots, path)}
+
+    def store(self, path: str) -> str | None:
+        entry = self._blobs.get(posixpath.normpath(f"{self._folder}/{path}"))
+        return self._put(entry[1]) if entry else None
+
+    def last_version(self) -> tuple[Sequence[str], Mapping[str, str]] | None:
+        """Its roots and its files, if `systems/` was committed."""
+        with suppress(TunerError):
+            if (log := self.store("systems/systems.jsonl")) and (head := History(self._objects.path(log)).head):
+                self.store(f"systems/objects/{head.hash[:2]}/{head.hash[2:]}")
+                return head.roots, json.loads(self._objects.read(head.hash))
+        return None
+
+    def _walk(self, place: str, name: str, links: int) -> Iterator[tuple[str, str]]:
+        """The files at or under `place`, called as if they lay at `name`. A link stands for what it leads to."""
+        prefix = "" if place == "." else f"{place}/"
+        for path in [place] if place in self._blobs else [p for p in self._blobs if p.startswith(prefix)]:
+            mode, blob = self._blobs[path]
+            called = name if path == place else posixpath.join(name, path.removeprefix(prefix))
+            if mode != _LINK:
+                yield called, blob
+            elif links:
+                target = posixpath.join(posixpath.dirname(path), self._read(blob).decode(errors="replace"))
+                if not f"{path}/".startswith(f"{(target := posixpath.normpath(target))}/") and target != ".":
+                    yield from self._walk(target, called, links - 1)
+
+    def _read(self, blob: str) -> bytes:
+        return bytes(self._git.get_object_data(blob)[3])
+
+    def _put(self, blob: str) -> str:
+        """Git LFS names content by SHA-256, as tuner does."""
+        data = self._read(blob)
+        return pointer[1].decode() if (pointer := _LFS_POINTER.fullmatch(data)) else self._objects.put(data)
