@@ -55,8 +55,10 @@ def own_file(root: Path) -> Path:
 
 def write_report(project: Project, out: str | PathLike[str] | None = None, *, followed: bool = False) -> Written:
     """`followed` says that the caller will write `out` again as the run goes on."""
+    if str(out) == "-":
+        raise InputError("The report is not written to stdout.", "Name a file, as in --out report.html")
     own = own_file(project.root).resolve()
-    file = own if out is None else _checked(Path(out).expanduser().resolve(), project)
+    file = own if out is None else _checked(Path(out).resolve(), project)
     overview = project.overview()
     page = render(overview, refreshed=file == own or (followed and overview["running"]))
     durable.write_atomic(file, page)

@@ -14,7 +14,7 @@ function historySection() {
   const everything = data.versions.flatMap((version) => [version, ...unkept.get(version.name)]).reverse();
   const entries = view.history === "kept" ? everything.filter((entry) => entry.origin) : everything;
   // One that the reader has open stays, however many come after it.
-  const reach = Math.max(FEW_ENTRIES, entries.findLastIndex((entry) => view.open.includes(entryId(entry))) + 1);
+  const reach = Math.max(FEW_ENTRIES, entries.findLastIndex((entry) => view.open[entryId(entry)]) + 1);
   const shown = view.allHistory ? entries : entries.slice(0, reach);
   const more = { id: "all-history", onclick: () => update("history", { allHistory: true }) };
   const filters = [
@@ -36,7 +36,7 @@ function historySection() {
 
 function showInHistory(entry) {
   const id = entryId(entry);
-  update("history", { history: entry.origin ? view.history : "all", open: [...view.open, id] });
+  update("history", { history: entry.origin ? view.history : "all", open: { ...view.open, [id]: true } });
   byId(id).scrollIntoView();
 }
 

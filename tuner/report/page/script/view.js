@@ -2,7 +2,7 @@
 
 /** These stand in the address too, so that a link to a search or a case can be passed on. */
 const LINKED = ["q", "split", "class", "result", "case"];
-const view = { open: [], page: 0, ...history.state, ...linked() };
+const view = { open: {}, page: 0, ...history.state, ...linked() };
 const sections = new Map();
 const QUIET_MS = 2500;
 const STALE_MS = 15 * 60_000;
@@ -53,13 +53,13 @@ function choice(id, setting, chosen, options) {
   return options.length > 1 && h("div.choice", options.map(button));
 }
 
-/** A fold whose body is built when it is first opened. `view.open` lists those that differ from how they begin. */
+/** A fold whose body is built when it is first opened. `view.open` says by id how it was last left. */
 function fold(kind, id, summary, body, begins = false) {
-  const node = h(`details.${kind}`, { id, open: view.open.includes(id) !== begins }, h("summary", summary));
+  const node = h(`details.${kind}`, { id, open: view.open[id] ?? begins }, h("summary", summary));
   const build = () => node.open && node.children.length === 1 && node.append(body());
   node.addEventListener("toggle", () => {
     build();
-    view.open = [...view.open.filter((other) => other !== id), ...(node.open === begins ? [] : [id])];
+    view.open[id] = node.open;
     saveSoon();
   });
   build();
