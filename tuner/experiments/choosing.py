@@ -1,7 +1,6 @@
 """Which cases an experiment scores, and which each cell learns from."""
 
 from collections.abc import Callable, Sequence
-from typing import NoReturn
 
 from tuner.core.case import Case, Split
 from tuner.core.config.document import Document, Location, Problem
@@ -58,6 +57,7 @@ class Chooser:
             found = list(select(self._store, Filter(ids=pick.ids, classes=pick.classes, split=split, tags=pick.tags)))
         except InputError as error:
             self._refuse(at, error.message[0].lower() + error.message[1:], error.hint)
+            raise
         gradable = [case for case in found if self._can_grade(case)]
         if not gradable:
             what = f"no {f'{split} ' if split else ''}case {'can be graded' if found else 'matches'}"
@@ -69,6 +69,5 @@ class Chooser:
             cause = f"`size` is {pick.size:,}, and there are {count(len(found), 'case')} to draw from{why}."
             self._refuse((*at, "size"), cause, "Lower it, or add cases.")
 
-    def _refuse(self, at: Location, cause: str, hint: str) -> NoReturn:
+    def _refuse(self, at: Location, cause: str, hint: str) -> None:
         self._document.refuse([Problem(at, cause, hint)])
-        raise AssertionError

@@ -21,7 +21,7 @@ class Arm(Record):
 
     condition: Condition
     baseline: str
-    """The untrained arm on the same model."""
+    """What it is held against: for a trained arm, the untrained one on the same model."""
     checked_on: list[str] = []
 
 

@@ -96,7 +96,7 @@ def _arms(spec: Spec, system: System, chooser: Chooser, evaluate: list[str]) -> 
             arms[name] = Arm(condition=condition, baseline=BASELINE)
             continue
         baseline = untrained.setdefault(begins, f"{BASELINE}:{name}")
-        arms.setdefault(baseline, Arm(condition=Condition(model=condition.model), baseline=BASELINE))
+        arms.setdefault(baseline, Arm(condition=Condition(model=condition.model), baseline=baseline))
         checked_on = evaluate if condition.check else []
         if isinstance(condition.check, Cases):
             checked_on = chooser.scored(condition.check, ("conditions", name, "check"))

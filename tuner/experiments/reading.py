@@ -5,7 +5,6 @@ from pathlib import Path
 
 from tuner.core.config.agents import unknown
 from tuner.core.config.document import MAX_BYTES, Document, Location, Problem
-from tuner.core.errors import InputError
 from tuner.core.text import decode
 from tuner.experiments.spec import BASELINE, MOST_SEEDS, Condition, Contrast, Frame, Spec
 from tuner.levers.registry import lever_names
@@ -15,10 +14,6 @@ _LONGEST_NAME = 40
 
 def read_spec(file: Path, root: Path) -> tuple[Document, Spec]:
     """With each `prompt_file` read, so that its text is frozen with the rest."""
-    if not file.is_file():
-        raise InputError(
-            f"There is no file {file}.", "Name an experiment's YAML file. `tuner init --example personas` brings one."
-        )
     with file.open("rb") as stream:
         document = Document(file.name, stream.read(MAX_BYTES + 1))
     spec = document.validate(Spec)

@@ -73,6 +73,13 @@ class Study:
     workspace: Workspace
     file: Path
 
+    def __post_init__(self) -> None:
+        if not self.file.is_file():
+            hint = "Name an experiment's YAML file. `tuner init --example personas` brings one."
+            raise InputError(f"There is no file {self.file}.", hint)
+        if not self.file.stem.strip(". "):
+            raise InputError(f"An experiment is named after its file, and {self.file} gives no name.", "Rename it.")
+
     @property
     def _folder(self) -> Folder:
         return Folder(self.workspace.layout.root / EXPERIMENTS / self.file.stem)
@@ -145,6 +152,7 @@ class Study:
             return plan, True
         with Engine(workspace) as engine:
             plan = make_plan(engine, document, spec, self.file.stem, number + 1)
+            workspace.stop.check()  # An engine forgets a request to stop when it closes.
         # So that the command which was killed can be repeated as it stands.
         same = plan.model_copy(update={"number": number})
         return (same, True) if number and folder.holds(same) else (plan, False)
