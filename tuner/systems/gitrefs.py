@@ -56,11 +56,19 @@ def read_ref(layout: Layout, ref: str, roots: Sequence[str], working: System, ob
         files = tree.files([*roots, *recorded_roots])
         if files.keys().isdisjoint(AGENTS_FILES):
             raise InputError(f"The commit {commit[:8]} ({ref}) has no agents.yaml here.", "Name a commit that has one.")
-        # What git is told to ignore, such as an adapter, was still part of the system.
-        absent = {str(layout.root / path): path for path in recorded if path not in files}
-        files |= {path: recorded[path] for place, path in absent.items() if repository.ignored(place)}
+        files |= {p: sha for p, sha in recorded.items() if p not in files and _beyond_git(repository, layout.root / p)}
         evidence = tree.store("systems/evidence.jsonl")
         return Committed(commit, System(files, objects), Evidence(layout, objects.path(evidence)) if evidence else None)
+
+
+def _beyond_git(repository: git.Repo, file: Path) -> bool:
+    """A file that no commit can hold, such as an ignored adapter, was part of the system all the same."""
+    import git
+
+    try:
+        return bool(repository.ignored(file.resolve()))
+    except git.GitCommandError:  # It lies in a submodule, or behind a link that leaves the repository.
+        return True
 
 
 class _Tree:
@@ -74,8 +82,7 @@ class _Tree:
         self._blobs = {path: (mode, blob) for (mode, kind, blob), path in entries if kind == "blob"}
 
     def files(self, roots: Sequence[str]) -> dict[str, str]:
-        found = dict(self._walk(self._folder, "", _MOST_LINKS))
-        return {path: self._put(blob) for path, blob in found.items() if covers(roots, path)}
+        return {path: self._put(blob) for path, blob in self._walk(roots, self._folder, "", _MOST_LINKS)}
 
     def store(self, path: str) -> str | None:
         entry = self._blobs.get(posixpath.normpath(f"{self._folder}/{path}"))
@@ -89,18 +96,19 @@ class _Tree:
                 return head.roots, json.loads(self._objects.read(head.hash))
         return None
 
-    def _walk(self, place: str, name: str, links: int) -> Iterator[tuple[str, str]]:
-        """The files at or under `place`, called as if they lay at `name`. A link stands for what it leads to."""
+    def _walk(self, roots: Sequence[str], place: str, name: str, links: int) -> Iterator[tuple[str, str]]:
+        """The tracked files at or under `place`, called as if they lay at `name`. A link stands for its target."""
         prefix = "" if place == "." else f"{place}/"
         for path in [place] if place in self._blobs else [p for p in self._blobs if p.startswith(prefix)]:
             mode, blob = self._blobs[path]
             called = name if path == place else posixpath.join(name, path.removeprefix(prefix))
-            if mode != _LINK:
+            if mode != _LINK and covers(roots, called):
                 yield called, blob
-            elif links:
-                target = posixpath.join(posixpath.dirname(path), self._read(blob).decode(errors="replace"))
-                if not f"{path}/".startswith(f"{(target := posixpath.normpath(target))}/") and target != ".":
-                    yield from self._walk(target, called, links - 1)
+            elif mode == _LINK and links and (covers(roots, called) or any(r.startswith(f"{called}/") for r in roots)):
+                written = self._read(blob).decode(errors="replace")
+                target = posixpath.normpath(posixpath.join(posixpath.dirname(path), written))
+                if target != "." and not f"{path}/".startswith(f"{target}/"):
+                    yield from self._walk(roots, target, called, links - 1)
 
     def _read(self, blob: str) -> bytes:
         return bytes(self._git.get_object_data(blob)[3])
