@@ -5,10 +5,22 @@ import sys
 from pathlib import Path
 
 from peft import PeftModel
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, logging
 
 BATCH = 16
 CONTROLS = 8
+
+
+def held(tokenizer, export: Path, start: int) -> dict:
+    """The options that hold `generate` to the labels, as the card does."""
+    labels, end = json.loads((export / "labels.json").read_text(encoding="utf-8")), tokenizer.eos_token_id
+    spelt = [[*tokenizer.encode(label, add_special_tokens=False), end] for label in labels]
+
+    def allowed(_, tokens):
+        said = tokens[start:].tolist()
+        return [each[len(said)] for each in spelt if each[:-1][: len(said)] == said] or [end]
+
+    return {"prefix_allowed_tokens_fn": allowed, "max_new_tokens": max(map(len, spelt))}
 
 
 def replies(model, tokenizer, export: Path, chats: list, **options) -> list[str]:
@@ -19,12 +31,15 @@ def replies(model, tokenizer, export: Path, chats: list, **options) -> list[str]
     for start in range(0, len(chats), BATCH):
         batch = [[*opening, *chat] for chat in chats[start : start + BATCH]]
         inputs = tokenizer.apply_chat_template(batch, add_generation_prompt=True, padding=True, return_tensors="pt")
+        if (export / "labels.json").exists():
+            options |= held(tokenizer, export, inputs["input_ids"].shape[1])
         output = model.generate(**inputs, **options)
         texts += tokenizer.batch_decode(output[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
     return texts
 
 
 def main(folder: Path) -> None:
+    logging.disable_progress_bar()
     job, merged, adapter = json.loads((folder / "job.json").read_text()), folder / "merged", folder / "adapter"
     base, chats = job["base"], job["chats"]
     model = AutoModelForCausalLM.from_pretrained(merged)

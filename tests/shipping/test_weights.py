@@ -18,6 +18,7 @@ import transformers
 import tuner as library
 from tests.models.local.harness import Plain, one_thread, tiny
 from tests.tiny_model import TOY_CASES, TOY_PROMPT, build_tiny_model
+from tuner.agent.workspace import lay_out
 from tuner.evaluation.tries import TryStore
 from tuner.models.local.backend import LocalBackend
 
@@ -33,28 +34,38 @@ agents:
 """
 
 
-def make(folder, model, more=""):
+def make(folder, model, more="", weights=""):
     (folder / "agents").mkdir(parents=True)
     (folder / "agents/main.md").write_text(TOY_PROMPT)
     (folder / "agents.yaml").write_text(AGENTS.format(model=model) + more)
-    (folder / "tuner.yaml").write_text("weights: {epochs: 12, learning_rate: 0.005, steps: 1, trim: false}\n")
+    (folder / "tuner.yaml").write_text(
+        f"weights: {{epochs: 12, learning_rate: 0.005, steps: 1, trim: false, {weights}}}"
+    )
     return library.Project(folder)
+
+
+def train(project, spell=str):
+    """Its folder, and by input the reply that its last version was scored on."""
+    project.dataset.add([library.Case(id=text, input=text, expected=spell(kind)) for text, kind in TOY_CASES])
+    project.start(levers=["weights"])
+    _, candidate = project.workspace.resolve("c1")  # Whatever the gate made of it.
+    lay_out(project.root, {path: candidate.read(path) for path in candidate.files})
+    last = project.snapshot().hash
+    project.eval(split="all")
+    tries = TryStore(project.workspace.database).latest(10_000)
+    scored = {result.case: result.trajectory.text for result in tries if result.system == last}
+    assert len(scored) == len(TOY_CASES)
+    return project.root, scored
 
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory, tiny):
-    """The project, and by input the reply that its last version was scored on."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     with make(tmp_path_factory.mktemp("trained"), tiny) as project:
-        project.dataset.add([library.Case(id=text, input=text, expected=kind) for text, kind in TOY_CASES])
-        last = project.start(levers=["weights"]).hash
-        project.eval(split="all")
-        tries = TryStore(project.workspace.database).latest(10_000)
+        result = train(project)
     torch.set_num_threads(threads)
-    scored = {result.case: result.trajectory.text for result in tries if result.system == last}
-    assert len(scored) == len(TOY_CASES)
-    return project.root, scored
+    return result
 
 
 @pytest.fixture
@@ -81,8 +92,23 @@ def test_plain_peft_and_transformers_give_the_replies_that_were_scored(tuner, tr
         assert untuned("a cat").text == before != scored["a cat"]
     ask = as_the_card_says(Path(export["folder"]), tiny)["ask"]
     assert {text: ask(text) for text in scored} == scored
+    assert len({Path(export["folder"], name).stat().st_mode for name in export["files"]}) == 1
     assert ("adapter_config.json" in export["files"]) == (form == "adapter")
     assert [training["method"] for training in export["card"]["trainings"]] == ["sft"]
+
+
+def test_the_cards_code_holds_plain_transformers_to_the_labels_as_tuner_did(tiny, tmp_path):
+    # One label begins another, and each is longer than `max_tokens`.
+    labels = {"animal": "a living thing", "fruit": "a living thing to eat", "colour": "hue or tint"}
+    with make(tmp_path / "project", tiny, f"    labels: {list(labels.values())}\n", "among_labels: true") as project:
+        _, scored = train(project, labels.get)
+        exports = [project.export(form=form, out=tmp_path / form).folder for form in ("adapter", "merged")]
+    some = {text: scored[text] for text, _ in TOY_CASES[:12]}
+    assert set(some.values()) == set(labels.values())
+    for folder in exports:
+        ask = as_the_card_says(folder, tiny)["ask"]
+        assert {text: ask(text) for text in some} == some
+        assert "no use unless it is held" in (folder / "README.md").read_text()
 
 
 @pytest.mark.parametrize("config", [{"use_dora": True}, {"target_modules": ["lm_head", "q_proj"]}])

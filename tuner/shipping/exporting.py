@@ -5,19 +5,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import get_args
 
+from tuner.agent.labels import labels_of
 from tuner.agent.prompt import opening
 from tuner.core.adapters import CONFIG, WEIGHTS, adapter_hash
 from tuner.core.case import Case
 from tuner.core.config.agents import Agent
 from tuner.core.errors import InputError, TunerError, suggest
 from tuner.core.events import Event
-from tuner.core.messages import Request
+from tuner.core.messages import Message, Request
 from tuner.core.record import Record
 from tuner.core.system import System
 from tuner.loop.workspace import Workspace
 from tuner.models import chat_wire
 from tuner.models.links import open_link
 from tuner.models.local.backend import LocalBackend
+from tuner.models.local.chat import Chat
 from tuner.models.local.source import locate
 from tuner.shipping.card import Card, make_card
 from tuner.shipping.readme import Contents, Form, readme
@@ -56,7 +58,7 @@ def export(
     card = make_card(version, _adapter_hash(release.system, chosen), workspace.versions.history, workspace.evidence())
     with building(folder) as staging:
         if form == "prompts":
-            contents = Contents(form, release, chosen, None, "")
+            contents = Contents(form, release, chosen)
         else:
             contents = _write_weights(form, release, chosen, dtype or "float32", staging)
         for path, data in [*_prompt_files(release, chosen), ("README.md", readme(contents, card).encode())]:
@@ -113,12 +115,17 @@ def _write_weights(form: Form, release: Release, agent: Agent | None, dtype: str
         from tuner.models.local.merging import save_merged
 
         source = locate(backend.route.model.name, backend.route.model.revision)
-        save_merged(source, adapter, route.model.params, dtype, folder)
-        return Contents(form, release, agent, source, dtype)
+        chat = save_merged(source, adapter, route.model.params, dtype, folder)
+        return Contents(form, release, agent, source, dtype, _end_token(chat))
     backend.base.adapter(adapter)
     for name in (CONFIG, WEIGHTS):
         durable.write_atomic(folder / name, system.read(f"{agent.adapter}/{name}"))
-    return Contents(form, release, agent, backend.base.source, backend.identity["dtype"])
+    return Contents(form, release, agent, backend.base.source, backend.identity["dtype"], _end_token(backend.base.chat))
+
+
+def _end_token(chat: Chat) -> int:
+    """What closes a reply in the model's template, which need not be the tokenizer's own end token."""
+    return chat.target([Message(role="user", content="Hello"), Message(role="assistant", content="Hello")])[-1]
 
 
 def _adapter_hash(system: System, agent: Agent | None) -> str | None:
@@ -141,4 +148,10 @@ def _prompt_files(release: Release, agent: Agent | None) -> Iterator[tuple[str, 
         same_for_all = agent.model_copy(update={"examples": fixed, "memory": None})
         messages, _ = opening(system, same_for_all, Case(id="(export)", input="{{input}}"))
         sent = chat_wire.body("", Request(model="", messages=messages), frozenset())["messages"]
-        yield "messages.json", (json.dumps(sent, indent=2, ensure_ascii=False) + "\n").encode()
+        yield "messages.json", _json(sent)
+        if labels := labels_of(system, agent):
+            yield "labels.json", _json(labels)
+
+
+def _json(value: object) -> bytes:
+    return (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode()

@@ -9,10 +9,10 @@ from typing import Literal
 from tuner.core.config.agents import Agent
 from tuner.core.config.models import Route
 from tuner.core.text import count
-from tuner.models.local.row import DEFAULT_MAX_TOKENS
 from tuner.models.local.source import Source
 from tuner.shipping.card import Card, Claim, Training
 from tuner.shipping.release import Release
+from tuner.shipping.snippet import snippet
 
 Form = Literal["prompts", "adapter", "merged"]
 
@@ -23,15 +23,6 @@ _ROLES = {
     "train": "learnt from",
     "all": "includes cases that were learnt from",
 }
-_ASK = """\
-messages = json.loads(Path("messages.json").read_text(encoding="utf-8"))
-
-
-def ask(text):
-    chat = [*messages, {{"role": "user", "content": text}}]
-    inputs = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
-    output = model.generate(**inputs{options})
-    return tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)"""
 
 
 @dataclass(frozen=True)
@@ -40,9 +31,10 @@ class Contents:
     release: Release
     agent: Agent | None
     """None for the user's own application."""
-    source: Source | None
-    """The base model, if weights are exported."""
-    dtype: str
+    source: Source | None = None
+    """The base model, if weights are exported. The fields after it are about those."""
+    dtype: str = ""
+    end_token: int = 0
 
     @property
     def route(self) -> Route | None:
@@ -59,7 +51,7 @@ def readme(contents: Contents, card: Card) -> str:
         "## What it was trained on",
         *_origins(card, contents),
         "## Using it",
-        *_use(contents),
+        *_use(contents, card),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -133,13 +125,17 @@ def _training(training: Training) -> str:
     return " ".join(f"{sentence}." for sentence in sentences if sentence)
 
 
-def _use(contents: Contents) -> Iterator[str]:
+def _use(contents: Contents, card: Card) -> Iterator[str]:
     text = "`system/` has the version's files at their paths, without adapters."
     if contents.agent:
         text += " `messages.json` has the messages that come before the user's."
     yield text
+    if labels := bool(contents.agent and contents.agent.labels):
+        yield _held(card)
     if contents.source and contents.route:
-        yield f"From this folder:\n\n```python\n{_snippet(contents, contents.source, contents.route)}\n```"
+        base = contents.source if contents.form == "adapter" else None
+        code = snippet(base, contents.dtype, contents.route.model.params, contents.end_token, labels=labels)
+        yield f"From this folder:\n\n```python\n{code}\n```"
     if gaps := list(_gaps(contents)):
         yield "These files alone do not do all that was scored. `tuner.load` and `tuner serve` do."
         yield _listed(gaps)
@@ -148,28 +144,14 @@ def _use(contents: Contents) -> Iterator[str]:
         yield "The worked examples and notes in these files may quote train cases. Read them before you pass them on."
 
 
-def _snippet(contents: Contents, source: Source, route: Route) -> str:
-    imports = "from transformers import AutoModelForCausalLM, AutoTokenizer"
-    if contents.form == "merged":
-        place, options, note = '"."', "", ""
-    else:
-        imports = f"from peft import PeftModel\n{imports}"
-        place = json.dumps(source.name) + (f', revision="{source.revision}"' if source.from_hub else "")
-        note = "" if source.from_hub else "  # the path to the base model's folder"
-        params = route.model.params
-        sampling = f"True, temperature={params.temperature}, top_p={params.top_p or 1.0}, top_k=0"
-        options = f", max_new_tokens={params.max_tokens or DEFAULT_MAX_TOKENS}, repetition_penalty=1.0"
-        options += f", do_sample={sampling if params.temperature else False}"
-    if stops := route.model.stop:
-        options += f", stop_strings={stops!a}, tokenizer=tokenizer"
-    lines = [
-        f"import json\nfrom pathlib import Path\n\n{imports}\n",
-        f"tokenizer = AutoTokenizer.from_pretrained({place}){note}",
-        f'model = AutoModelForCausalLM.from_pretrained({place}, dtype="{contents.dtype}")',
-        *(['model = PeftModel.from_pretrained(model, ".")'] if contents.form == "adapter" else []),
-        _ASK.format(options=options),
-    ]
-    return "\n".join(lines)
+def _held(card: Card) -> str:
+    text = (
+        "tuner held each reply to one of `labels.json`. By themselves, plain peft and transformers are not held to the "
+        "labels, and give no confidence."
+    )
+    if any(training.settings.get("among_labels") for training in card.trainings):
+        text += " **The adapter learnt only to choose among the labels, so it is of no use unless it is held to them.**"
+    return text
 
 
 def _gaps(contents: Contents) -> Iterator[str]:
@@ -178,11 +160,6 @@ def _gaps(contents: Contents) -> Iterator[str]:
         return
     if agent.adapter and contents.form == "prompts":
         yield "The scores are with an adapter, which is not here. `tuner export --as adapter` has it."
-    if agent.labels:
-        yield (
-            "tuner held each reply to the agent's `labels`. Plain peft and transformers are not held "
-            "to the labels and give no confidence, so their replies can differ."
-        )
     if agent.examples and agent.examples.nearest:
         yield f"Each input was shown the {agent.examples.nearest} nearest of {_code(agent.examples.file)}."
     if agent.memory:
@@ -191,7 +168,7 @@ def _gaps(contents: Contents) -> Iterator[str]:
         yield "The agent had tools, skills or other agents to call on."
     if agent.prompt and "{{" in system.text(agent.prompt):
         yield "The prompt's `{{placeholders}}` were filled in for each input."
-    if contents.source and contents.route and contents.route.model.stop:
+    if contents.source and contents.route and contents.route.model.stop and not agent.labels:
         yield "tuner cut a reply before the stop string. transformers leaves it in."
     if contents.form == "merged" and contents.dtype != "float32":
         yield f"The merged weights were rounded to {contents.dtype}, which can change a reply."

@@ -40,7 +40,7 @@ class _Held:
     def intact(self, sha: str) -> bool:
         return sha in self._data or self._objects.intact(sha)
 
-    def put(self, data: bytes) -> str:
+    def put(self, data: bytes, *, mend: bool = False) -> str:
         raise TypeError("A release does not change.")
 
 

@@ -1,5 +1,6 @@
 """A base model with an adapter folded into its weights, as plain transformers loads it."""
 
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,15 @@ from tuner.core.errors import TunerError
 from tuner.core.messages import Adapter, Params
 from tuner.models.local.adapter_files import read_adapter
 from tuner.models.local.base import Base
+from tuner.models.local.chat import Chat
 from tuner.models.local.hardware import Placement
 from tuner.models.local.lora import Lora
 from tuner.models.local.row import DEFAULT_MAX_TOKENS
 from tuner.models.local.source import Source
 
 
-def save_merged(source: Source, adapter: Adapter, params: Params, dtype: str, folder: Path) -> None:
-    """The sum is taken in float32 whatever `dtype` it is saved in, so that it is rounded once."""
+def save_merged(source: Source, adapter: Adapter, params: Params, dtype: str, folder: Path) -> Chat:
+    """Returns its chat format. The sum is taken in float32 whatever the `dtype`, so that it is rounded once."""
     base = Base(source, Placement("cpu", "float32"))  # Not `load_base`: the weights of a shared one must not change.
     with base.using(None), torch.no_grad():
         lora = read_adapter(adapter, base.model, source)
@@ -32,6 +34,9 @@ def save_merged(source: Source, adapter: Adapter, params: Params, dtype: str, fo
         except SafetensorError as error:  # Also what a full disk comes out as.
             raise TunerError(f"The merged model could not be written: {error}.", "Check the free space.") from error
         tokenizer.save_pretrained(folder)
+    for weights in folder.glob("*.safetensors"):  # As they are written, a server under another user cannot read them.
+        shutil.copymode(folder / "config.json", weights)
+    return base.chat
 
 
 def _untie(model: Any, lora: Lora) -> None:
