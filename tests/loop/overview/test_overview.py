@@ -78,10 +78,12 @@ def test_a_training_is_named_by_its_version_and_a_dead_runs_live_file_is_ignored
     root = reports.few(tuner, endpoint)
     with Project(root) as project:
         row = {"system": project.log()[0].hash, "method": "sft", "cases": 4, "losses": [2.0, float("inf"), 0.123456]}
-        project.workspace.evidence().add("training", row)
+        project.workspace.evidence().add("training", row | {"base": {"model": "m"}, "seed": 2**62 + 1})
     (root / ".tuner/levers/weights").mkdir(parents=True)
     (root / ".tuner/levers/weights/live.json").write_text('{"method": "sft", "losses": [1], "total": 5}')
-    assert [(t["name"], t["losses"]) for t in overview(root)["trainings"]] == [("v01", [2.0, None, 0.1235])]
+    (training,) = overview(root)["trainings"]
+    assert (training["name"], training["losses"]) == ("v01", [2.0, None, 0.1235])
+    assert training["facts"] == {"Base": "model\u00a0m", "Seed": "4611686018427387905"}
 
 
 def test_a_later_overview_has_the_new_tries_and_nothing_of_a_purged_case(tuner, endpoint):

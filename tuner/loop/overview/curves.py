@@ -7,10 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict
 
+from tuner.core.case import as_text
 from tuner.core.layout import Layout
 from tuner.systems.evidence import Evidence
 
-_FACTS = ("base", "sources", "settings", "seed")
+_FACTS = {"base": "Base", "sources": "Rows by source", "settings": "Settings", "seed": "Seed"}
 
 
 class Training(TypedDict):
@@ -21,7 +22,8 @@ class Training(TypedDict):
     rewards: list[float | None]
     total: int
     cases: int | None
-    facts: dict[str, Any]
+    facts: dict[str, str]
+    """In words, since a seed has more digits than a browser's numbers do."""
 
 
 def live_file(layout: Layout) -> Path:
@@ -39,16 +41,22 @@ def trainings(layout: Layout, evidence: Evidence, labels: Mapping[str, str], run
 
 
 def _training(name: str, row: Mapping[str, Any]) -> Training:
-    losses, rewards, cases = _curve(row.get("losses") or []), _curve(row.get("rewards") or []), row.get("cases")
+    losses, rewards = _curve(row.get("losses") or []), _curve(row.get("rewards") or [])
     return Training(
         name=name,
         method=row.get("method", "sft"),
         losses=losses,
         rewards=rewards,
         total=row.get("total") or max(len(losses), len(rewards)),
-        cases=len(cases) if isinstance(cases, list) else cases,
-        facts={fact: row[fact] for fact in _FACTS if row.get(fact) is not None},
+        cases=row.get("cases"),
+        facts={title: _spelled(row[fact]) for fact, title in _FACTS.items() if row.get(fact) is not None},
     )
+
+
+def _spelled(fact: object) -> str:
+    if isinstance(fact, dict):
+        return ", ".join(f"{name}\u00a0{as_text(value)}" for name, value in fact.items())
+    return as_text(fact)
 
 
 def _curve(values: Sequence[float | None]) -> list[float | None]:

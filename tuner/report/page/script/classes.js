@@ -55,7 +55,11 @@ function classSection() {
     h("div.scroll", { "data-scroll": "classes" }, table),
     h(
       "div.row.ends",
-      h("p.note", "Mean score in percent.", table.querySelector(".fell") && " ▾ is lower than the column before."),
+      h(
+        "p.note",
+        `Mean score on ${splitName(split)}, in percent.`,
+        table.querySelector(".fell") && " ▾ is lower than the column before.",
+      ),
       rows.length > FEW_CLASSES &&
         h("button.link", more, view.allClasses ? "Show fewer" : `Show all ${whole(rows.length)} classes`),
     ),

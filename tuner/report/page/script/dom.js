@@ -75,7 +75,7 @@ function facts(pairs) {
     shown.length > 0 &&
     h(
       "dl.facts",
-      shown.map(([title, value]) => [h("dt", title), h("dd.text", value)]),
+      shown.map(([title, value]) => [h("dt", title), h("dd.text", [value])]),
     )
   );
 }

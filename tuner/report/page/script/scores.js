@@ -33,8 +33,8 @@ function scoreSection() {
       ),
     h(
       "p.note",
-      "Whiskers are 95% intervals.",
-      splits.includes("dev") && " Versions are chosen on dev, so their dev scores lean high.",
+      "With 95% intervals.",
+      splits.includes("dev") && " Dev scores lean high, since dev picks the versions.",
     ),
   );
 }
@@ -84,15 +84,18 @@ function drawSeries(split, x, y, step, splits) {
   const link = (from, to) =>
     line(to.place - from.place > 1 ? "curve.leap" : "curve", x(from.place), y(from.score), x(to.place), y(to.score));
   // There is room for figures on the left of the first series, and on the right of the last.
-  const side = split === splits.at(-1) ? 1 : split === splits[0] ? -1 : 0;
-  const figure = ({ place, score }) =>
-    label(
+  const side = split === splits[0] ? -1 : split === splits.at(-1) ? 1 : 0;
+  const figure = ({ place, score }, order) => {
+    const falls = side > 0 ? scored[order + 1]?.score < score : scored[order - 1]?.score > score;
+    const below = (side > 0 ? !falls : falls) && y(score) < PLOT.bottom - 20; // Away from the line.
+    return label(
       percent(score),
       x(place) + side * 9,
-      y(score) + (side > 0 && y(score) < PLOT.bottom - 20 ? 15 : -6),
+      y(score) + (below ? 15 : -6),
       side > 0 ? "start" : "end",
       "value",
     );
+  };
   const cap = Math.min(4, step / 5);
   const whisker = ({ place, low, high }) =>
     svg("path.interval", { d: `M${x(place) - cap},${y(low)}h${2 * cap}m${-cap},0V${y(high)}m${-cap},0h${2 * cap}` });
@@ -104,7 +107,7 @@ function drawSeries(split, x, y, step, splits) {
     scored.map(({ place, score }) =>
       svg("circle.dot", { cx: x(place), cy: y(score), r: Math.max(2.5, Math.min(4.5, step / 4)) }),
     ),
-    side !== 0 && step > 100 && scored.map(figure),
+    side !== 0 && step > 80 && scored.map(figure),
   );
 }
 

@@ -130,7 +130,7 @@ function tiles() {
   const { total } = data.spending;
   const kept = data.candidates.filter((candidate) => candidate.version).length;
   const sizes = ["train", "dev", "test", "ungradable"].filter((split) => splits[split]);
-  const tokens = `${brief(tokensOf(total))} tokens`;
+  const tokens = `${(tokensOf(total) < 10_000 ? whole : brief)(tokensOf(total))} tokens`;
   return h(
     "dl.tiles",
     tile(

@@ -16,20 +16,8 @@ function trainingSection() {
     ["Loss", training.losses, "blue"],
   ].filter(([, values]) => values.length);
   const done = Math.max(training.losses.length, training.rewards.length);
-  const { base, sources, settings, seed } = training.facts;
-  const listed = (values, spell) =>
-    Object.entries(values ?? {})
-      .map(spell)
-      .join(", ");
-  const setting = ([name, value]) => `${name}\u00a0${typeof value === "string" ? value : JSON.stringify(value)}`;
   const steps = done < training.total ? `Step ${whole(done)} of ${whole(training.total)}` : count(done, "step");
-  const details = () =>
-    facts([
-      ["Base", base],
-      ["Rows", listed(sources, ([name, number]) => `${whole(number)} ${name}`)],
-      ["Settings", listed(settings, setting)],
-      ["Seed", seed],
-    ]);
+  const details = () => facts(Object.entries(training.facts));
   return card(
     "training",
     "Training",
