@@ -112,6 +112,16 @@ def test_large_and_ignored_files_stay_out(project):
     assert not any(word in git("ls-tree", "-r", "HEAD") for word in ("weights.bin", "large/", "private.md"))
 
 
+def test_files_go_through_the_repositorys_filters(project):
+    git("config", "filter.shout.clean", "tr a-z A-Z")
+    with (project.root / ".gitattributes").open("a") as file:
+        file.write("main.md filter=shout\n")
+    keep(project, {"agents/main.md": b"two"})
+    keep(project, {"agents/main.md": b"three"})
+    catch_up(project)
+    assert [git("show", f"{ref}:my [bot]/agents/main.md") for ref in ("HEAD~", "HEAD")] == ["TWO", "THREE"]
+
+
 def test_a_new_repository_with_an_ignored_history_gets_each_commit_once(tuner, endpoint):
     root = make_project(tuner, endpoint, cases(per_class=2))
     make_repository()

@@ -35,7 +35,7 @@ def next_for(health: Health) -> str | None:
     if health.state == "paused":
         return "`tuner start` goes on learning; `tuner start --finish` ends the run with its proof"
     if health.state == "idle":
-        return "`tuner dataset add FILE` gives it more to learn from; `tuner pause` ends the wait"
+        return "`tuner dataset add FILE` adds cases, `tuner prove` proves the run so far, `tuner pause` stops it"
     if health.running:
         return "`tuner status --watch` follows the run, `tuner report` shows it in a browser, `tuner stop` ends it"
     return "`tuner start` goes on with the run" if health.state in ("dead", "stopped") else None

@@ -5,9 +5,7 @@ from datetime import timedelta
 import pytest
 
 from tests.routing import learner
-from tuner.core.errors import StoppedError
-from tuner.core.events import Event
-from tuner.loop.loop import Loop
+from tuner.core.stop import Stop
 from tuner.loop.watch.pulse import Pulse, utc_now
 from tuner.models.ledger import Spent
 from tuner.project import Project
@@ -52,19 +50,19 @@ def test_a_watcher_sees_a_hung_call_as_stalled_and_follows_the_run_to_its_end(tu
 def test_a_continuous_run_is_idle_while_it_waits_and_paused_once_stopped(tuner, root, monkeypatch):
     seen = []
 
-    def wait_and_stop(loop):
-        for _ in range(3):
-            loop.engine.emit(Event("phase", "idle"))
+    def look_instead(stop, seconds):
         with Project(root) as other:
             seen.append(other.status())
-        raise StoppedError("Stopped.")
+        if len(seen) == 3:
+            stop.ask()
+        stop.check()
 
-    monkeypatch.setattr(Loop, "tune_and_prove", wait_and_stop)
+    monkeypatch.setattr(Stop, "sleep", look_instead)
     ran = tuner("start", "--continuous", "--json", code=130)
-    assert (seen[0].state, seen[0].running) == ("idle", True)
+    assert {(status.state, status.running) for status in seen} == {("idle", True)}
     assert (ran.json["state"], ran.json["running"]) == ("paused", False)
     assert "Paused." in ran.err and "idle" not in ran.err
-    assert (root / ".tuner/events.jsonl").read_text().count('"text": "idle"') == 1
+    assert (root / ".tuner/events.jsonl").read_text().count('"kind": "phase", "text": "idle"') == 1
 
 
 def test_a_run_that_reached_a_limit_is_stopped_and_status_says_why(tuner, root):

@@ -13,7 +13,7 @@ from tuner.core.errors import TunerError
 from tuner.loop.engine import Engine
 from tuner.models.backend import masked
 
-_KEY_NAME = re.compile(r"(?:^|_)(?:API_?KEY|KEY|TOKEN|SECRET|PASSWORD)(?:_|$)", re.IGNORECASE)
+_KEY_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|BEARER", re.IGNORECASE)
 _SHORTEST = 8
 
 
@@ -24,7 +24,7 @@ def known_keys(engine: Engine, webhook: str, headers: Sequence[str]) -> list[str
         routes += engine.workspace.versions.working(engine.roots).config.routes.values()
     names = {*filter(_KEY_NAME.search, os.environ), *(route.provider.api_key_env or "" for route in routes)}
     values = {os.environ.get(name, "").strip() for name in names}
-    values = {value for value in values if not (value.startswith("/") and os.path.exists(value))}  # noqa: PTH110
+    values = {value for value in values if not (value.startswith("/") and os.access(value, os.F_OK))}
     values |= {value for route in routes for value in secrets(route)}
     values |= {webhook, urlsplit(webhook).query, *(header.rpartition(" ")[2] for header in headers)}
     return sorted((value for value in values if len(value) >= _SHORTEST), key=len, reverse=True)

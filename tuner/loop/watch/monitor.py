@@ -183,7 +183,7 @@ class Monitor:
         pulse = self._beat()
         write_attempt(self._layout, attempt)
         health = at_rest(attempt, self._engine.workspace.runs.latest(), pulse)
-        verdict = f": {proof['verdict']}" if (proof := self._facts.get("proof")) else ""
+        verdict = f": {proof['verdict']}" if (proof := self._facts.get("proof")) and attempt.ending == "proved" else ""
         text = "paused" if health.state == "paused" else f"{attempt.ending}{verdict}. {attempt.message}".strip(". ")
         news = self._news(pulse) | {"state": health.state, "ending": attempt.ending, "message": attempt.message}
         if health.death:
