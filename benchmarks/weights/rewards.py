@@ -24,7 +24,6 @@ import random
 FIELDS = {
     "city": ["Paris", "Rome", "Oslo", "Lima", "Cairo", "Tokyo", "Delhi", "Berlin", "Dublin", "Sydney"],
     "item": ["lamp", "chair", "desk", "book", "phone", "clock", "bike", "coat", "table", "radio"],
-    "day": ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"],
 }
 
 
@@ -44,8 +43,21 @@ def grade(case, trajectory):
 QUESTIONS = {
     "city": ["Where is order {}?", "Which city is order {} in?"],
     "item": ["What is in order {}?", "Which item is order {}?"],
-    "day": ["When does order {} come?", "Which day is order {} due?"],
 }
+SHOWN = [(731, "city", "Rome", "desk"), (48, "item", "Lima", "coat"), (206, "city", "Oslo", "book")]
+
+
+def worked(order: int, field: str, city: str, item: str) -> dict[str, object]:
+    """Without a few of these, the model never calls the tool, and there is no reward to learn from."""
+    call, found = (
+        {"id": "call00000", "name": "find", "arguments": f'{{"order": {order}}}'},
+        {"city": city, "item": item},
+    )
+    steps = [
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call["id"], "content": json.dumps(found)},
+    ]
+    return {"input": QUESTIONS[field][0].format(order), "steps": steps, "reply": found[field]}
 
 
 def intents(data: Path, folder: Path, method: str) -> None:
@@ -76,18 +88,7 @@ def tool(folder: Path) -> None:
         max_turns=2,
     )
     (folder / "shop.py").write_text(SHOP.lstrip())
-    call = {"id": "call00000", "name": "find", "arguments": '{"order": 7}'}
-    result = {
-        "role": "tool",
-        "tool_call_id": call["id"],
-        "content": '{"city": "Rome", "item": "desk", "day": "Friday"}',
-    }
-    shown = {
-        "input": "Where is order 7?",
-        "steps": [{"role": "assistant", "tool_calls": [call]}, result],
-        "reply": "Rome",
-    }
-    (folder / "agents/shown.jsonl").write_text(json.dumps(shown) + "\n")
+    (folder / "agents/shown.jsonl").write_text("".join(json.dumps(worked(*shown)) + "\n" for shown in SHOWN))
     rng, cases = random.Random(0), []
     splits = ["train"] * 30 + ["dev"] * 18 + ["test"] * 48
     for number, (order, split) in enumerate(zip(rng.sample(range(100, 1000), len(splits)), splits, strict=True)):
