@@ -45,7 +45,3 @@ def cells(report, condition):
 
 def plan(number=1):
     return json.loads(Path(f"experiments/study/plan-{number}.json").read_text())
-
-
-def prompts(endpoint):
-    return {body["messages"][0]["content"] for body in endpoint.requests}

@@ -185,3 +185,16 @@ def test_weights_are_trained_again_at_twice_the_epochs_and_resume_to_the_same_ad
     assert second["strength"] > first["strength"]
     assert [first, second] == rig.cells(tuner("experiment", "unbroken.yaml", "--json").json, "lora")
     assert not Path("adapters").exists()
+
+
+def test_an_application_is_studied_through_its_prompt_file(tuner, endpoint):
+    rig.project(tuner, endpoint, settings="track: [prompt.txt]\n")
+    Path("prompt.txt").write_text("billing")
+    Path("agents.yaml").write_text("app: {command: cat prompt.txt, proxy: false}\n")
+    assert "an application builds its own prompt" in rig.run(tuner, code=2)["error"]
+    frames = "frames: {own: , other: {prompt: returns}}\n"
+    Path("study.yaml").write_text(f"seeds: 1\n{frames}evaluate: {{classes: returns}}\nconditions: {{same: {{}}}}\n")
+
+    means = rig.means(rig.run(tuner))
+
+    assert (means["baseline", "own"], means["baseline", "other"]) == (0, 1)

@@ -83,7 +83,7 @@ def test_a_changed_file_is_refused_and_a_new_plan_keeps_the_cells_and_owns_up(tu
     report = rig.run(tuner, "--replan")
 
     assert (report["plan"], endpoint.calls, RESULTS.read_bytes()) == (2, calls, first)
-    assert "This is plan 2" in report["warnings"][0]
+    assert "Plan 2 was frozen after some cells had run" in report["warnings"][0]
 
 
 def test_a_clone_without_local_state_has_the_results_without_a_call(tuner, endpoint):
@@ -149,11 +149,13 @@ def test_a_dry_run_freezes_nothing_and_counts_the_tries(tuner, endpoint):
 
 @pytest.mark.parametrize(("damage", "said"), [("{", "is damaged"), ('{"format": 99}', "is in format 99")])
 def test_a_damaged_or_newer_plan_is_named(tuner, endpoint, damage, said):
-    rig.project(tuner, endpoint)
+    rig.project(tuner, endpoint, "seeds: 1\n" + rig.SHOWN)
     rig.run(tuner, "--max-calls", 0, code=1)
     Path("experiments/study/plan-1.json").write_text(damage)
 
     assert f"plan-1.json {said}" in rig.run(tuner, code=1)["error"]
+    report = rig.run(tuner, "--replan")
+    assert (report["plan"], report["warnings"]) == (2, [])
 
 
 def test_a_cell_runs_from_its_json_in_a_project_that_has_only_the_objects(tuner, endpoint, tmp_path, monkeypatch):
@@ -174,3 +176,22 @@ def test_a_cell_runs_from_its_json_in_a_project_that_has_only_the_objects(tuner,
         assert run_cell(cell, engine, elsewhere / "scratch") == outcome
     assert outcome.counted.strength == 1
     assert list(Path("experiments/study/cells").glob(f"*{cell.key}.json"))
+
+
+def test_many_frames_are_shown_in_parts_and_no_figure_is_cut(tuner, endpoint, monkeypatch):
+    frames = "".join(f"  frame-number-{n}:\n" for n in range(6))
+    rig.project(tuner, endpoint, f"seeds: 1\nframes:\n{frames}{rig.SHOWN}")
+    monkeypatch.setattr("tuner.report.terminal._PIPE_WIDTH", 60)
+
+    shown = tuner("experiment", "study.yaml").out
+
+    assert "…" not in shown and shown.count(" to 100)") == 6 and shown.count("frame-number-5") == 2
+
+
+def test_it_can_begin_from_a_version(tuner, endpoint):
+    rig.project(tuner, endpoint, "seeds: 1\nversion: 1\n" + rig.SHOWN)
+    Path("agents/main.md").write_text("You are forgetful.")
+
+    report = rig.run(tuner)
+
+    assert (report["version"], rig.means(report)["shown", "default"]) == ("v01", 1)

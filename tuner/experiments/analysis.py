@@ -12,7 +12,7 @@ from tuner.experiments.gatekeeping import Finding, Ruling, rule
 from tuner.experiments.jobs import Attempt, Outcome, Scores
 from tuner.experiments.plan import Plan, Term
 from tuner.experiments.results import Estimate, Fall, Results, Row, Tested, Training
-from tuner.experiments.spec import Contrast
+from tuner.experiments.spec import Contrast, Side
 
 Outcomes = Mapping[tuple[str, int], Outcome]
 """By arm and seed."""
@@ -85,8 +85,9 @@ def _contrasts(plan: Plan, outcomes: Outcomes, counted: _Table, first: _Table) -
             Tested(
                 name=name,
                 primary=rank == "primary",
-                of=_words(terms[0], plan),
-                against=_words(terms[1], plan),
+                of=Side(condition=terms[0][0], frames=terms[0][1]),
+                against=Side(condition=terms[1][0], frames=terms[1][1]),
+                compares=_words(*terms, list(spec.frames)),
                 difference=difference,
                 before_retraining=first.of(*terms)[0] if retrained & {arm for arm, _ in terms} else None,
                 p=p if ruling else None,
@@ -127,9 +128,11 @@ def _notes(plan: Plan, difference: Estimate | None, finding: Finding | None, rul
         yield "the opposite of what was expected"
 
 
-def _words(term: Term, plan: Plan) -> str:
-    arm, frames = term
-    return arm if len(frames) == len(plan.spec.frames) else f"{arm} under {', '.join(frames)}"
+def _words(of: Term, against: Term, frames: Sequence[str]) -> str:
+    here, there = ("every frame" if len(used) == len(frames) else " and ".join(used) for _, used in (of, against))
+    if here != there:
+        return f"{of[0]} under {here}, against {against[0]} under {there}"
+    return f"{of[0]} against {against[0]}" + (f", under {here}" if len(frames) > 1 else "")
 
 
 def _training(arm: str, seed: int, outcome: Outcome, attempt: Attempt) -> Training:
@@ -161,8 +164,8 @@ def _falls(plan: Plan, outcomes: Outcomes) -> Iterator[Fall]:
 
 
 def _warnings(plan: Plan, outcomes: Outcomes) -> Iterator[str]:
-    if plan.number > 1:
-        yield f"This is plan {plan.number}. If earlier results shaped it, its tests are no longer a fair trial."
+    if plan.informed:
+        yield f"Plan {plan.number} was frozen after some cells had run. If they shaped it, its p-values flatter it."
     served = defaultdict(set)
     for backend, models in (pair for outcome in outcomes.values() for pair in outcome.served.items()):
         served[backend].update(models)

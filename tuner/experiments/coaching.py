@@ -6,14 +6,21 @@ from functools import cached_property
 
 from tuner.core.case import Case
 from tuner.core.frozen import Frozen
+from tuner.core.protocols import Coach
 from tuner.core.system import System
 from tuner.experiments.jobs import Cell, Lesson
 from tuner.experiments.overlap import OverlapFilter
 from tuner.loop.coaching import LoopCoach
+from tuner.loop.engine import Engine
+from tuner.loop.pools import Pools
+
+
+def cell_coach(engine: Engine, cell: Cell, lesson: Lesson) -> Coach:
+    return _CellCoach(engine, Pools(lesson.cases, [], [], [], []), cell=cell, lesson=lesson)
 
 
 @dataclass(frozen=True, kw_only=True)
-class CellCoach(LoopCoach):
+class _CellCoach(LoopCoach):
     cell: Cell
     lesson: Lesson
 

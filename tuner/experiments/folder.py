@@ -38,8 +38,8 @@ class Folder:
     def plan(self, number: int) -> Plan:
         return _read(self.plan_file(number), Plan, "Put it back from git or a backup, or add --replan.")
 
-    def holds(self, plan: Plan) -> bool:
-        return self.plan_file(plan.number).read_bytes().splitlines() == _encoded(plan).splitlines()
+    def has_cells(self) -> bool:
+        return any(self.path.glob("cells/*.json"))
 
     def freeze(self, plan: Plan) -> None:
         write(self.plan_file(plan.number), plan)
@@ -57,11 +57,8 @@ class Folder:
 
 
 def write(file: Path, record: Record) -> None:
-    durable.write_atomic(file, _encoded(record))
-
-
-def _encoded(record: Record) -> bytes:
-    return json.dumps({"format": FORMAT, **record.model_dump(mode="json")}, indent=1).encode() + b"\n"
+    data = {"format": FORMAT, **record.model_dump(mode="json")}
+    durable.write_atomic(file, json.dumps(data, indent=1).encode() + b"\n")
 
 
 def _read(file: Path, kind: type[Stored], hint: str) -> Stored:

@@ -37,7 +37,9 @@ class Plan(Record):
     """It names cases by revision and holds none of their text, so a case that is purged leaves no copy here."""
 
     name: str
-    number: int
+    number: int = 1
+    informed: bool = False
+    """Whether cells of an earlier plan had finished when it was frozen."""
     spec: Spec
     version: str
     hash: str
@@ -56,6 +58,10 @@ class Plan(Record):
         against = self._arm(contrast.against.condition) if contrast.against else self.arms[of].baseline
         frames = self.spec.frames_of
         return (of, frames(contrast, contrast.of)), (against, frames(contrast, contrast.against))
+
+    def is_like(self, other: "Plan") -> bool:
+        ours, theirs = (plan.model_dump_json(exclude={"number", "informed"}) for plan in (self, other))
+        return ours == theirs
 
     def trained_under(self, arm: str) -> list[str]:
         used = {frame for cell in self.cells if cell.arm == arm for _, frame in cell.lesson}

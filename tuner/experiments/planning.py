@@ -9,6 +9,7 @@ from tuner.core.config.settings import Settings
 from tuner.core.hashing import digest, hash_file
 from tuner.core.system import System
 from tuner.experiments.choosing import Chooser
+from tuner.experiments.coaching import cell_coach
 from tuner.experiments.fitness import doubts, plan_problems, system_problems
 from tuner.experiments.jobs import Cell
 from tuner.experiments.overlap import OverlapFilter
@@ -17,13 +18,14 @@ from tuner.experiments.spec import BASELINE, Cases, Condition, Part, Spec
 from tuner.experiments.variants import with_model, with_prompt
 from tuner.levers.registry import make_lever
 from tuner.levers.weights.background import background_file
+from tuner.levers.weights.sources import teacher_of
 from tuner.loop.engine import Engine
 
 _LIVE = {"budget", "workers", "watch"}
 """These decide no result, so they may change while an experiment is under way."""
 
 
-def make_plan(engine: Engine, document: Document, spec: Spec, name: str, number: int) -> Plan:
+def make_plan(engine: Engine, document: Document, spec: Spec, name: str) -> Plan:
     label, system = engine.workspace.resolve(spec.version)
     engine.target.check(system)
     settings = _frozen(engine.settings, system)
@@ -39,7 +41,6 @@ def make_plan(engine: Engine, document: Document, spec: Spec, name: str, number:
         warnings.append("Some train cases had so many look-alikes that a near-duplicate may have been missed.")
     plan = Plan(
         name=name,
-        number=number,
         spec=spec,
         version=label,
         hash=system.hash,
@@ -70,8 +71,8 @@ def basis_of(engine: Engine, cell: Cell) -> str:
         if weights.background:
             file = background_file(workspace.layout.root, weights.background)
             marks += [hash_file(file), *(case.key for case in cell.scored)]
-        if weights.teacher and weights.teacher not in system.config.models:
-            marks.append(workspace.version(weights.teacher).hash)
+        if weights.teacher:
+            marks.append(teacher_of(system, weights.teacher, cell_coach(engine, cell, cell.lesson)).hash)
     return digest(marks)
 
 

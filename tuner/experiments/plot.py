@@ -6,9 +6,9 @@ from textwrap import wrap
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from tuner.core.text import clip, count
-from tuner.experiments.results import Estimate, Results, Tested
+from tuner.experiments.results import Estimate, Results
 
-_WIDTH, _MARGIN, _LEFT, _RIGHT, _ROW = 860, 28, 280, 620, 24
+_WIDTH, _MARGIN, _LEFT, _RIGHT, _ROW = 860, 28, 290, 620, 22
 _COLOURS = 6
 # Okabe and Ito's palette, which stays distinct under colour blindness. Each mark has its name beside it too.
 _STYLE = """
@@ -17,7 +17,7 @@ text { font: 13px system-ui, sans-serif; fill: #1f2328 } .page { fill: #fff } .g
 .zero { stroke: #8c959f } .flag { fill: #9a6700; font-size: 12px }
 .end { text-anchor: end } .mid { text-anchor: middle }
 .bar { stroke: currentColor; stroke-width: 2; stroke-linecap: round } .dot { fill: currentColor }
-.seed { stroke: currentColor; stroke-width: 1.5; opacity: 0.5 }
+.seed { stroke: currentColor; stroke-width: 1.5; opacity: 0.7 }
 .ring { fill: #fff; stroke: currentColor; stroke-width: 2 } .grey { color: #7d8590 } .ink { color: #1f2328 }
 .c0 { color: #0072b2 } .c1 { color: #d55e00 } .c2 { color: #009e73 }
 .c3 { color: #cc79a7 } .c4 { color: #e69f00 } .c5 { color: #56b4e9 }
@@ -33,7 +33,7 @@ Scale = Callable[[float], float]
 def plot(results: Results) -> str:
     page = _Page()
     title = " ".join(results.question.split()) or results.name
-    page.paragraph(title, "title", 78, 24)
+    page.paragraph(title, "title", 70, 24)
     sizes = f"{count(results.cases, 'case')}, {count(len(results.seeds), 'seed')}"
     level = f"{100 * (1 - results.alpha):g}% bootstrap intervals over cases and seeds"
     page.paragraph(f"{results.name}, plan {results.plan}, on {results.version}: {sizes}. Bars are {level}.", "soft")
@@ -56,7 +56,7 @@ class _Page:
     def text(self, x: float, text: str, style: str = "", down: float = 0) -> None:
         _add(self.marks, "text", style, x=x, y=self.y + down).text = _legal(text)
 
-    def paragraph(self, text: str, style: str, width: int = 125, height: int = 19) -> None:
+    def paragraph(self, text: str, style: str, width: int = 120, height: int = 19) -> None:
         for line in wrap(text, width, max_lines=4, placeholder="…"):
             self.y += height
             self.text(_MARGIN, line, style)
@@ -92,12 +92,12 @@ def _scores(page: _Page, results: Results) -> None:
     page.text(_WIDTH - _MARGIN, "Ticks are single seeds.", "soft end")
     top = page.y + 12
     for frame in results.frames:
-        page.y += 10
-        page.text(_MARGIN, clip(frame, 14), "", _ROW)
+        page.y += _ROW + 8
+        page.text(_MARGIN, clip(frame, 36))
         for number, condition in enumerate(results.conditions):
             page.y += _ROW
             row, colour = results.row(condition, frame), f"c{(number - 1) % _COLOURS}" if number else "grey"
-            page.text(_LEFT - 16, clip(condition, 20), "soft end")
+            page.text(_LEFT - 16, clip(condition, 32), "soft end")
             if row.score is None:
                 page.text(_RIGHT + 16, "not scored: too weak", "soft")
                 continue
@@ -124,23 +124,21 @@ def _contrasts(page: _Page, results: Results) -> None:
     page.text(_WIDTH - _MARGIN, "A filled mark passed its test.", "soft end")
     top = page.y + 12
     for contrast in results.contrasts:
-        page.y += 34
-        page.text(_MARGIN, clip(contrast.name, 34))
-        for line in wrap(f"{contrast.of} − {contrast.against}", 38, max_lines=2, placeholder="…")[:1]:
-            page.text(_MARGIN, line, "soft", 16)
+        page.y += 30
+        page.text(_MARGIN, clip(contrast.name, 36))
         if contrast.difference:
             page.interval(contrast.difference, at, "ink" if contrast.p else "grey", filled=contrast.passed)
             page.text(_RIGHT + 60, f"{contrast.difference.mean * 100:+.1f}", "end")
+        rank = "primary" if contrast.primary else "secondary"
         page.text(_RIGHT + 74, contrast.verdict, "head" if contrast.passed else "")
-        page.text(_RIGHT + 74, _test(contrast), "soft", 16)
-        page.y += 12
+        page.text(_RIGHT + 74, ", ".join(filter(None, [rank, contrast.chance])), "soft", 16)
+        seeds = contrast.difference.seeds if contrast.difference else results.seeds
+        partial = "" if seeds == results.seeds else f", on {count(len(seeds), 'seed')}"
+        for line in wrap(contrast.compares + partial, 34, max_lines=4, placeholder="…"):
+            page.y += 16
+            page.text(_MARGIN + 14, line, "soft")
     ticks = {at(reach * half / 2): f"{reach * half * 50:+g}" if half else "0" for half in range(-2, 3)}
     page.axis(top, ticks, at(0))
-
-
-def _test(contrast: Tested) -> str:
-    rank = "primary" if contrast.primary else "secondary"
-    return rank if contrast.p is None else f"{rank}, p = {contrast.p:.2g}"
 
 
 def _add(parent: Element, tag: str, style: str, **numbers: float) -> Element:

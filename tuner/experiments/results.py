@@ -6,6 +6,7 @@ from tuner.core.record import Record
 from tuner.core.text import count
 from tuner.experiments.jobs import Standing
 from tuner.experiments.overlap import Overlap
+from tuner.experiments.spec import Side
 
 
 class Estimate(Record):
@@ -46,8 +47,10 @@ class Training(Record):
 class Tested(Record):
     name: str
     primary: bool
-    of: str
-    against: str
+    of: Side
+    against: Side
+    compares: str
+    """`of` and `against` in words."""
     difference: Estimate | None
     before_retraining: Estimate | None
     """The same from every cell's first training, where a cell was trained again."""
@@ -57,6 +60,11 @@ class Tested(Record):
     verdict: Literal["higher", "lower", "unproven", "untested"]
     passed: bool
     note: str
+
+    @property
+    def chance(self) -> str:
+        """The bootstrap's draws resolve no finer than this."""
+        return "" if self.p is None else "p < 0.001" if self.p < 0.001 else f"p = {self.p:.2g}"
 
 
 class Fall(Record):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -151,11 +152,13 @@ class Study:
                 )
             return plan, True
         with Engine(workspace) as engine:
-            plan = make_plan(engine, document, spec, self.file.stem, number + 1)
+            plan = make_plan(engine, document, spec, self.file.stem)
             workspace.stop.check()  # An engine forgets a request to stop when it closes.
-        # So that the command which was killed can be repeated as it stands.
-        same = plan.model_copy(update={"number": number})
-        return (same, True) if number and folder.holds(same) else (plan, False)
+        # An unchanged plan keeps its number, so that a killed command can be repeated as it stands.
+        with suppress(TunerError):
+            if number and (last := folder.plan(number)).is_like(plan):
+                return last, True
+        return plan.model_copy(update={"number": number + 1, "informed": folder.has_cells()}), False
 
     def _jobs(self, plan: Plan) -> list[Cell]:
         versions = self.workspace.versions

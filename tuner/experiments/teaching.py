@@ -12,15 +12,14 @@ from tuner.core.case import Case
 from tuner.core.config.settings import Settings
 from tuner.core.errors import InputError
 from tuner.core.hashing import canonical, derive_seed, digest
-from tuner.core.protocols import Brief, Candidate, Miss, Proposal
+from tuner.core.protocols import Brief, Candidate, Coach, Miss, Proposal
 from tuner.core.record import Record
 from tuner.core.system import System
 from tuner.evaluation.pairs import UndecidedError
 from tuner.experiments.bench import STAGE, Bench
-from tuner.experiments.coaching import CellCoach
+from tuner.experiments.coaching import cell_coach
 from tuner.experiments.jobs import Lesson
 from tuner.levers.registry import make_lever
-from tuner.loop.pools import Pools
 from tuner.storage import durable
 
 
@@ -39,7 +38,7 @@ def teach(bench: Bench, lesson: Lesson, start: System, effort: int, folder: Path
     settings, steps = _stretched(bench.cell.settings, lesson, effort)
     seed, cases = bench.cell.seed, [case.compact() for case in lesson.cases]
     folder /= digest(start.hash, settings.compact(), lesson.levers, steps, seed, cases, bench.cell.basis)
-    coach = CellCoach(bench.engine, Pools(lesson.cases, [], [], [], []), cell=bench.cell, lesson=lesson)
+    coach = cell_coach(bench.engine, bench.cell, lesson)
     teacher, file = _Teacher(bench, coach, lesson.cases, settings, start, folder), folder / "progress.json"
     progress = Progress.model_validate_json(file.read_bytes()) if file.exists() else Progress(files=dict(start.files))
     turns = [(lever, step) for lever in lesson.levers for step in range(steps)]
@@ -69,7 +68,7 @@ def _stretched(settings: Settings, lesson: Lesson, effort: int) -> tuple[Setting
 @dataclass(frozen=True)
 class _Teacher:
     bench: Bench
-    coach: CellCoach
+    coach: Coach
     cases: Sequence[Case]
     settings: Settings
     origin: System
@@ -84,7 +83,9 @@ class _Teacher:
         if proposal.failed and "" not in faults:
             raise UndecidedError(f"An outside error held up {lever}. {next(iter(proposal.failed.values()))}")
         if not proposal.drafts:
-            why = proposal.done or next(iter({**proposal.waiting, **proposal.difficult}.values()), "it had no idea")
+            why = proposal.done or next(
+                iter({**proposal.waiting, **proposal.difficult}.values()), "it proposed nothing"
+            )
             said = [*progress.said, f"{lever} {'stopped' if step else 'changed nothing'}: {why}"]
             return progress.model_copy(update={"said": said, "finished": [*progress.finished, lever]})
         draft, fault = proposal.drafts[place], faults[place]

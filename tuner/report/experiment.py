@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from tuner.core.text import count, some
 from tuner.report.runs import spend
-from tuner.report.terminal import Span, Terminal, duration, percent, points
+from tuner.report.terminal import Span, Terminal, duration, percent, points, styled
 
 if TYPE_CHECKING:
     from tuner.experiments.overlap import Overlap
@@ -47,7 +47,7 @@ def show_experiment(terminal: Terminal, report: Report) -> None:
         terminal.line()
     _show_cells(terminal, report)
     rows = [[name, *(_score(report.row(name, frame), report) for frame in report.frames)] for name in report.conditions]
-    terminal.table(["condition", *report.frames], rows)
+    _table(terminal, ["condition", *report.frames], rows, 1)
     level = f"{100 * (1 - report.alpha):g}% intervals over {count(report.cases, 'case')}"
     marked = " * marks a frame that was trained under." if any(row.trained for row in report.rows) else ""
     terminal.line((f"{level} and {count(len(report.seeds), 'seed')}.{marked}", "dim"))
@@ -67,13 +67,29 @@ def _show_cells(terminal: Terminal, results: Results) -> None:
     background = ["background"] if any(cell.background for cell in cells) else []
     figures = ["seed", "strength", *results.frames, *background]
     rows = [_cell(cell, results)[: len(figures) + 2] for cell in cells]
-    terminal.table(["cell", *figures[:2], "check", *figures[2:]], rows, right=figures)
+    _table(terminal, ["cell", *figures[:2], "check", *figures[2:]], rows, 2, figures)
     for cell in cells:
         if cell.effort == 1 and cell.untouched:
             terminal.line((f"{cell.condition}, seed {cell.seed}: {cell.summary}.", "yellow"))
     if not all(cell.counted for cell in cells):
         terminal.line(("A training in brackets is not counted below.", "dim"))
     terminal.line()
+
+
+def _table(
+    terminal: Terminal, headers: list[str], rows: Sequence[Sequence[Span]], keys: int, right: Sequence[str] = ()
+) -> None:
+    """In as many parts as the terminal's width takes, each with the first `keys` columns, so no figure is cut."""
+    widths = [max(styled(span).cell_len for span in column) + 2 for column in zip(headers, *rows, strict=True)]
+    parts = [list(range(keys + 1))]
+    for column in range(keys + 1, len(headers)):
+        if sum(widths[n] for n in (*parts[-1], column)) - 2 > terminal.console.width:
+            parts.append(list(range(keys)))
+        parts[-1].append(column)
+    for number, part in enumerate(parts):
+        if number:
+            terminal.line()
+        terminal.table([headers[n] for n in part], [[row[n] for n in part] for row in rows], right=right)
 
 
 def _cell(cell: Training, results: Results) -> list[Span]:
@@ -101,11 +117,11 @@ def _score(row: Row, results: Results) -> str:
 def _show_contrasts(terminal: Terminal, results: Results) -> None:
     for contrast in results.contrasts:
         style = "bold green" if contrast.passed else "yellow" if contrast.p else "dim"
-        test = f", p = {contrast.p:.2g} against {contrast.level:.2g}" if contrast.p else ""
+        test = f", {contrast.chance}, held to {contrast.level:.2g}" if contrast.level else ""
         figure = f", {_difference(contrast.difference)}" if contrast.difference else ""
         title = "Primary" if contrast.primary else "Secondary"
         terminal.field(title, (f"{contrast.name}: ", "bold"), (contrast.verdict, style), figure, test)
-        terminal.field("", (f"{contrast.of}, against {contrast.against}", "dim"))
+        terminal.field("", (contrast.compares, "dim"))
         if contrast.before_retraining:
             terminal.field("", (f"before retraining: {_difference(contrast.before_retraining)}", "dim"))
         if contrast.note:
