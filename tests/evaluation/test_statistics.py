@@ -52,8 +52,10 @@ def test_the_interval_covers_the_truth_at_small_sizes_in_simulation(size, gain, 
 def test_the_interval_is_bonett_and_prices_and_copies_of_a_case_do_not_narrow_it():
     differences = [1] * 12 + [-1] * 3 + [0] * 35
     up, down = 13 / 52, 4 / 52
-    spread = 1.959964 * ((up + down - (up - down) ** 2) / 52) ** 0.5
-    assert paired_interval([[d] for d in differences]) == pytest.approx((up - down - spread, up - down + spread))
+    spread = stats.t.ppf(0.975, 51) * ((up + down - (up - down) ** 2) / 52) ** 0.5
+    assert paired_interval([[d] for d in differences]) == pytest.approx(
+        (up - down - spread, up - down + spread), abs=2e-4
+    )
     assert paired_interval([[d] * 3 for d in differences]) == pytest.approx(paired_interval([[d] for d in differences]))
 
 
@@ -71,8 +73,17 @@ def test_fishers_test_agrees_with_scipy(first, second, tries):
     assert fisher_test(first, second, tries) == pytest.approx(stats.fisher_exact(table, alternative="greater").pvalue)
 
 
-def test_the_interval_is_scipys_normal_one_over_the_cases_with_a_gain_and_a_loss_added():
-    differences = [0.5, -0.25, 0, 0, 1, 0.75, 0, -1, 0.25]
+def test_the_interval_is_scipys_student_one_over_the_cases_with_a_gain_and_a_loss_added():
+    differences = [0.5, -0.25, 0, 0, 1, 0.75, 0, -1, 0.25] * 4
     padded = [*differences, 1, -1]
-    expected = stats.norm.interval(0.95, np.mean(padded), stats.sem(padded, ddof=0))
-    assert paired_interval([[d] for d in differences]) == pytest.approx(expected)
+    expected = stats.t.interval(0.95, len(padded) - 1, np.mean(padded), stats.sem(padded, ddof=0))
+    assert paired_interval([[d] for d in differences]) == pytest.approx(expected, abs=3e-4)
+
+
+@pytest.mark.parametrize("loss", [0, 0.02, 0.2])
+def test_on_30_cases_the_exact_coverage_is_93_percent_at_every_rate_of_gains(loss):
+    tables = np.array([(g, x, 30 - g - x) for g in range(31) for x in range(31 - g)])
+    low, high = np.array([paired_interval([[1]] * g + [[-1]] * x + [[0]] * same) for g, x, same in tables]).T
+    for gain in np.arange(0.001, 1 - loss, 0.002):
+        covering = tables[(low <= gain - loss) & (gain - loss <= high)]
+        assert stats.multinomial.pmf(covering, 30, [gain, loss, 1 - gain - loss]).sum() >= 0.93

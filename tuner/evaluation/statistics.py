@@ -72,7 +72,8 @@ def paired_interval(units: Sequence[Sequence[float]]) -> tuple[float, float]:
     """A 95% interval for the mean difference. A unit holds the differences of cases that are not independent.
 
     This is Bonett and Price's interval, which adds one unit that gains and one that loses. It holds at small sizes
-    and when hardly any case differs.
+    and when hardly any case differs. Its quantile is Student's, to first order: with the normal one, coverage on 30
+    cases dips under 93% at some rates.
     """
     if not units:
         return -1.0, 1.0
@@ -80,5 +81,6 @@ def paired_interval(units: Sequence[Sequence[float]]) -> tuple[float, float]:
     totals = [*((sum(unit), float(len(unit))) for unit in units), (size, size), (-size, size)]
     cases = sum(count for _, count in totals)
     mean = sum(total for total, _ in totals) / cases
-    spread = _Z95 * math.sqrt(sum((total - mean * count) ** 2 for total, count in totals)) / cases
+    quantile = _Z95 + (_Z95**3 + _Z95) / (4 * (len(totals) - 1))
+    spread = quantile * math.sqrt(sum((total - mean * count) ** 2 for total, count in totals)) / cases
     return max(mean - spread, -1.0), min(mean + spread, 1.0)
