@@ -22,8 +22,8 @@ import json
 import random
 
 FIELDS = {
-    "city": ["Paris", "Rome", "Oslo", "Lima", "Cairo", "Tokyo", "Delhi", "Berlin", "Dublin", "Sydney"],
     "item": ["lamp", "chair", "desk", "book", "phone", "clock", "bike", "coat", "table", "radio"],
+    "city": ["Paris", "Rome", "Oslo", "Lima", "Cairo", "Tokyo", "Delhi", "Berlin", "Dublin", "Sydney"],
 }
 
 
@@ -34,30 +34,27 @@ def find(order: int) -> dict:
 
 
 def grade(case, trajectory):
-    """All or nothing: the right call, and then just the value that was asked for."""
-    order, field = int("".join(filter(str.isdigit, case.text))), case.class_
+    """All or nothing: the right call, and then just the city."""
+    order = int("".join(filter(str.isdigit, case.text)))
     calls = [(call.name, "".join(call.arguments.split())) for call in trajectory.tool_calls]
     asked = calls == [("find", json.dumps({"order": order}, separators=(",", ":")))]
-    return asked and trajectory.text.strip().rstrip(".") == find(order)[field]
+    return asked and trajectory.text.strip().rstrip(".") == find(order)["city"]
 '''
-QUESTIONS = {
-    "city": ["Where is order {}?", "Which city is order {} in?"],
-    "item": ["What is in order {}?", "Which item is order {}?"],
-}
-SHOWN = [(731, "city", "Rome", "desk"), (48, "item", "Lima", "coat"), (206, "city", "Oslo", "book")]
+QUESTIONS = ["Where is order {}?", "Which city is order {} in?", "Order {} is late. Where is it?", "Locate order {}."]
+SHOWN = [(731, "desk", "Rome"), (48, "coat", "Lima")]
 
 
-def worked(order: int, field: str, city: str, item: str) -> dict[str, object]:
+def worked(order: int, item: str, city: str) -> dict[str, object]:
     """Without a few of these, the model never calls the tool, and there is no reward to learn from."""
     call, found = (
         {"id": "call00000", "name": "find", "arguments": f'{{"order": {order}}}'},
-        {"city": city, "item": item},
+        {"item": item, "city": city},
     )
     steps = [
         {"role": "assistant", "tool_calls": [call]},
         {"role": "tool", "tool_call_id": call["id"], "content": json.dumps(found)},
     ]
-    return {"input": QUESTIONS[field][0].format(order), "steps": steps, "reply": found[field]}
+    return {"input": QUESTIONS[0].format(order), "steps": steps, "reply": city}
 
 
 def intents(data: Path, folder: Path, method: str) -> None:
@@ -75,11 +72,11 @@ def intents(data: Path, folder: Path, method: str) -> None:
 
 
 def tool(folder: Path) -> None:
-    weights = {"steps": 1, "trim": False, "method": "grpo", "grpo": {"steps": 12, "turns": 2, "learning_rate": 4e-4}}
+    weights = {"steps": 1, "trim": False, "method": "grpo", "grpo": {"steps": 8, "turns": 2, "learning_rate": 4e-4}}
     settings = {"levers": ["weights"], "weights": weights, "graders": [{"type": "python", "function": "shop.py:grade"}]}
     make(
         folder,
-        "Look the order up, then answer in one word.",
+        "Look the order up, then name its city in one word.",
         settings,
         max_tokens=32,
         defined={"find": {"python": "shop.py:find"}},
@@ -91,10 +88,8 @@ def tool(folder: Path) -> None:
     (folder / "agents/shown.jsonl").write_text("".join(json.dumps(worked(*shown)) + "\n" for shown in SHOWN))
     rng, cases = random.Random(0), []
     splits = ["train"] * 30 + ["dev"] * 18 + ["test"] * 48
-    for number, (order, split) in enumerate(zip(rng.sample(range(100, 1000), len(splits)), splits, strict=True)):
-        field = list(QUESTIONS)[number % len(QUESTIONS)]
-        question = rng.choice(QUESTIONS[field]).format(order)
-        cases.append({"input": question, "split": split, "class": field})
+    for order, split in zip(rng.sample(range(100, 1000), len(splits)), splits, strict=True):
+        cases.append({"input": rng.choice(QUESTIONS).format(order), "split": split})
     add(folder, "cases", cases)
 
 
