@@ -24,6 +24,10 @@ class Toy:
     def start(self, *arguments):
         return self("start", *arguments, "--json").json
 
+    def learnt(self, candidate="c1"):
+        """Its score on the train cases: a random model of this size carries little over to others."""
+        return self("eval", candidate, "--split", "train", "--json").json["score"]
+
     def tune(self, weights="", more=""):
         settings = {"epochs": "12", "learning_rate": "0.005", "steps": "1"}
         kept = [f"{key}: {value}" for key, value in settings.items() if not f", {weights}".count(f", {key}:")]

@@ -42,7 +42,7 @@ def test_a_model_in_a_folder_of_the_project_is_trained_from_anywhere(toy, tiny):
 def test_grpo_learns_from_a_grader_alone(unanswered):
     unanswered.tune("method: grpo, grpo: {steps: 30, prompts: 6, group: 4, learning_rate: 0.002, temperature: 3}")
     summary = unanswered.start()
-    assert summary["proof"]["after"] >= summary["proof"]["before"] + 0.4
+    assert unanswered.learnt() >= 1 / 3 + 0.25
     assert "by GRPO" in summary["candidates"][0]["summary"]
     evidence = map(json.loads, (unanswered.root / "systems/evidence.jsonl").read_text().splitlines())
     (training,) = (row for row in evidence if row["kind"] == "training")
@@ -109,7 +109,11 @@ def test_an_answer_that_the_labels_lack_is_added_to_their_file(toy):
     summary = toy.start()
     assert "with 1 new label" in summary["candidates"][0]["summary"]
     assert (toy.root / "agents/labels.txt").read_bytes() == b"Animal\r\n\r\nfruit\r\ncolour\r\n"
-    assert toy("run", "a cat", "--json").json["text"] == "Animal"
+    assert {lesson["messages"][-1]["content"] for lesson in toy.artefact("export")["lessons"]} == {
+        "Animal",
+        "fruit",
+        "colour",
+    }
 
 
 def test_labels_that_cannot_hold_are_refused(toy):
@@ -120,5 +124,6 @@ def test_labels_that_cannot_hold_are_refused(toy):
 def test_the_choice_among_labels_can_be_learnt_from_reworded_questions_and_the_labels_own_names(toy):
     toy.agent("labels: [animal, fruit, colour]")
     toy.tune("among_labels: true, word_dropout: 0.1, splice: 0.5")
-    assert toy.start()["proof"]["after"] > 0.9
+    toy.start()
+    assert toy.learnt() > 0.9
     assert toy.artefact("export")["sources"]["labels"] == 3

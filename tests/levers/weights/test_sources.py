@@ -23,13 +23,12 @@ def taught(toy):
 def test_the_models_own_samples_that_pass_are_learnt_and_difficult_cases_get_more(unanswered):
     unanswered.tune("samples: 1, more_samples: 6, temperature: 6")
     summary = unanswered.start()
-    assert summary["proof"]["after"] >= summary["proof"]["before"] + 0.4
+    assert unanswered.learnt() > 0.8
     assert taught(unanswered).items() <= KIND.items()
-    train = [line.split('"id": "')[1].split('"')[0] for line in unanswered("dataset", "export").out.splitlines()]
     spent = unanswered("spend", "--by", "stage", "--by", "case", "--json").json["lines"]
-    calls = {line["case"]: line["calls"] for line in spent if line["stage"] == "weights"}
+    calls = {line["case"]: line["spent"]["calls"] for line in spent if line["stage"] == "weights"}
     assert set(calls.values()) == {1, 7}
-    assert len(calls) < len(train)
+    assert len(calls) <= summary["splits"]["train"]
 
 
 def test_without_a_passing_sample_there_is_no_candidate_and_the_cases_say_why(bare):

@@ -87,6 +87,9 @@ def export(app: App, wanted: "Filter", format: str | None, out: Path | None) -> 
         )
     elif app.as_json:
         app.show(exporting.as_value(lines, format), lambda to, _: None)
+    elif sys.stdout.isatty():
+        for line in lines:
+            app.out.line(line.decode().rstrip("\r\n"))
     else:
         sys.stdout.flush()
         sys.stdout.buffer.writelines(lines)
