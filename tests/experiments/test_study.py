@@ -68,7 +68,10 @@ def test_the_plan_holds_when_the_system_the_cases_and_the_settings_move(tuner, e
     changed = [row | {"expected": "other"} for row in rig.cases()]
     tuner("dataset", "add", routing.write_cases("changed.jsonl", changed))
 
-    assert rig.means(rig.run(tuner))["shown", "calm"] == 1
+    ran = tuner("experiment", "study.yaml", "--json")
+
+    assert rig.means(ran.json)["shown", "calm"] == 1
+    assert "The working files have changed" in ran.err
 
 
 def test_a_changed_file_is_refused_and_a_new_plan_keeps_the_cells_and_owns_up(tuner, endpoint):

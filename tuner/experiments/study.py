@@ -32,6 +32,7 @@ from tuner.models.limits import Amount
 from tuner.storage import durable
 from tuner.storage.locks import locked
 from tuner.systems.tracking import covers
+from tuner.systems.working import scan
 
 _REPLAN = "add --replan, which keeps the cells that are not affected and says so in the results."
 
@@ -178,9 +179,8 @@ class Study:
         return case.model_copy(update={"split": "train", "source": None})
 
     def _engine(self, cell: Cell, workers: int | None, limits: Amount) -> Engine:
-        return Engine(
-            self.workspace, workers, limits=limits, settings=with_live(cell.settings, self.workspace.settings)
-        )
+        settings = with_live(cell.settings, self.workspace.settings)
+        return Engine(self.workspace, workers, limits=limits, settings=settings)
 
     def _require_ready(self, cells: Sequence[Cell], limits: Amount) -> None:
         for _, (first, *others) in groupby(cells, lambda cell: cell.condition):
@@ -196,6 +196,8 @@ class Study:
         emit = self.workspace.emit
         cells = f"{left} of {count(len(plan.cells), 'cell')} to run, on {plan.version}"
         emit(Event("notice", f"Plan {plan.number} of {plan.name} {'was' if frozen else 'is now'} frozen: {cells}."))
+        if plan.spec.version is None and scan(self.workspace.layout, self.workspace.roots).hash != plan.hash:
+            emit(Event("warning", "The working files have changed since then. --replan would study them as they are."))
         for warning in plan.warnings if left else ():
             emit(Event("warning", warning))
 

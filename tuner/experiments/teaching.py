@@ -83,9 +83,8 @@ class _Teacher:
         if proposal.failed and "" not in faults:
             raise UndecidedError(f"An outside error held up {lever}. {next(iter(proposal.failed.values()))}")
         if not proposal.drafts:
-            why = proposal.done or next(
-                iter({**proposal.waiting, **proposal.difficult}.values()), "it proposed nothing"
-            )
+            reasons = [proposal.done, *proposal.difficult.values(), *proposal.waiting.values(), "it proposed nothing"]
+            why = next(filter(None, reasons))
             said = [*progress.said, f"{lever} {'stopped' if step else 'changed nothing'}: {why}"]
             return progress.model_copy(update={"said": said, "finished": [*progress.finished, lever]})
         draft, fault = proposal.drafts[place], faults[place]
