@@ -38,7 +38,8 @@ def command(app: App, folder: Path, **source: Any) -> None:
             f"Made {project.root} as {status.version}" + (f", with {count(cases, 'case')}." if cases else ".")
         )
         steps = [] if project.root == Path.cwd() else [f"cd {shlex.quote(str(app.folder))}"]
-        for number, step in enumerate([*steps, *([] if cases else ["tuner dataset add FILE"]), "tuner start"]):
+        last = "tuner experiment spread.yaml" if source["example"] == "personas" else "tuner start"
+        for number, step in enumerate([*steps, *([] if cases else ["tuner dataset add FILE"]), last]):
             terminal.field("" if number else "Next", step)
 
     app.show(result, view)
