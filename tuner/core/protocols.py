@@ -137,7 +137,7 @@ class Coach(Protocol):
         """Its mean scores on the gate's cases and on the retention suite."""
 
     def is_held_out(self, case: Case) -> bool:
-        """Whether a case from elsewhere duplicates a dev or test case."""
+        """Whether a case from elsewhere asks, in any of its turns, what a dev or test case asks."""
 
     def version(self, name: str) -> System: ...
 

@@ -8,6 +8,9 @@ from tuner.core.hashing import digest
 from tuner.core.messages import Message, ToolCall, ToolSpec, Usage
 from tuner.core.record import Record
 
+CANDIDATE_DRAW = "candidate-"
+"""Begins the draws that a candidate on a noisy model is judged by. They are lucky draws if it is kept."""
+
 
 class Trajectory(Record):
     """Any number of turns between a system and a case."""

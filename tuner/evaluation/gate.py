@@ -8,6 +8,7 @@ from statistics import fmean, median_low
 from tuner.core.case import Case
 from tuner.core.config.settings import GateSettings
 from tuner.core.system import System
+from tuner.core.tries import CANDIDATE_DRAW
 from tuner.evaluation.pairs import EPSILON, Measure, Pair, Side, measure, numbered_draws, pair_up, require_resolved
 from tuner.evaluation.runner import Runner
 from tuner.evaluation.statistics import is_significant, paired_test
@@ -57,7 +58,7 @@ class Gate:
         """`bar` is the merit of a rival that has passed: a candidate that cannot reach it is not run to the end."""
         before = self._parent(parent)
         # On a noisy model these draws serve this decision only. If it is kept, its baseline is drawn afresh.
-        after = Side(candidate, label, numbered_draws(self.settings.trials, "candidate-" if self.noisy else ""))
+        after = Side(candidate, label, numbered_draws(self.settings.trials, CANDIDATE_DRAW if self.noisy else ""))
         # Gains can only come from the parent's misses, so those go first and a useless candidate costs little.
         baseline = sorted(self.baseline(parent), key=lambda first: first.score)
         hopes = [-1.0 if first.error else 1 - first.score for first in baseline]

@@ -37,7 +37,11 @@ def audit(pairs: Sequence[Pair], settings: RetentionSettings) -> Audit:
     """A pair that could not be run counts against the candidate."""
     change = fmean(pair.difference for pair in pairs)
     said = f"{change * 100:+.1f} points on the {count(len(pairs), 'case')} of the retention suite"
+    if unresolved := [pair.case.id for pair in pairs if pair.error]:
+        said += f" (could not run {some(unresolved, 5)}, which counted against it)"
     if change >= -settings.max_drop - EPSILON:
         return Audit(False, said)
-    lost = some([pair.case.id for pair in pairs if pair.difference < 0], 5)
-    return Audit(True, f"vetoed: {said}, where {settings.max_drop * 100:g} may be lost (it lost {lost})")
+    lost = some([pair.case.id for pair in pairs if pair.difference < 0 and not pair.error], 5)
+    return Audit(
+        True, f"vetoed: {said}, where {settings.max_drop * 100:g} may be lost" + (f" (it lost {lost})" if lost else "")
+    )

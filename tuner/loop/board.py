@@ -81,16 +81,20 @@ class Board:
                 for result in stream:
                     results.append(result)
                     if len(results) == _SAVE_EVERY:
-                        self._take(results)
+                        self._take(system, results)
                         results = []
         finally:
-            self._take(results)
+            self._take(system, results)
 
     def put(self, rounds: Iterable[Round]) -> None:
         if changed := {round.case: round for round in rounds}:
             self._engine.workspace.rounds.put(changed.values())
             self.rounds |= changed
             self._tried.update(id for id, round in changed.items() if round.state == "failed")
+
+    def forget_failures(self) -> None:
+        """So that failed cases run once more, as they do in a new `start`."""
+        self._tried.clear()
 
     def announce(self) -> None:
         _, classes = tally(Counter((case.class_, self.rounds[case.id].state) for case in self.cases))
@@ -101,9 +105,9 @@ class Board:
         replies = self._engine.gateway.replies
         return id not in self._redrawn and not all(replies.is_current(*s) for s in self.rounds[id].served.items())
 
-    def _take(self, results: Sequence[Try]) -> None:
+    def _take(self, system: System, results: Sequence[Try]) -> None:
         self._redrawn.update(result.case for result in results if self._swapped(result.case))
-        self._engine.evidence.add_outcomes(results)
+        self._engine.evidence.add_outcomes(results, code=self._engine.target.fingerprint(system))
         self.put(self.rounds[result.case].after(result) for result in results)
 
     def _with_draws(self, cases: Sequence[Case]) -> list[tuple[Case, str]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
-from tuner.core.case import Case
+from tuner.core.case import Case, fold
 from tuner.core.config.models import Route
 from tuner.core.errors import TunerError
 from tuner.core.frozen import Frozen
@@ -83,7 +83,8 @@ class LoopCoach:
         return scores
 
     def is_held_out(self, case: Case) -> bool:
-        return case.twin_key in self._held_out
+        asked = [case.text, *(message.text for message in case.messages if message.role == "user")]
+        return not self._held_out.isdisjoint(map(fold, asked))
 
     def version(self, name: str) -> System:
         workspace = self.engine.workspace
@@ -94,7 +95,7 @@ class LoopCoach:
 
     @cached_property
     def _held_out(self) -> set[str]:
-        return {case.twin_key for case in (*self.pools.dev, *self.pools.test, *self.pools.contested)}
+        return {fold(case.text) for case in (*self.pools.dev, *self.pools.test, *self.pools.contested)}
 
 
 def _mark(*values: str) -> str:

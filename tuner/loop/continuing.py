@@ -1,5 +1,7 @@
 """What makes a run continuous: it begins again when cases come, idles when none do, and proves when it is asked to."""
 
+import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,14 +16,22 @@ from tuner.loop.engine import Engine
 from tuner.loop.proving import run_proof
 from tuner.loop.runs import Run
 from tuner.storage import durable
+from tuner.storage.locks import is_locked
 from tuner.systems.history import Version
 
 IDLE_SECONDS = 1.0
+FAILED_SECONDS = 300.0
+"""How long an idle run waits before it tries its failed cases again."""
 
 
 def proof_request(layout: Layout) -> Path:
     """A file that asks the run for a proof, and that it removes once the proof is stored."""
     return layout.local / "prove"
+
+
+def asker_lock(layout: Layout) -> Path:
+    """Held by whoever asks. A request that has outlived its asker must not use up a look at the test cases."""
+    return layout.local / "prove.lock"
 
 
 def prove_so_far(engine: Engine, run: Run, board: Board, last: Version) -> Proof:
@@ -42,23 +52,35 @@ class Keeper:
     def between_moves(self) -> None:
         if self.run.step:
             return
-        if (request := proof_request(self.engine.workspace.layout)).exists():
-            self._prove(request)
+        if self._asked:
+            self._prove(proof_request(self.engine.workspace.layout))
         seen = digest([(round.case, round.key, round.number) for round in self.board.rounds.values()])
         if seen != self.run.seen:  # Levers that had given up get another turn, with new seeds.
             self.run.seen, self.run.cycle, self.run.turns = seen, self.run.cycle + 1, {}
             self.engine.workspace.runs.put(self.run)
+        turn, rounds = self.run.turns.get("weights"), self.board.rounds.values()
+        if turn and turn.done and any(round.state == "parked" and "weights" not in round.steps for round in rounds):
+            turn.done, turn.rejected, turn.barren = "", 0, 0  # Rejections say nothing of cases that were not in them.
 
     def idle(self) -> None:
         """Until the cases or the working files change, or a proof is asked for."""
         engine, workspace, head = self.engine, self.engine.workspace, self.record_edits()
         engine.emit(Event("notice", f"Nothing to learn on {head.version}. Waiting for cases; `tuner pause` stops."))
-        while workspace.cases.stamp() == self.board.stamp and not proof_request(workspace.layout).exists():
+        again = time.monotonic() + FAILED_SECONDS if self.board.having("failed") else math.inf
+        while workspace.cases.stamp() == self.board.stamp and not self._asked:
             engine.emit(Event("phase", "idle"))
             workspace.stop.sleep(IDLE_SECONDS)
             engine.meter.seconds_left()
+            if time.monotonic() >= again:
+                self.board.forget_failures()
+                return
             if self.record_edits().hash != head.hash:
                 return
+
+    @property
+    def _asked(self) -> bool:
+        layout = self.engine.workspace.layout
+        return proof_request(layout).exists() and is_locked(asker_lock(layout))
 
     def _prove(self, request: Path) -> None:
         try:

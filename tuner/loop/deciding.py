@@ -8,6 +8,7 @@ from tuner.core.case import Case
 from tuner.core.events import Event
 from tuner.core.protocols import Candidate
 from tuner.core.system import System
+from tuner.core.tries import CANDIDATE_DRAW
 from tuner.evaluation.gate import CHEAPER, Gate, is_noisy
 from tuner.evaluation.pairs import Side, compare, numbered_draws, require_resolved
 from tuner.evaluation.retention import audit, suite_of
@@ -78,7 +79,11 @@ class Decider:
         if winner and (version := self._version_of(winner)):
             self._close(candidates, winner, version)
         elif overtaken := [c for c in candidates if c.state in ("proposed", "passed") and c.parent != head.hash]:
-            workspace.runs.put(self.run, [self._rebased(candidate, head) for candidate in overtaken])
+            rebased = [self._rebased(candidate, head) for candidate in overtaken]
+            if self.run.frozen and all(candidate.state == "dropped" for candidate in rebased):
+                self._take_again(candidates, "the system")
+            else:
+                workspace.runs.put(self.run, rebased)
         elif moved := self._moved(candidates, head, pools):
             self._take_again(candidates, moved)
         elif waiting := to_gate(candidates):
@@ -150,7 +155,6 @@ class Decider:
         return candidate.model_copy(update={"state": "proposed", "audit": "", "parent": head.hash, "hash": system.hash})
 
     def _moved(self, candidates: Sequence[Candidate], head: Version, pools: Pools) -> str:
-        """An edit to the system is no reason to train again: the candidate is gated on top of it."""
         frozen = self.run.frozen
         if frozen is None or not any(candidate.state in ("proposed", "passed") for candidate in candidates):
             return ""
@@ -170,7 +174,7 @@ class Decider:
         engine, store = self.engine, self.engine.workspace.versions
         engine.emit(Event("phase", "audit"))
         # As at the gate, a noisy model's draws serve this decision only.
-        trials, prefix = engine.settings.gate.trials, "candidate-" if self.run.noisy else ""
+        trials, prefix = engine.settings.gate.trials, CANDIDATE_DRAW if self.run.noisy else ""
         before = Side(store.system(candidate.parent), "baseline", numbered_draws(trials))
         after = Side(store.system(candidate.hash), candidate.label, numbered_draws(trials, prefix))
         pairs = compare(engine.runner, before, after, suite, "audit")
@@ -181,15 +185,17 @@ class Decider:
     def _gated(self, candidate: Candidate, rival: Candidate | None, pools: Pools) -> Candidate:
         engine, store = self.engine, self.engine.workspace.versions
         engine.emit(Event("phase", "gate"))
-        parent = store.system(candidate.parent)
+        parent, system, code = store.system(candidate.parent), store.system(candidate.hash), engine.target.fingerprint
         cases, settings = pools.gate(engine.settings.gate)
         if self.run.noisy is None:
             self.run.noisy = is_noisy(engine.runner, parent, cases) if settings.noisy == "auto" else settings.noisy
         gate = Gate(engine.runner, settings, cases, self.run.noisy, 1 if candidate.role == "trim" else CHEAPER)
         baseline = [result for measure in gate.baseline(parent) for result in measure.tries]
-        engine.evidence.add_outcomes(baseline, "dev" if pools.gates_on_dev else "all")
-        ruling = gate.judge(parent, store.system(candidate.hash), candidate.label, rival.merit if rival else None)
-        engine.evidence.add_outcomes(result for pair in ruling.pairs for result in pair.after.tries)
+        engine.evidence.add_outcomes(baseline, "dev" if pools.gates_on_dev else "all", code=code(parent))
+        ruling = gate.judge(parent, system, candidate.label, rival.merit if rival else None)
+        engine.evidence.add_outcomes(
+            (result for pair in ruling.pairs for result in pair.after.tries), code=code(system)
+        )
         figures = {"gained": ruling.gained, "lost": ruling.lost, "merit": ruling.merit, "tokens": ruling.tokens}
         return candidate.model_copy(
             update={"state": "passed" if ruling.keep else "rejected", "why": ruling.why, "gated": True, **figures}

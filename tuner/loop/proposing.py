@@ -29,12 +29,10 @@ def usable_levers(
     """Those that can run, and for each of the others the reason."""
     usable, skipped = {}, {}
     named = engine.settings.levers if run.levers is None else run.levers
-    if (
-        named is None
-        and run.continuous
-        and not _obstacle(engine, system, "weights", make_lever("weights", engine.context), cases)
-    ):
-        named = ["weights"]
+    if named is None and (run.continuous or run.cycle):  # Also while such a run is being finished.
+        named = (
+            None if _obstacle(engine, system, "weights", make_lever("weights", engine.context), cases) else ["weights"]
+        )
     context = replace(engine.context, settings=engine.settings.model_copy(update={"levers": named}))
     for name in in_order(named):
         lever = make_lever(name, context)

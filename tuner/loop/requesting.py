@@ -3,32 +3,40 @@
 from tuner.core.errors import InputError, TunerError
 from tuner.evaluation.proof import Proof
 from tuner.loop.board import Board
-from tuner.loop.continuing import proof_request, prove_so_far
+from tuner.loop.continuing import asker_lock, proof_request, prove_so_far
 from tuner.loop.engine import Engine
 from tuner.loop.runs import Run
+from tuner.loop.workspace import Workspace
 from tuner.storage import durable
+from tuner.storage.locks import locked
 
 _POLL = 0.1
 
 
 def request_proof(engine: Engine) -> Proof:
-    workspace, request = engine.workspace, proof_request(engine.workspace.layout)
+    workspace = engine.workspace
     _continuous_run(engine)
-    try:
-        if workspace.running:
-            durable.write_atomic(request, b"")
-            while request.exists() and workspace.running:
-                workspace.stop.sleep(_POLL)
-            if not request.exists():
-                if (proof := _continuous_run(engine).proof) is None:
-                    raise TunerError("The run could not finish the proof.", "Its own output says why.")
-                return Proof.model_validate(proof)
-    finally:
-        request.unlink(missing_ok=True)
+    if workspace.running and _is_answered(workspace):
+        if (proof := _continuous_run(engine).proof) is None:
+            raise TunerError("The run could not finish the proof.", "Its own output says why.")
+        return Proof.model_validate(proof)
     with workspace.writing(), workspace.stop.watching(workspace.layout.stop):
         engine.target.check(workspace.versions.working(engine.roots))
         run = _continuous_run(engine)
         return prove_so_far(engine, run, Board(engine, run), workspace.versions.snapshot(engine.roots))
+
+
+def _is_answered(workspace: Workspace) -> bool:
+    """Ask the run, and wait. It may stop before it answers."""
+    request = proof_request(workspace.layout)
+    with locked(asker_lock(workspace.layout), wait=1, busy="Another `tuner prove` is waiting for the run."):
+        try:
+            durable.write_atomic(request, b"")
+            while request.exists() and workspace.running:
+                workspace.stop.sleep(_POLL)
+            return not request.exists()
+        finally:
+            request.unlink(missing_ok=True)
 
 
 def _continuous_run(engine: Engine) -> Run:

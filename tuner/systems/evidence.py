@@ -9,11 +9,9 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from tuner.core.layout import Layout
-from tuner.core.tries import Try
+from tuner.core.tries import CANDIDATE_DRAW, Try
 from tuner.storage.locks import locked
 from tuner.storage.logs import append_rows, read_rows
-
-_CANDIDATE_DRAW = "candidate-"
 
 
 class Outcome(NamedTuple):
@@ -103,7 +101,7 @@ class Evidence:
         rows: dict[str, tuple[Conditions, dict[str, Outcome]]] = {}
         for case, results in by_case.items():
             served = {backend: model for result in results for backend, model in result.served.items()}
-            under = Conditions(served, code, results[0].draw.startswith(_CANDIDATE_DRAW))
+            under = Conditions(served, code, results[0].draw.startswith(CANDIDATE_DRAW))
             if not self._holds(system, case, new[case], under):
                 rows.setdefault(repr(under), (under, {}))[1][case] = new[case]
         for under, moved in rows.values():

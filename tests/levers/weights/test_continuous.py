@@ -1,9 +1,12 @@
 """`start --continuous`, with the test acting whenever the run idles."""
 
 import threading
+from types import SimpleNamespace
 
 import pytest
 
+from tests.endpoint import Raw
+from tests.routing import make_project, write_cases
 from tests.tiny_model import TOY_CASES
 from tuner import Project
 from tuner.core.errors import StoppedError
@@ -36,7 +39,7 @@ def keep_learning(toy, *acts, **options):
 def test_cases_added_while_it_runs_are_learnt_with_replay_and_nothing_is_proven_unasked(bare):
     bare.add(of_kinds("animal", "fruit"))
     summary = keep_learning(bare, lambda: bare.add(of_kinds("colour")), continuous=True)
-    first, second = (candidate for candidate in summary.candidates if candidate.state == "kept")
+    _, second = (candidate for candidate in summary.candidates if candidate.state == "kept")
     assert "trained further" in second.summary and "replay" in second.summary
     assert (summary.ending, summary.proof, summary.last_proof) == ("stopped", None, None)
     assert not any(line.stage == "proof" for line in summary.spend)
@@ -52,10 +55,12 @@ def test_cases_added_while_it_runs_are_learnt_with_replay_and_nothing_is_proven_
 
 
 def test_a_step_takes_only_so_many_fresh_cases_and_every_miss_gets_its_turn(toy):
-    toy.tune("fresh: 6, epochs: 20, replay: 0")
+    toy.tune("fresh: 6, epochs: 1, replay: 0", "wave: 8\n")
     summary = keep_learning(toy, continuous=True)
     assert len(summary.candidates) > 1
     assert max(len(candidate.cases) for candidate in summary.candidates) == 6
+    assert summary.difficult
+    assert {case.id for case in summary.difficult} <= {id for c in summary.candidates for id in c.cases}
 
 
 def test_a_running_run_proves_on_request_and_pauses(toy):
@@ -86,3 +91,34 @@ def test_a_pause_in_training_loses_no_step(toy):
         assert project.start().ending == "proved"
     # The step during which the pause came is in the checkpoint, and was not announced.
     assert steps[:5] == [1, 2, 3, 5, 6]
+
+
+def test_a_case_that_cannot_be_learnt_is_difficult_and_the_run_goes_on(bare):
+    bare.add(of_kinds("animal", "fruit"))
+    bare.tune("max_length: 60")
+    long = [{"id": "long", "input": "cat " * 80, "expected": "yes", "split": "train"}]
+    summary = keep_learning(bare, lambda: bare.add(long), continuous=True)
+    assert (summary.ending, len(summary.candidates)) == ("stopped", 1)
+    assert "max_length" in {case.id: case.why for case in summary.difficult}["long"]
+
+
+def test_finishing_brings_in_no_other_lever_and_a_request_without_an_asker_is_no_proof(toy):
+    (toy.root / "tuner.yaml").write_text("weights: {epochs: 1, steps: 1}\n")
+    (toy.root / ".tuner/prove").touch()
+    assert keep_learning(toy, continuous=True).last_proof is None
+    toy("retry", "--difficult", "--yes")
+    assert {candidate["lever"] for candidate in toy.start("--finish")["candidates"]} == {"weights"}
+
+
+def test_an_idle_run_tries_its_failed_cases_again(tuner, endpoint, monkeypatch):
+    monkeypatch.setattr(continuing, "FAILED_SECONDS", 0)
+    project = SimpleNamespace(root=make_project(tuner, endpoint, settings="levers: []\n"))
+    endpoint.script = lambda body: Raw(503) if body["messages"][-1]["content"].startswith("hard") else "billing"
+    tuner("dataset", "add", write_cases("more.jsonl", [{"input": "hard", "expected": "billing", "split": "train"}]))
+    seen = []
+
+    def mend():
+        seen.append(tuner("status", "--json").json["cases"]["failed"])
+        endpoint.script = lambda body: "billing"
+
+    assert (keep_learning(project, mend, continuous=True).cases.failed, seen) == (0, [1])

@@ -110,3 +110,18 @@ def test_a_case_that_changes_during_a_step_starts_it_again_and_one_that_is_added
     with Project(toy.root, on_event=hear) as project:
         assert len(project.start().candidates) == 1
     assert warnings[0] == "The weights step starts again, because the splits changed since it began."
+
+
+def test_a_comment_added_to_the_config_during_training_costs_no_second_training(toy):
+    toy.tune("epochs: 6")
+    trainings = []
+
+    def hear(event):
+        if (event.kind, event.text) == ("progress", "training") and event.data["done"] == 1:
+            trainings.append(event)
+            toy.agent("# a remark")
+
+    with Project(toy.root, on_event=hear) as project:
+        assert [candidate.state for candidate in project.start().candidates] == ["dropped", "kept"]
+    assert len(trainings) == 1
+    assert "# a remark" in (toy.root / "agents.yaml").read_text()

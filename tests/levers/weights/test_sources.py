@@ -95,7 +95,7 @@ def test_a_background_set_is_mixed_in_without_what_is_held_out(toy):
     assert f"background {len(general)}" in summary["candidates"][0]["summary"]
 
 
-@pytest.mark.parametrize(("rows", "error"), [(None, "no such file"), ([{"input": "a"}], "has an answer")])
+@pytest.mark.parametrize(("rows", "error"), [(None, "no such file"), ([{"input": "a"}], "and an answer")])
 def test_a_background_set_that_cannot_be_used_is_refused(toy, rows, error):
     if rows:
         write_cases(toy.root / "general.jsonl", rows)
@@ -105,14 +105,45 @@ def test_a_background_set_that_cannot_be_used_is_refused(toy, rows, error):
 
 def test_an_overlong_example_is_named_and_left_out_whole(toy):
     toy.add([{"id": "long", "input": "cat " * 80, "expected": "animal"}], "--split", "train")
+    toy.tune("max_length: 5")
+    assert "Every training example is longer than 5" in toy("start", code=2).err
     toy.tune("epochs: 1, max_length: 60")
     assert "longer than `weights.max_length`: long." in " ".join(toy("start").err.split())
     assert max(map(len, taught(toy))) < 20
-    toy.tune("max_length: 5")
-    toy("retry", "--difficult", "--yes")
-    assert "Every training example is longer than 5" in toy("start", code=2).err
 
 
 def test_replay_takes_the_classes_in_turn():
     cases = [Case(id=f"{name}{n}", class_=name) for name, size in (("a", 90), ("b", 9), ("c", 2)) for n in range(size)]
     assert Counter(case.class_ for case in balanced(cases, 12, seed=0)) == {"a": 5, "b": 5, "c": 2}
+
+
+def test_a_held_out_question_in_a_background_chat_is_left_out(toy):
+    def chat(text, kind):
+        turns = (("system", "Be brief."), ("user", text), ("assistant", kind), ("user", "yes"), ("assistant", "no"))
+        return {"messages": [{"role": role, "content": content} for role, content in turns]}
+
+    write_cases(toy.root / "general.jsonl", [chat(*pair) for pair in TOY_CASES])
+    toy.tune("epochs: 1, background: general.jsonl, background_share: 0.9")
+    ran = toy("start", "--json")
+    assert toy.artefact("export")["sources"]["background"] == ran.json["splits"]["train"]
+    assert "as held out: 29 rows" in ran.err
+
+
+def test_a_teachers_sentence_counts_as_the_one_label_that_it_names(bare, endpoint):
+    bare.add([{"input": text, "checks": [{"type": "contains", "value": kind}]} for text, kind in TOY_CASES])
+    bare.agent("labels: [animal, fruit, colour, 1]")
+    with_teacher(bare, endpoint)
+    endpoint.script = lambda body: (
+        f"It is {KIND[(text := body['messages'][-1]['content'])]}{', or 1' * ('cat' in text)}."
+    )
+    bare.tune("epochs: 1, sources: [teacher], teacher: big")
+    assert "as the reply is no label" in bare("start").err
+    assert taught(bare).items() <= {(text, kind) for text, kind in TOY_CASES if "cat" not in text}
+    assert "new_labels" not in bare.artefact("export")
+
+
+def test_settings_that_do_nothing_are_named(toy):
+    toy.tune("method: grpo, grpo: {steps: 1}, among_labels: true")
+    said = " ".join(toy("start").err.split())
+    assert "these do nothing: among_labels, epochs." in said
+    assert "the agent has no `labels`" in said

@@ -1,9 +1,9 @@
 """The schema of `agents.yaml`."""
 
 from collections.abc import Collection, Iterator
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from tuner.core.config.document import Problem
 from tuner.core.config.models import ModelSpec, Provider, Route
@@ -11,6 +11,8 @@ from tuner.core.config.programs import App, Tool
 from tuner.core.config.programs import SystemPath as SystemPath
 from tuner.core.errors import suggest
 from tuner.core.record import Record
+
+Label = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 
 
 class Examples(Record):
@@ -33,7 +35,7 @@ class Agent(Record):
     prompt: SystemPath | None = None
     examples: Examples | None = None
     adapter: SystemPath | None = None
-    labels: SystemPath | list[str] | None = None
+    labels: SystemPath | list[Label] | None = None
     """The only replies that a local model may give: a list, or a file with one on each line."""
     memory: Memory | None = None
     tools: list[str] = []

@@ -8,6 +8,19 @@ from tuner.core.record import Record
 
 Origin = Literal["answers", "teacher", "samples"]
 
+_FOR_GRPO = {
+    "method",
+    "rank",
+    "alpha",
+    "learning_rate",
+    "beta2",
+    "max_grad_norm",
+    "max_length",
+    "replay",
+    "fresh",
+    "grpo",
+}
+
 
 class GrpoSettings(Record):
     steps: int = Field(30, gt=0)
@@ -77,13 +90,14 @@ class WeightsSettings(Record):
 
     @property
     def recipe(self) -> dict[str, Any]:
-        """All that can change what a step trains."""
-        return self.model_dump(exclude={"steps", "trim", "gradient_checkpointing"})
+        """All that can change what a step trains, under the method in use."""
+        if self.method == "grpo":
+            return self.model_dump(include=_FOR_GRPO)
+        return self.model_dump(exclude={"steps", "trim", "gradient_checkpointing", "grpo"})
 
     @property
     def in_force(self) -> dict[str, Any]:
-        """The settings of the method in use, for the record."""
-        shared = self.model_dump(include={"rank", "alpha", "max_grad_norm", "beta2", "max_length"})
-        if self.method == "grpo":
-            return shared | self.grpo.model_dump(exclude_none=True)
-        return self.model_dump(exclude={"method", "steps", "trim", "gradient_checkpointing", "grpo"}, exclude_none=True)
+        """The recipe as one flat list, for the record."""
+        recipe = self.recipe
+        flat = recipe | {name: value for name, value in recipe.pop("grpo", {}).items() if value is not None}
+        return {name: value for name, value in flat.items() if value is not None and name not in ("method", "grpo")}

@@ -1,5 +1,6 @@
 """Solutions as the conversations that the trainer reads."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
@@ -23,6 +24,8 @@ class Exported(Record):
     """The project's cases that are in it."""
     sources: dict[str, int] = {}
     too_long: list[str] = []
+    off_labels: list[str] = []
+    """Cases whose teacher gave none of the agent's labels, or several."""
     new_labels: list[str] = []
     """Answers that the agent's labels lack."""
 
@@ -39,7 +42,8 @@ def export(
     """A lesson is whole or left out: one that is too long is never cut."""
     labels = {label.casefold(): label for label in labels_of(system, system.config.agents[system.config.entry])}
     known = len(labels)
-    rows = [(case.id, solution.source, _lesson(system, case, _spelt(solution, labels))) for case, solution in taught]
+    spelt = [(case, _spelt(solution, labels)) for case, solution in taught]
+    rows = [(case.id, solution.source, _lesson(system, case, solution)) for case, solution in spelt if solution]
     rows += [(case.id, "background", _general(case)) for case in background]
     if settings.among_labels:  # A label's own words are an example of it, and often the clearest.
         rows += [(f"the label {label}", "labels", _named(system, label)) for label in labels.values()]
@@ -51,6 +55,7 @@ def export(
         cases=list(dict.fromkeys(id for id, source, _ in rows if source not in ("background", "labels"))),
         sources=Counter({id: "replay" if id in replay else source for id, source, _ in rows}.values()),
         too_long=sorted(long),
+        off_labels=sorted({case.id for case, solution in spelt if not solution}),
         new_labels=list(labels.values())[known:],
     )
 
@@ -80,10 +85,20 @@ def _named(system: System, label: str) -> Lesson:
     return _lesson(system, case, given(case))
 
 
-def _spelt(solution: Solution, labels: dict[str, str]) -> Solution:
-    """With its reply as the labels spell it. A reply that they lack is added to them."""
-    *before, last = solution.turns
-    if not labels or last.tool_calls or len(last.text.strip().splitlines()) != 1:
+def _spelt(solution: Solution, labels: dict[str, str]) -> Solution | None:
+    """With its reply as the labels spell it. A given answer that they lack is added to them; a sentence counts as
+    the one label that it names."""
+    if not labels:
         return solution
-    label = labels.setdefault(last.text.strip().casefold(), last.text.strip())
-    return solution.model_copy(update={"turns": [*before, Message(role="assistant", content=label)]})
+    *before, last = solution.turns
+    said = last.text.strip()
+    if solution.source == "answers" and len(said.splitlines()) == 1:
+        labels.setdefault(said.casefold(), said)
+    named = [said.casefold()] if said.casefold() in labels else [key for key in labels if _names(said, key)]
+    if len(named) != 1:
+        return None
+    return solution.model_copy(update={"turns": [*before, Message(role="assistant", content=labels[named[0]])]})
+
+
+def _names(text: str, label: str) -> bool:
+    return label in (folded := text.casefold()) and bool(re.search(rf"(?<!\w){re.escape(label)}(?!\w)", folded))

@@ -34,14 +34,16 @@ class WeightsLever:
 
     def propose(self, brief: Brief) -> Proposal:
         step = Step(brief, self._context)
+        continuous = step.coach.continuous
         if not step.begun:
-            untried = step.coach.continuous and any(not miss.steps for miss in brief.parked)
-            if brief.step >= self._settings.steps and not untried:
-                return Proposal(done=f"it has taken its {count(brief.step, 'step')}")
+            if brief.step >= self._settings.steps:
+                if not continuous:
+                    return Proposal(done=f"it has taken its {count(brief.step, 'step')}")
+                if all(miss.steps for miss in brief.parked):
+                    return Proposal()
             has_adapter = brief.system.config.agents[brief.system.config.entry].adapter is not None
-            if not brief.parked or (
-                has_adapter and brief.pending
-            ):  # An adapter is mended when all its misses are known.
+            # An adapter is mended when all its misses are known.
+            if not brief.parked or (has_adapter and brief.pending):
                 return Proposal()
         try:
             return step.take()
@@ -49,8 +51,10 @@ class WeightsLever:
             # The brief is out of date. The loop takes in the changed cases, and asks again.
             return Proposal(again=True)
         except NothingLearntError as error:
-            step.abandon()
+            fresh = step.abandon()
             brief.emit(Event("warning", f"The weights lever learnt nothing: {error.message}."))
+            if continuous:  # Other cases may yet teach it something.
+                return Proposal(difficult=dict.fromkeys(fresh, error.message))
             return Proposal(done=error.message, waiting={miss.case.id: error.message for miss in brief.parked})
 
     def prune(self, brief: Brief) -> Proposal:

@@ -10,6 +10,7 @@ from tuner.core.case import Case
 from tuner.core.config.weights import WeightsSettings
 from tuner.core.protocols import Brief
 from tuner.core.record import Record
+from tuner.core.system import System
 from tuner.dataset.suspects import doubtful
 from tuner.levers.weights.sources import has_answer
 
@@ -32,7 +33,8 @@ class Plan(Record):
 
 
 def make_plan(brief: Brief, settings: WeightsSettings, *, continuous: bool) -> Plan:
-    most = settings.fresh if continuous else None
+    room = settings.grpo.steps * settings.grpo.prompts if settings.method == "grpo" else None
+    most = min(settings.fresh, room or settings.fresh) if continuous else None
     missed = [miss.case for miss in brief.parked][:most]
     rounds = {miss.case.id: miss.round for miss in brief.parked}
     plan = partial(Plan, seed=brief.seed, rounds=rounds)
@@ -40,15 +42,27 @@ def make_plan(brief: Brief, settings: WeightsSettings, *, continuous: bool) -> P
         chosen = {case.id for case in [*missed, *(case for case in brief.cases if case.id not in rounds)][:most]}
         fresh = [case.id for case in brief.cases if case.id in chosen]
         # Any earlier step was rejected, so this one trains for longer.
-        return plan(fresh=fresh, epochs=settings.epochs * (brief.step + 1))
+        return plan(fresh=fresh, epochs=settings.epochs * (2 if brief.step else 1))
     seen = {id for c in brief.earlier if c.lever == "weights" and c.state == "kept" for id in c.cases}
     mends = sum(case.id not in seen for case in missed) < _NOVELTY
     # A label that is probably wrong gets no extra weight for being missed.
     repeated = {case.id for case in missed} - set(doubtful(brief.cases)) if mends else set()
     fresh = [case.id for case in missed for _ in range(_REPEATS if case.id in repeated else 1)]
     size = max(_LEAST_REPLAY, round(settings.replay * len(fresh))) if settings.replay else 0
+    if room:  # GRPO plays only so many cases, and those that always pass teach it nothing.
+        fresh = list(dict.fromkeys(fresh))
+        size = max(0, min(size, len(fresh), room - len(fresh)))
     replay = [case.id for case in balanced(_verified(brief, settings, set(fresh)), size, brief.seed)]
     return plan(fresh=fresh, replay=replay, epochs=settings.epochs, pace=_MENDING_PACE if mends else 1)
+
+
+def unused(settings: WeightsSettings, system: System) -> list[str]:
+    """A warning for what the user has set to no effect."""
+    idle = sorted(settings.compact().keys() - settings.recipe.keys() - {"steps", "trim", "gradient_checkpointing"})
+    said = [f"With `method: {settings.method}`, these do nothing: {', '.join(idle)}."] if idle else []
+    if settings.among_labels and system.config.agents[system.config.entry].labels is None:
+        said.append("`weights.among_labels` does nothing, since the agent has no `labels`.")
+    return said
 
 
 def balanced(cases: Sequence[Case], size: int, seed: int) -> list[Case]:

@@ -17,13 +17,15 @@ from tuner.core.text import count, some
 from tuner.levers.weights.artefacts import Artefacts, Body
 from tuner.levers.weights.background import background_cases, background_file
 from tuner.levers.weights.exporting import Exported, export
-from tuner.levers.weights.plan import Plan, make_plan
+from tuner.levers.weights.plan import Plan, make_plan, unused
 from tuner.levers.weights.playing import Player, prompt_order
-from tuner.levers.weights.sources import Collector, Solution
+from tuner.levers.weights.sources import Collector, Solution, teacher_of
 from tuner.levers.worked import without_made_examples
 from tuner.models.local.backend import LocalBackend
 from tuner.storage import durable
 from tuner.training.lessons import Figures, NothingLearntError, Trained
+
+_SYSTEM = "the system"
 
 
 class Prepared(Record):
@@ -59,6 +61,8 @@ class Step:
         self.coach, self._brief, self._root, self._settings = brief.coach, brief, context.root, context.settings.weights
         self._artefacts = Artefacts(brief.scratch)
         self._cases = {case.id: case for case in brief.cases}
+        self._agent = brief.system.config.agents[brief.system.config.entry]
+        self._start = brief.system.adapter(self._agent.adapter) if self._agent.adapter else None
         self._grpo = self._settings.method == "grpo"
         # Each proposal adds a candidate, so a plan made when there were fewer has been carried out.
         self._identity = digest(len(brief.earlier))
@@ -67,14 +71,19 @@ class Step:
             brief.emit(Event("warning", f"The weights step starts again, because {moved} changed since it began."))
             self.abandon()
 
-    def abandon(self) -> None:
-        """Later artefacts stay: one is used again only if all that it was made from is the same."""
+    def abandon(self) -> list[str]:
+        """Returns its fresh cases. Later artefacts stay: one is used again only if its inputs are the same."""
         self._artefacts.remove("prepare")
-        self.begun = None
+        begun, self.begun = self.begun, None
+        return begun.plan.fresh if begun else []
 
     def take(self) -> Proposal:
         if self.begun is None:
             self._brief.emit(Event("phase", "prepare"))
+            for sentence in unused(self._settings, self._brief.system):
+                self._brief.emit(Event("warning", sentence))
+            if self._settings.teacher:
+                teacher_of(self._brief.system, self._settings.teacher, self.coach)
             plan = make_plan(self._brief, self._settings, continuous=self.coach.continuous)
             self.begun = Prepared(plan=plan, frozen=self._freeze())
             self._artefacts.write("prepare", self._identity, self.begun)
@@ -84,10 +93,15 @@ class Step:
         data = self._phase("export", Exported, digest(basis, collected.compact()), partial(self._export, collected))
         if data.too_long:
             self._brief.emit(Event("warning", f"Left out, as longer than `weights.max_length`: {some(data.too_long)}."))
-        if not data.cases:
-            raise NothingLearntError(self._why_no_data(data))
+        if data.off_labels:
+            self._brief.emit(Event("warning", f"Left out, as the reply is no label: {some(data.off_labels)}."))
+        if set(data.cases).isdisjoint(prepared.plan.fresh):
+            raise self._no_data(data)
         self._phase("baseline", Baseline, basis, lambda: Baseline(scores=self.coach.baseline(self._brief.system)))
-        lesson = digest(prepared.frozen.parts, prepared.plan.compact(), data.compact(), self._grpo and basis)
+        # An edit to the system that changes no lesson, such as a comment, costs no second training.
+        ground = prepared.frozen.parts | {_SYSTEM: self._start.hash if self._start else ""}
+        labels = labels_of(self._student, self._agent)
+        lesson = digest(ground, prepared.plan.compact(), data.compact(), labels, self._grpo and basis)
 
         def intact(found: Weights | Built) -> bool:
             return all(map(objects.intact, found.files.values()))
@@ -95,9 +109,9 @@ class Step:
         weights = self._phase("train", Weights, lesson, partial(self._train, data, lesson), intact)
         shutil.rmtree(self._brief.scratch / "checkpoints", ignore_errors=True)
         build = partial(self._build, data, weights)
-        built = self._phase("candidate", Built, digest(lesson, weights.files), build, intact)
+        built = self._phase("candidate", Built, digest(basis, weights.files), build, intact)
         draft = Draft(System(built.files, objects), self._summary(data, weights), data.cases)
-        return Proposal([draft], subjects=prepared.plan.fresh, frozen=prepared.frozen)
+        return Proposal([draft], subjects=() if self._grpo else prepared.plan.fresh, frozen=prepared.frozen)
 
     def _phase(
         self,
@@ -115,7 +129,7 @@ class Step:
     def _freeze(self) -> Frozen:
         frozen, name = self.coach.freeze(self._brief.system), self._settings.background
         background = {"the background set": hash_file(background_file(self._root, name))} if name else {}
-        return frozen.model_copy(update={"parts": frozen.parts | background | {"the system": self._brief.system.hash}})
+        return frozen.model_copy(update={"parts": frozen.parts | background | {_SYSTEM: self._brief.system.hash}})
 
     def _moved(self, prepared: Prepared) -> str:
         lacking = any(id not in self._cases for id in (*prepared.plan.fresh, *prepared.plan.replay))
@@ -147,19 +161,23 @@ class Step:
         if settings.background:
             size = max(1, round(len(taught) * settings.background_share / (1 - settings.background_share)))
             file = background_file(self._root, settings.background)
-            background = background_cases(file, size, plan.seed, self.coach.is_held_out)
+            background = background_cases(file, size, plan.seed, self.coach.is_held_out, self._brief.emit)
         base = LocalBackend(self.coach.route(self._student)).base
         replay = set(plan.replay)
         return export(self._student, taught, replay, background, base.chat, settings, base.context)
 
-    def _why_no_data(self, data: Exported) -> str:
-        if data.too_long:
-            raise InputError(
-                f"Every training example is longer than {self._settings.max_length} tokens, or the model's context.",
-                "Shorten the prompt, or raise `weights.max_length` if the context allows.",
+    def _no_data(self, data: Exported) -> TunerError:
+        if not data.too_long:
+            cases = count(len(set(self._prepared.plan.fresh)), "case")
+            return NothingLearntError(
+                f"no reply to its {cases} passed the graders; give answers, examples or a teacher"
             )
-        cases = count(len(set(self._prepared.plan.fresh)), "case")
-        return f"no reply to its {cases} passed the graders; give answers, examples or a `weights.teacher`"
+        said = f"longer than {self._settings.max_length} tokens, or the model's context"
+        if self._start or self.coach.continuous:
+            return NothingLearntError(f"its examples are {said}; see `weights.max_length`")
+        self.abandon()
+        hint = "Shorten the prompt, or raise `weights.max_length` if the context allows."
+        return InputError(f"Every training example is {said}.", hint)
 
     @cached_property
     def _player(self) -> Player:
@@ -172,12 +190,12 @@ class Step:
         from tuner.training.sft import train_adapter
 
         system, plan, live = self._student, self._prepared.plan, self._brief.scratch / "live.json"
-        agent, route = system.config.agents[system.config.entry], self.coach.route(system)
+        route = self.coach.route(system)
         if self._grpo:
             train = partial(train_policy, route, self._player.play, self._settings, task=task)
         else:
             settings = self._settings.model_copy(update={"epochs": plan.epochs})
-            labels = [*labels_of(system, agent), *data.new_labels]
+            labels = [*labels_of(system, self._agent), *data.new_labels]
             train = partial(train_adapter, route, data.lessons, settings, pace=plan.pace, labels=labels)
 
         def progress(steps: list[Figures], total: int) -> None:
@@ -188,7 +206,7 @@ class Step:
         try:
             trained: Trained = train(
                 seed=plan.seed,
-                start=system.adapter(agent.adapter) if agent.adapter else None,
+                start=self._start,
                 checkpoints=self._brief.scratch / "checkpoints",
                 progress=progress,
             )
@@ -207,8 +225,7 @@ class Step:
     def _build(self, data: Exported, weights: Weights) -> Built:
         parent = with_labels(self._student, data.new_labels) if data.new_labels else self._student
         name = parent.config.entry
-        before = parent.config.agents[name].adapter
-        folder = before or f"adapters/{name}"
+        folder = self._agent.adapter or f"adapters/{name}"
         document = with_key(parent.document, ("agents", name, "adapter"), folder)
         adapter = {f"{folder}/{file}": sha for file, sha in weights.files.items()}
         system = System({**parent.changed({document.name: document.raw}).files, **adapter}, parent.objects)
@@ -217,7 +234,7 @@ class Step:
             {
                 "system": system.hash,
                 "adapter": system.adapter(folder).hash,
-                "parent_adapter": parent.adapter(before).hash if before else None,
+                "parent_adapter": self._start.hash if self._start else None,
                 "base": LocalBackend(self.coach.route(parent)).identity,
                 "sources": data.sources,
                 "cases": len(data.cases),
@@ -230,9 +247,7 @@ class Step:
         return Built(files=dict(system.files))
 
     def _summary(self, data: Exported, weights: Weights) -> str:
-        system = self._brief.system
-        further = system.config.agents[system.config.entry].adapter is not None
-        said = f"{'the adapter trained further' if further else 'a LoRA adapter trained'} on "
+        said = f"{'the adapter trained further' if self._start else 'a LoRA adapter trained'} on "
         said += count(len(data.cases), "case")
         if self._grpo:
             mixed = sum(step.mixed for step in weights.steps)
@@ -240,4 +255,4 @@ class Step:
         elif data.sources.keys() - {"answers", "labels"}:
             said += f" ({', '.join(f'{source} {number}' for source, number in sorted(data.sources.items()))})"
         said += f", with {count(len(data.new_labels), 'new label')}" if data.new_labels else ""
-        return said + ("" if self._student is system else ", in place of the examples")
+        return said + ("" if self._student is self._brief.system else ", in place of the examples")
