@@ -22,8 +22,9 @@ def run_proof(engine: Engine, run: Run, pools: Pools, last: Version) -> Proof:
     before, after = (Side(engine.workspace.versions.system(v.hash), v.version, draws) for v in (first, last))
     pairs = compare(engine.runner, before, after, cases, "proof")
     require_resolved([pair.error for pair in pairs], len(cases), "The proof")
-    engine.evidence.add_outcomes((result for pair in pairs for result in pair.before.tries), split)
-    engine.evidence.add_outcomes(result for pair in pairs for result in pair.after.tries)
+    code = engine.target.fingerprint
+    engine.evidence.add_outcomes((t for pair in pairs for t in pair.before.tries), split, code=code(before.system))
+    engine.evidence.add_outcomes((t for pair in pairs for t in pair.after.tries), code=code(after.system))
     names = {"first": first.version, "last": last.version, "split": split}
     if first.hash == last.hash:
         note = "the system is the baseline itself" if run.baseline else "the system did not change"

@@ -133,7 +133,7 @@ def _outcome(engine: Engine, run: Run, board: Board, skipped: dict[str, str], en
     return Outcome(
         ending=ending,
         message=message,
-        proof=Proof.model_validate(run.proof) if run.proof else None,
+        proof=Proof.model_validate(run.proof) if run.proof and run.ended else None,
         baseline=baseline.version if baseline else None,
         candidates=engine.workspace.runs.candidates(run.number),
         skipped=skipped,
