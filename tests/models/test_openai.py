@@ -1,4 +1,5 @@
 import json
+import ssl
 import threading
 
 import pytest
@@ -9,6 +10,7 @@ from tuner.core.config.models import ModelSpec, Provider, Route
 from tuner.core.errors import InputError, LimitError, OutsideError, TunerError
 from tuner.core.messages import Message, ToolCall, ToolSpec, Usage
 from tuner.core.record import Record
+from tuner.models.connections import Connections
 from tuner.models.presets import address
 from tuner.models.structured import ask
 
@@ -214,3 +216,42 @@ def test_a_fallback_that_did_not_help_is_not_remembered(tmp_path, endpoint):
         ask(rig.session(), request(), Number)
     ask(rig.session(), request(), Number)
     assert formats(endpoint) == ["json_schema", "json_object", None, "json_schema"]
+
+
+def test_a_request_is_the_one_that_the_openai_package_sends(tmp_path, endpoint, monkeypatch):
+    from openai import OpenAI
+
+    monkeypatch.setenv("MY_KEY", KEY)
+    text, headers = 'naïve 😀 "quoted"\n', {"X-Team": "a", "accept": "application/x-ndjson"}
+    reply = Rig(tmp_path, endpoint.url, api_key_env="MY_KEY", headers=headers, model={"temperature": 0}).ask(text)
+    theirs = OpenAI(base_url=endpoint.url, api_key=KEY, default_headers=headers).chat.completions.create(
+        model="m", messages=[{"role": "user", "content": text}], temperature=0
+    )
+    ours, plain = ({k: v for k, v in sent.items() if not k.startswith("x-stainless")} for sent in endpoint.headers)
+    assert endpoint.requests[0] == endpoint.requests[1] and reply.text == theirs.choices[0].message.content
+    assert ours.keys() == plain.keys()
+    assert {name for name in ours if ours[name] != plain[name]} <= {"user-agent", "content-length"}
+
+
+def test_the_environments_account_goes_to_openai_itself(tmp_path, endpoint, ambient_keys, monkeypatch):
+    monkeypatch.setattr("tuner.models.presets.owner_of", lambda url: "openai")
+    Rig(tmp_path, endpoint.url).ask()
+    sent = {name for name, value in endpoint.headers[0].items() if KEY in value}
+    assert sent == {"authorization", "openai-organization", "openai-project", "x-gateway"}
+
+
+def test_a_connection_is_kept_for_the_next_call_and_never_shared():
+    connections = Connections("http://127.0.0.1/v1")
+    with connections.client() as first, connections.client() as second:
+        assert first is not second
+    with connections.client() as third:
+        assert third is first
+
+
+@pytest.mark.parametrize(("url", "loads"), [("http://127.0.0.1/v1", 0), ("HTTPS://127.0.0.1/v1", 1)])
+def test_certificates_are_read_once_and_only_for_https(monkeypatch, url, loads):
+    made = []
+    monkeypatch.setattr("httpx2.create_ssl_context", lambda: made.append(1) or ssl.create_default_context())
+    connections = Connections(url)
+    with connections.client(), connections.client():
+        assert len(made) == loads

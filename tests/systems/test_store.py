@@ -38,7 +38,7 @@ def test_a_version_is_made_only_when_the_hash_moved(tuner, root):
 
 
 def test_an_edit_that_keeps_size_and_time_is_still_seen(tuner, root, monkeypatch):
-    monkeypatch.setattr("tuner.systems.working._SETTLED_NS", -(10**12))
+    monkeypatch.setattr("tuner.systems.working.is_settled", lambda status, now: True)
     write(root, "agents/main.md", "one")
     tuner("snapshot")
     before = (root / "agents/main.md").stat()

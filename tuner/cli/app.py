@@ -76,6 +76,14 @@ def pass_app(function: Callable[..., int | None]) -> Callable[..., None]:
 
 
 def print_json(value: object) -> None:
+    print_data(as_data(value))
+
+
+def as_data(value: object) -> Any:
     from pydantic_core import to_jsonable_python
 
-    click.echo(json.dumps(to_jsonable_python(value, by_alias=True), indent=2))
+    return to_jsonable_python(value, by_alias=True)
+
+
+def print_data(data: Any) -> None:
+    click.echo(json.dumps(data, indent=2))

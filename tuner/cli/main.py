@@ -1,6 +1,8 @@
 """The `tuner` program: finds the commands, and turns errors into messages and exit codes."""
 
+import atexit
 import errno
+import gc
 import importlib
 import os
 import pkgutil
@@ -67,6 +69,8 @@ def cli(ctx: click.Context, folder: Path | None, as_json: bool) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # The process is tuner's own, and its last collection would only walk every loaded module.
+        atexit.register(gc.freeze)
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):

@@ -1,7 +1,7 @@
 """Running cases on a system. A try that was made before, under the same conditions, is not made again."""
 
-from collections.abc import Generator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -50,9 +50,12 @@ class Runner:
         else:
             width = 1
             results = in_threads(attempt, jobs, self.workers, self.workers * (1 if sparing else _AHEAD))
-        with closing(results):
+        with ExitStack() as ending:
+            ending.callback(self.tries.flush)
+            ending.enter_context(closing(results))
             self.emit(Event("progress", label or stage, {"done": 0, "total": len(work)}))
-            for done, result in enumerate(results, 1):
+            for done, (result, until_stored) in enumerate(results, 1):
+                until_stored()
                 if (done - 1) % width == 0:  # A group that runs in lockstep is done when its first result comes.
                     reached = min(done - 1 + width, len(work))
                     self.emit(Event("progress", label or stage, {"done": reached, "total": len(work)}))
@@ -66,12 +69,16 @@ class Runner:
         names = dict.fromkeys(agent.model for agent in config.agents.values()) or config.models
         return [*(config.routes[name] for name in names), *([judge] if judge else [])]
 
-    def _attempt(self, setup: str, job: Job, together: Together | None) -> Try:
+    def _attempt(self, setup: str, job: Job, together: Together | None) -> tuple[Try, Callable[[], None]]:
+        """With a function that returns once the try is on the disk."""
         case, replies = job.case, self.worker.gateway.replies
         key = digest(job.system.hash, case.id, case.key, self.worker.grading.fingerprint(case), setup, job.draw)
         known = self.tries.get(key)
         if known and not known.failed and all(replies.is_current(*served) for served in known.served.items()):
-            return known
+            return known, lambda: None
         result = self.worker.run(job, together)
-        self.tries.put(key, job.stage, result)
-        return result
+        until_stored = self.tries.queue(key, job.stage, result)
+        # The worker goes on at once where a kill would cost nothing: the try follows again from its stored replies.
+        if not result.trajectory.usage.calls:
+            until_stored()
+        return result, until_stored

@@ -1,7 +1,7 @@
 """Every try that this machine has made, with its trajectory."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -43,12 +43,19 @@ class TryStore:
         self._database = database
 
     def get(self, key: str) -> Try | None:
-        rows = self._database.query("SELECT body FROM tries WHERE key = ? ORDER BY number DESC LIMIT 1", (key,))
+        rows = self._database.peek("SELECT body FROM tries WHERE key = ? ORDER BY number DESC LIMIT 1", (key,))
         return unpack(rows[0]["body"]) if rows else None
 
     def put(self, key: str, stage: str, result: Try) -> None:
-        row = (key, result.case, stage, pack(result))
-        self._database.execute("INSERT INTO tries (key, case_id, stage, body) VALUES (?, ?, ?, ?)", row)
+        self.queue(key, stage, result)()
+
+    def queue(self, key: str, stage: str, result: Try) -> Callable[[], None]:
+        """It goes with the next commit. The function that this returns waits until it is on the disk."""
+        sql, body = "INSERT INTO tries (key, case_id, stage, body) VALUES (?, ?, ?, ?)", pack(result)
+        return self._database.queue(lambda: self._database.execute(sql, (key, result.case, stage, body)))
+
+    def flush(self) -> None:
+        self._database.flush()
 
     def latest(self, most: int) -> list[Try]:
         """Newest first."""

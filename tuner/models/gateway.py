@@ -104,8 +104,7 @@ class Gateway:
                 if unsettled:
                     self.meter.seconds_left()
         finally:
-            with self.meter.settling([(grant, Spent()) for grant in unsettled.values()]):
-                pass
+            self.meter.settle(*((grant, Spent()) for grant in unsettled.values()))
 
     def _call(self, call: Call, remote: Remote) -> Reply:
         known = partial(self.replies.quirks, call.backend)
@@ -124,13 +123,8 @@ class Gateway:
         """By key. A reply that the meter's cap cut off is paid for, but it is not what the system would have said."""
         cut = [grant for grant, reply in answered if _is_capped(grant, reply)]
         whole = [(grant.call, reply) for grant, reply in answered if not any(grant is other for other in cut)]
-        with self.meter.settling([(grant, self.meter.cost(grant, reply)) for grant, reply in answered]):
-            swaps = {
-                f"{call.model} is now served by {reply.served_by}, not {self.replies.serving(call.backend)}."
-                for call, reply in whole
-                if not self.replies.is_current(call.backend, reply.served_by)
-            }
-            kept = self.replies.put(whole)
+        costs = [(grant, self.meter.cost(grant, reply)) for grant, reply in answered]
+        swaps, kept = self.meter.settle_with(costs, lambda: (self._swaps(whole), self.replies.put(whole)))
         for swap in swaps:
             self._emit(Event("warning", f"{swap} Older replies are drawn again."))
         for grant in cut:
@@ -138,6 +132,13 @@ class Gateway:
                 raise grant.tight
             grant.call.link.cap = max(grant.call.link.cap, 4 * (grant.cap or 0))
         return {call.key: reply for (call, _), reply in zip(whole, kept, strict=True)}
+
+    def _swaps(self, answered: Sequence[tuple[Call, Reply]]) -> set[str]:
+        return {
+            f"{call.model} is now served by {reply.served_by}, not {self.replies.serving(call.backend)}."
+            for call, reply in answered
+            if not self.replies.is_current(call.backend, reply.served_by)
+        }
 
 
 def _is_capped(grant: Grant, reply: Reply) -> bool:

@@ -1,13 +1,14 @@
 """What the project has spent on this machine, over all commands and processes."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from dataclasses import astuple, dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
 
 from tuner.core.messages import Usage
 from tuner.core.record import Record
 from tuner.storage.database import Database
 
+Result = TypeVar("Result")
 _FIGURES = ("calls", "input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "cost", "unpriced")
 _COLUMNS = {"step": "step", "stage": "stage", "model": "model", "case": "case_id"}
 _SCHEMA = """
@@ -60,13 +61,14 @@ class Ledger:
         database.define(_SCHEMA)
         self._database = database
 
-    def transaction(self) -> AbstractContextManager[object]:
-        return self._database.transaction()
+    def commit(self, work: Callable[[], Result]) -> Result:
+        """Do `work` as one transaction, which is on the disk when this returns. Another thread may be the one to."""
+        return self._database.queue(work)()
 
     def add(self, account: Account, change: Spent) -> None:
         figures = [getattr(change, name) for name in _FIGURES]
         with self._database.transaction() as connection:
-            connection.execute(_BOOK, [*astuple(account), *figures])
+            connection.execute(_BOOK, [account.step, account.stage, account.model, account.case, *figures])
             connection.execute(_BOOK_TOTAL, figures)
 
     def total(self) -> Spent:

@@ -6,9 +6,10 @@ of calls in flight, and through the ledger, with any number of processes.
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 from tuner.core.config.budget import BudgetSettings, Price
 from tuner.core.config.models import Route
@@ -20,6 +21,7 @@ from tuner.models.limits import FREE, UNLIMITED, Amount, affordable, worst_case
 from tuner.models.replies import Call
 from tuner.models.sizes import most_tokens
 
+Result = TypeVar("Result")
 _FLAGS = {"calls": "--max-calls", "tokens": "--max-tokens", "cost": "--max-cost", "seconds": "--max-time"}
 
 
@@ -96,36 +98,36 @@ class Meter:
 
     def admit(self, calls: Sequence[Call]) -> list[Grant]:
         """For as many of the first calls as fit: at least one, after a wait for those in flight, or `BudgetError`."""
-        with self._changed:
-            while True:
-                self.seconds_left()
-                with self.ledger.transaction() if self.budget.limited else nullcontext():
-                    grants: list[Grant] = []
-                    while len(grants) < len(calls) and (grant := self._grant(calls[len(grants)])):
-                        grants.append(grant)
-                if grants:
-                    return grants
-                self._changed.wait(0.1)
+        fitting = partial(self._fitting, calls)
+        while True:
+            self.seconds_left()
+            held = self._held
+            if grants := self.ledger.commit(fitting) if self.budget.limited else fitting():
+                return grants
+            with self._changed:
+                if self._held is held:
+                    self._changed.wait(0.1)
 
-    @contextmanager
-    def settling(self, outcomes: Sequence[tuple[Grant, Spent]]) -> Iterator[None]:
-        """What is stored inside is stored as one with its cost."""
-        with self._changed:
-            try:
-                with self.ledger.transaction() if outcomes else nullcontext():
-                    for grant, spent in outcomes:
-                        self.ledger.add(grant.account, spent.plus(grant.held, -1) if self.budget.limited else spent)
-                    yield
-            finally:
+    def settle_with(self, outcomes: Sequence[tuple[Grant, Spent]], store: Callable[[], Result]) -> Result:
+        """What `store` writes is stored as one with its cost. Until then the calls count at what was held for them."""
+
+        def book() -> Result:
+            for grant, spent in outcomes:
+                self.ledger.add(grant.account, spent.plus(grant.held, -1) if self.budget.limited else spent)
+            return store()
+
+        try:
+            return self.ledger.commit(book) if outcomes else store()
+        finally:
+            with self._changed:
                 for grant, spent in outcomes:
                     self._held, self.spent = self._held.plus(grant.held, -1), self.spent.plus(spent)
                     line = grant.account.stage, grant.account.model
-                    self._lines[line] = self._lines.get(line, Spent()).plus(spent)
+                    self._lines[line] = self._lines[line].plus(spent) if line in self._lines else spent
                 self._changed.notify_all()
 
-    def settle(self, grant: Grant, spent: Spent) -> None:
-        with self.settling([(grant, spent)]):
-            pass
+    def settle(self, *outcomes: tuple[Grant, Spent]) -> None:
+        self.settle_with(outcomes, lambda: None)
 
     def cost(self, grant: Grant, reply: Reply) -> Spent:
         link, usage = grant.call.link, reply.usage
@@ -141,14 +143,21 @@ class Meter:
         cost = price.of(usage) if price and (usage.tokens or not any(price.dearest)) else reply.cost
         return Spent(**dict(usage), cost=cost or 0, unpriced=int(cost is None))
 
+    def _fitting(self, calls: Sequence[Call]) -> list[Grant]:
+        grants: list[Grant] = []
+        with self._changed:
+            while len(grants) < len(calls) and (grant := self._grant(calls[len(grants)])):
+                grants.append(grant)
+        return grants
+
     def _grant(self, call: Call) -> Grant | None:
         """None if it does not fit beside the calls in flight."""
         price, asked = self.price(call.link.route) or FREE, call.request.params.max_tokens or call.link.longest
         read = wanted = 0
         if self.counts_tokens:
             read, wanted = most_tokens(call.request) + call.link.surplus, asked or call.link.cap
-        room, written, tight = self.left() - self.reserved, wanted, None
-        if kind := worst_case(read, wanted, price).over(room):
+        written, tight = wanted, None
+        if self.limited and (kind := worst_case(read, wanted, price).over(room := self.left() - self.reserved)):
             if self._held.calls:
                 return None
             written, tight = affordable(read, wanted, price, room), self._refusal(kind, worst_case(read, wanted, price))

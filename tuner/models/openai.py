@@ -2,7 +2,6 @@
 
 import json
 import os
-import threading
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -15,11 +14,13 @@ from tuner.core.text import clip
 from tuner.models import chat_wire, responses_wire
 from tuner.models.backend import CutError, LostError, UnreachableError, masked
 from tuner.models.chat_wire import Body
+from tuner.models.connections import Connections
 from tuner.models.presets import PRESETS, address
 from tuner.models.refusals import Refusal, retry_after
 from tuner.models.sizes import likely_tokens, was_cut
 
 MAX_BYTES = 32 << 20
+_ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
 class Endpoint:
@@ -29,8 +30,8 @@ class Endpoint:
         self._key = os.environ.get(self._address.variable, "").strip()
         self._secrets = [self._key, *secrets]
         self._place = masked(self._address.url, self._secrets)
-        self._client: Any = None
-        self._lock = threading.Lock()
+        self._headers = self._all_headers()
+        self._connections = Connections(self._address.url)
         self.identity = {"url": self._place, "model": route.model.name, "revision": route.model.revision or ""}
 
     def check(self) -> None:
@@ -39,7 +40,7 @@ class Endpoint:
             raise InputError("`api_key_env` is not a variable's name.", "Write the bare name, such as MY_API_KEY.")
         if name and not self._key:
             raise unset(name)
-        for what, value in {f"The key in {name}": self._key, **self._route.provider.headers}.items():
+        for what, value in {f"The key in {name}": self._key, **self._headers}.items():
             if not (value.isascii() and value.isprintable()):
                 raise InputError(f"{what} holds a character that cannot go in a header.", "Copy it again, on one line.")
 
@@ -68,55 +69,47 @@ class Endpoint:
         return reply.model_copy(update={"seconds": round(time.monotonic() - began, 3)})
 
     def _post(self, path: str, body: Body, seconds: float) -> tuple[int, str, float | None]:
-        import httpx2
-        import openai
+        from ssl import SSLError
 
-        client, url = self._connect(), self._address.url
-        if path == responses_wire.PATH and self._address.query:
+        import httpx2
+
+        url, query = self._address.url, self._address.query
+        if path == responses_wire.PATH and query:
             url = url.rpartition("/deployments/")[0]
-        deadline = time.monotonic() + seconds
-        options = {"headers": self._headers(), "params": self._address.query, "timeout": seconds}
-        late = LostError(f"{self._place} did not answer within {seconds:g} s.", "The provider's `timeout` sets that.")
         try:
-            response = client.post(url + path, cast_to=httpx2.Response, body=body, options=options, stream=True)
-            data = _read(response, deadline)
-        except openai.APIStatusError as error:
-            response, data = error.response, error.response.content
-        except (openai.APIConnectionError, httpx2.HTTPError) as error:
-            cause = (error.__cause__ or error) if isinstance(error, openai.APIConnectionError) else error
-            said = masked(str(cause) or type(cause).__name__, self._secrets)
-            if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+            with self._connections.client() as client:
+                deadline = time.monotonic() + seconds
+                request = client.build_request(
+                    "POST", url + path, json=body, headers=self._headers, params=query or None, timeout=seconds
+                )
+                response = client.send(request, stream=True)
+                data = _read(response, deadline)
+        except (httpx2.HTTPError, SSLError) as error:
+            said = masked(str(error) or type(error).__name__, self._secrets)
+            if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
                 hint = "Check that the server runs, and `base_url`."
                 raise UnreachableError(f"{self._place} cannot be reached ({said}).", hint) from None
-            broken = LostError(f"{self._place} broke off the call ({said}).")
-            raise late if isinstance(cause, httpx2.TimeoutException) else broken from None
+            if not isinstance(error, httpx2.TimeoutException):
+                raise LostError(f"{self._place} broke off the call ({said}).") from None
+            data = None
         if data is None:
-            raise late
+            hint = "The provider's `timeout` sets that."
+            raise LostError(f"{self._place} did not answer within {seconds:g} s.", hint)
         text = masked(data.decode(errors="replace"), self._secrets)
         return response.status_code, text, retry_after(response.headers)
 
-    def _headers(self) -> dict[str, Any]:
-        """Left to itself, the library sends the OpenAI key, account and custom headers of the environment anywhere."""
-        import openai
-
-        ambient = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")]
-        foreign = [] if self._address.is_openai else ["OpenAI-Organization", "OpenAI-Project", *filter(None, ambient)]
-        headers: dict[str, Any] = dict.fromkeys([*foreign, "Authorization"], openai.omit)
+    def _all_headers(self) -> dict[str, str]:
+        """The environment's OpenAI account and custom headers go to OpenAI alone. The last of one name counts."""
+        headers = [("Accept", "application/json"), ("User-Agent", "tuner")]
+        if self._address.is_openai:
+            headers += [(header, os.environ[name]) for header, name in _ACCOUNT.items() if os.environ.get(name)]
+            lines = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n"))
+            headers += [(name.strip(), value.strip()) for name, colon, value in lines if colon]
         if self._key:
             azure = self._route.provider.type == "azure"
-            headers |= {"api-key": self._key} if azure else {"Authorization": f"Bearer {self._key}"}
-        return headers | self._route.provider.headers
-
-    def _connect(self) -> Any:
-        import openai
-
-        with self._lock:
-            if self._client is None:
-                http = openai.DefaultHttpxClient(follow_redirects=False)
-                self._client = openai.OpenAI(
-                    base_url=self._address.url, api_key="none", max_retries=0, http_client=http
-                )
-            return self._client
+            headers.append(("api-key", self._key) if azure else ("Authorization", f"Bearer {self._key}"))
+        headers += self._route.provider.headers.items()
+        return dict({name.lower(): (name, value) for name, value in headers}.values())
 
     def _refuse_cut(self, request: Request, reply: Reply) -> None:
         context = self._route.model.context or PRESETS[self._route.provider.type].context

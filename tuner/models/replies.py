@@ -51,7 +51,7 @@ class ReplyStore:
         self._quirks = {(row["backend"], row["quirk"]) for row in database.query("SELECT * FROM quirks")}
 
     def get(self, key: str) -> Reply | None:
-        rows = self._database.query("SELECT body FROM replies WHERE key = ?", (key,))
+        rows = self._database.peek("SELECT body FROM replies WHERE key = ?", (key,))
         return Reply.model_validate_json(rows[0]["body"]) if rows else None
 
     def put(self, answered: Sequence[tuple[Call, Reply]]) -> list[Reply]:

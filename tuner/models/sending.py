@@ -74,7 +74,7 @@ class Sending:
             spent = Spent(calls=1)
             reply = self.remote.send(grant.request, seconds, quirks)
         except BaseException as error:
-            self.meter.settle(grant, self._billed(grant, error) or spent)
+            self.meter.settle((grant, self._billed(grant, error) or spent))
             if isinstance(error, QuirkError) and error.quirk not in quirks:
                 self.trying |= {error.quirk}
             elif grant.cap and _refuses_cap(grant.cap, error):

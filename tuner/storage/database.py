@@ -3,14 +3,16 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from tuner.storage import durable
 from tuner.storage.formats import FORMAT, require_known
+from tuner.storage.grouping import Group
 
+Result = TypeVar("Result")
 _PATIENCE = 60.0
 
 
@@ -21,8 +23,12 @@ class Database:
         durable.make_folder(path.parent)
         self.path = path
         self._lock = threading.RLock()
-        self._connection = sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False)
-        self._connection.row_factory = sqlite3.Row
+        self._connection = _connect(path)
+        self._writer: int | None = None
+        """The thread that has a transaction open."""
+        self._group = Group(self.transaction)
+        self._reader: sqlite3.Connection | None = None
+        self._reading = threading.Lock()
         try:
             self._prepare(derived)
         except BaseException:
@@ -38,6 +44,28 @@ class Database:
         with self._lock:
             return self._connection.execute(sql, values).fetchall()
 
+    def peek(self, sql: str, values: Sequence[Any] = ()) -> list[sqlite3.Row]:
+        """As `query`, without waiting for another thread's commit. Not for a database in memory."""
+        if self._writer == threading.get_ident():
+            return self.query(sql, values)
+        with self._reading:
+            self._reader = self._reader or _connect(self.path)
+            return self._reader.execute(sql, values).fetchall()
+
+    def queue(self, work: Callable[[], Result]) -> Callable[[], Result]:
+        """Have `work` done, all or nothing and by any thread, in a commit that it shares with other queued work.
+
+        The function that this returns waits for that commit, and then returns or raises what `work` did.
+        """
+        if self._writer == threading.get_ident():
+            result = work()
+            return lambda: result
+        return self._group.add(work)
+
+    def flush(self) -> None:
+        """Commit the queued work that nobody has waited for."""
+        self._group.flush()
+
     def execute(self, sql: str, values: Sequence[Any] = ()) -> None:
         with self.transaction() as connection:
             connection.execute(sql, values)
@@ -51,15 +79,20 @@ class Database:
                 return
             self._connection.execute("BEGIN IMMEDIATE")
             try:
+                self._writer = threading.get_ident()
                 yield self._connection
                 durable.announce("commit", self.path)
                 self._connection.commit()
             except BaseException:
                 self._connection.rollback()
                 raise
+            finally:
+                self._writer = None
 
     def close(self) -> None:
-        with self._lock:
+        with self._lock, self._reading:
+            if self._reader:
+                self._reader.close()
             self._connection.close()
 
     def _prepare(self, derived: bool) -> None:
@@ -77,3 +110,9 @@ class Database:
                 if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False)
+    connection.row_factory = sqlite3.Row
+    return connection

@@ -1,7 +1,6 @@
 """The one way that tuner changes a file: whole or not at all, and on the disk before the call returns."""
 
 import os
-import secrets
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -23,7 +22,7 @@ def announce(effect: str, path: Path) -> None:
 def replacing(path: Path, *, executable: bool | None = None) -> Iterator[BinaryIO]:
     """A file to write to, which takes the place of `path`, and its permissions, if the block ends well."""
     make_folder(path.parent)
-    temporary = path.with_name(f".{secrets.token_hex(6)}{TEMP_SUFFIX}")
+    temporary = path.with_name(f".{os.urandom(6).hex()}{TEMP_SUFFIX}")
     try:
         announce("write", path)
         with temporary.open("xb") as file:

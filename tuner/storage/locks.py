@@ -1,8 +1,10 @@
 """OS locks: a dead process holds nothing. The files are never deleted, since that would let two holders in."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from tuner.core.errors import LockedError
 from tuner.storage import durable
@@ -29,12 +31,25 @@ def is_locked(path: Path) -> bool:
     """Probes with a shared lock, so that two readers do not take each other for a writer."""
     if not path.exists():
         return False
-    import portalocker
-
     with path.open("rb") as file:
+        return not _can_share(file)
+
+
+def _can_share(file: BinaryIO) -> bool:
+    if sys.platform == "win32":
+        import portalocker
+
         try:
             portalocker.lock(file, portalocker.LockFlags.SHARED | portalocker.LockFlags.NON_BLOCKING)
         except portalocker.LockException:
-            return True
+            return False
         portalocker.unlock(file)
-    return False
+    else:
+        import fcntl  # What portalocker calls. Importing that would add a third to `status`.
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError:
+            return False
+        fcntl.flock(file, fcntl.LOCK_UN)
+    return True

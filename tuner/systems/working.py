@@ -12,10 +12,8 @@ from tuner.core.hashing import canonical, hash_bytes, hash_file
 from tuner.core.layout import Layout
 from tuner.storage import durable
 from tuner.storage.formats import FORMAT
+from tuner.storage.marks import is_settled, mark
 from tuner.systems.tracking import tracked_files
-
-_SETTLED_NS = 2_000_000_000
-"""A file younger than this could be edited again without its times moving."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +36,10 @@ def scan(layout: Layout, roots: Sequence[str]) -> Scan:
     for path in tracked_files(layout.root, roots):
         with suppress(FileNotFoundError):  # An editor may be replacing it at this moment.
             now, status = time.time_ns(), (layout.root / path).stat()
-            mark = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
             entry = known.get(path, [])
-            files[path] = str(entry[-1]) if entry[:-1] == mark else hash_file(layout.root / path)
-            if now - status.st_ctime_ns > _SETTLED_NS:
-                settled[path] = [*mark, files[path]]
+            files[path] = str(entry[-1]) if entry[:-1] == mark(status) else hash_file(layout.root / path)
+            if is_settled(status, now):
+                settled[path] = [*mark(status), files[path]]
             if status.st_mode & stat.S_IXUSR and os.name != "nt":
                 executable.append(path)
     if settled != known:
