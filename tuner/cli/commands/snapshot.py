@@ -1,6 +1,13 @@
+from typing import TYPE_CHECKING
+
 import click
 
 from tuner.cli.app import App, pass_app
+from tuner.cli.standing import show_standing
+from tuner.report.terminal import Terminal
+
+if TYPE_CHECKING:
+    from tuner.loop.versions import Recorded
 
 
 @click.command("snapshot")
@@ -12,6 +19,9 @@ def command(app: App, message: str) -> None:
     \b
     tuner snapshot -m "Ask for one word"
     """
-    result = app.project.snapshot(message)
-    text = f"{'Recorded' if result.changed else 'Nothing has changed since'} {result.version} ({result.hash[:8]})."
-    app.show(result, lambda terminal, _: terminal.line(text))
+    show_standing(app, "snapshot", lambda: app.project.snapshot(message), _show, lambda result: not result.changed)
+
+
+def _show(terminal: Terminal, result: "Recorded") -> None:
+    said = "Recorded" if result.changed else "Nothing has changed since"
+    terminal.line(f"{said} {result.version} ({result.hash[:8]}).")
