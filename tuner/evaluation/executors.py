@@ -23,7 +23,8 @@ def in_threads(work: Work[Result], jobs: Iterable[Job], workers: int, ahead: int
             yield begun.popleft().result()
             begun.extend(pool.submit(work, job, None) for job in islice(waiting, 1))
     finally:
-        pool.shutdown(cancel_futures=True)
+        # With a thread for each job, which ones could still be cancelled would be a matter of timing.
+        pool.shutdown(cancel_futures=ahead > workers)
 
 
 def in_lockstep(

@@ -1,18 +1,17 @@
 """All that it takes to run cases, put together for one command."""
 
 from dataclasses import replace
-from io import StringIO
 from types import TracebackType
 
 from tuner.agent.targets import make_target
 from tuner.core.config.agents import unknown
 from tuner.core.config.models import Route
 from tuner.core.config.settings import Settings
+from tuner.core.config.variables import load_environment
 from tuner.core.errors import InputError
 from tuner.core.events import Event
 from tuner.core.protocols import Context
 from tuner.core.system import System
-from tuner.core.text import decode
 from tuner.evaluation.jobs import Worker
 from tuner.evaluation.runner import Runner
 from tuner.evaluation.tries import TryStore
@@ -43,7 +42,7 @@ class Engine:
         workspace.document.refuse(
             p for n, check in enumerate(settings.graders) for p in problems(check, ("graders", n))
         )
-        self._load_environment()
+        load_environment(workspace.layout.root)
         self.context = Context(workspace.layout.root, settings)
         self.evidence = workspace.evidence()
         self.grading = Grading(self.context)
@@ -98,9 +97,3 @@ class Engine:
             for problem in unknown((role, "provider"), "provider", model.provider, providers)
         )
         return {role: Route(providers[model.provider], model) for role, model in models.items()}
-
-    def _load_environment(self) -> None:
-        if (file := self.workspace.layout.root / ".env").is_file():
-            from dotenv import load_dotenv
-
-            load_dotenv(stream=StringIO(decode(file.read_bytes())))

@@ -78,10 +78,10 @@ def evaluate(engine: Engine, name: str | int | None, split: str | None, fresh: b
     engine.meter.step = "eval"
     draw, code = fresh_draw() if fresh else FIRST_DRAW, engine.target.fingerprint(system)
     tries: list[Try] = []
-    outage = ""
+    outage, no_trajectory = "", Trajectory()
     try:
         for result in engine.runner.stream(system, [(case, draw) for case in cases], "eval", label=f"eval: {label}"):
-            tries.append(result.model_copy(update={"trajectory": Trajectory()}))
+            tries.append(result.model_copy(update={"trajectory": no_trajectory}))
     except OutageError as error:
         outage = error.message
         engine.emit(Event("warning", str(error)))

@@ -2,13 +2,12 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from io import StringIO
 from pathlib import Path
 
+from tuner.core.config.variables import load_environment
 from tuner.core.errors import InputError, TunerError
 from tuner.core.events import Event
 from tuner.core.system import Objects, System
-from tuner.core.text import decode
 from tuner.loop.workspace import Workspace
 from tuner.storage.objects import MISSING_HINT
 from tuner.systems.history import Version
@@ -59,7 +58,7 @@ def take(workspace: Workspace, name: str | int | None, *, with_weights: bool = T
         if sha in evidence.purged:
             raise TunerError(f"{path} of {version.version} held a case that was purged.", "Use a later version.")
         raise TunerError(f"{path} of {version.version} is missing or damaged (object {sha}).", MISSING_HINT)
-    _load_environment(workspace.layout.root)
+    load_environment(workspace.layout.root)
     tags = sorted(tag for tag, id in evidence.tags.items() if id == version.id)
     return Release(workspace.layout.root, version, tags, System(files, _Held(objects, needed.values(), weights)))
 
@@ -69,10 +68,3 @@ def mention_edits(workspace: Workspace, name: str | int | None, release: Release
     if name is None and scan(workspace.layout, workspace.roots).hash != release.version.hash:
         text = f"This is {release.version.version}, without your unsaved edits. `tuner snapshot` records them."
         workspace.emit(Event("warning", text))
-
-
-def _load_environment(root: Path) -> None:
-    if (file := root / ".env").is_file():
-        from dotenv import load_dotenv
-
-        load_dotenv(stream=StringIO(decode(file.read_bytes())))

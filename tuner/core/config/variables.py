@@ -2,13 +2,24 @@
 
 import os
 import re
+from io import StringIO
+from pathlib import Path
 from typing import Any
 
 from tuner.core.config.models import Route
 from tuner.core.errors import InputError
+from tuner.core.text import decode
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|AUTH", re.IGNORECASE)
+
+
+def load_environment(root: Path) -> None:
+    """From the project's .env, where it has one. A variable that is already set stays."""
+    if (file := root / ".env").is_file():
+        from dotenv import load_dotenv
+
+        load_dotenv(stream=StringIO(decode(file.read_bytes())))
 
 
 def expand(text: str, *, strict: bool = True) -> str:
