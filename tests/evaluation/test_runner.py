@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from tests.routing import make_project
+from tuner.evaluation.jobs import Job
 from tuner.evaluation.tries import unpack
 from tuner.loop.engine import Engine
 from tuner.project import Project
@@ -65,3 +66,14 @@ def test_a_try_is_stored_before_it_is_used_and_stopping_early_loses_none(tuner, 
                 assert (next(stream).case,) in rows(root, "SELECT case_id FROM tries")
             assert all(others.acquire(timeout=60) for _ in range(20))
         assert len(rows(root, "SELECT 1 FROM tries")) == len(rows(root, "SELECT 1 FROM replies")) == endpoint.calls
+
+
+@pytest.mark.parametrize(("setup", "waits"), [({}, False), ({"turns": ["And then?"]}, True)])
+def test_a_worker_waits_for_a_try_that_its_one_stored_reply_would_not_bring_back(tuner, endpoint, setup, waits):
+    root = make_project(tuner, endpoint)
+    with Project(root) as project, Engine(project.workspace) as engine:
+        case = project.dataset.cases()[0].model_copy(update={"setup": setup})
+        _, until_stored = engine.runner._attempt("", Job(project.workspace.resolve(None)[1], case, "0", "eval"), None)
+        assert (len(rows(root, "SELECT 1 FROM tries")), len(rows(root, "SELECT 1 FROM replies"))) == (waits, 1 + waits)
+        until_stored()
+        assert len(rows(root, "SELECT 1 FROM tries")) == 1

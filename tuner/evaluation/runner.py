@@ -78,7 +78,14 @@ class Runner:
             return known, lambda: None
         result = self.worker.run(job, together)
         until_stored = self.tries.queue(key, job.stage, result)
-        # The worker goes on at once where a kill would cost nothing: the try follows again from its stored replies.
-        if not result.trajectory.usage.calls:
+        if not _follows_from_its_reply(job, result):
             until_stored()
         return result, until_stored
+
+
+def _follows_from_its_reply(job: Job, result: Try) -> bool:
+    """Then losing it to a kill costs no call, and its worker need not wait for it to be stored.
+
+    A tool, an environment or an application may lead to other requests the next time.
+    """
+    return result.trajectory.usage.calls == 1 and not job.system.config.app and not job.case.setup
