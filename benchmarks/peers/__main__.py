@@ -1,0 +1,51 @@
+"""Run the comparisons and print their tables as Markdown: python -m benchmarks.peers [ROW]..."""
+
+import argparse
+import importlib
+import pkgutil
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.peers import rows
+from benchmarks.peers.bench import Bench, BenchError
+from benchmarks.peers.tables import hardware
+
+HOME = Path(__file__).parents[2] / ".bench"
+
+
+def main() -> int:
+    known = sorted(module.name for module in pkgutil.iter_modules(rows.__path__))
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.peers", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(known)} (default: all)")
+    parser.add_argument("--repeats", type=int, default=3, help="runs of each slow command; quick ones get five times")
+    parser.add_argument("--sizes", type=float, nargs="+", default=[1, 10], help="multiples of each row's own size")
+    parser.add_argument("--peers", nargs="*", metavar="NAME", help="only these peers (default: all)")
+    parser.add_argument("--patience", type=float, default=600, help="leave out a run that would take more seconds")
+    parser.add_argument("--home", type=Path, default=HOME, help="for the peers' environments and the work")
+    given = parser.parse_args()
+    if unknown := set(given.rows) - set(known):
+        parser.error(f"there is no row {min(unknown)}; choose from {', '.join(known)}")
+    if given.repeats < 1 or min(given.sizes) <= 0:
+        parser.error("--repeats and --sizes must be above 0")
+    home, missed = given.home.resolve(), False
+    home.mkdir(parents=True, exist_ok=True)
+    print(hardware(home), flush=True)
+    for name in given.rows or known:
+        row = importlib.import_module(f"{rows.__name__}.{name}")
+        # Not in the system's temporary folder, which may be memory, where an fsync costs nothing.
+        with tempfile.TemporaryDirectory(prefix="work-", dir=home) as work:
+            for table in row.run(
+                Bench(home, Path(work), given.repeats, sorted(given.sizes), given.peers, given.patience)
+            ):
+                print(f"\n{table.markdown()}", flush=True)
+                missed |= table.missed
+    return int(missed)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except BenchError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
