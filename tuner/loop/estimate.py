@@ -12,6 +12,8 @@ from tuner.core.config.variables import expand
 from tuner.core.record import Record
 from tuner.core.system import System
 from tuner.dataset.drift import require_no_drift
+from tuner.evaluation.retention import suite_of
+from tuner.levers.weights.sources import has_answer
 from tuner.loop.baseline import baseline_system, margin_warnings
 from tuner.loop.board import Board
 from tuner.loop.engine import Engine
@@ -66,6 +68,9 @@ class Sizes:
     missed: float
     gate: int
     proof: int
+    unanswered: int = 0
+    """Train cases whose reply the weights lever has to find."""
+    retained: int = 0
 
 
 def plan(levers: Collection[str], sizes: Sizes, settings: Settings) -> tuple[Counter[str], int]:
@@ -82,10 +87,17 @@ def plan(levers: Collection[str], sizes: Sizes, settings: Settings) -> tuple[Cou
     if missed and "memory" in levers:
         tries["memory"], candidates = missed * settings.memory.tries, candidates + 1
     if missed and "weights" in levers:
-        candidates += settings.weights.steps
+        weights, grpo = settings.weights, settings.weights.grpo
+        candidates += weights.steps
+        if weights.method == "grpo":
+            tries["weights"] = weights.steps * grpo.steps * grpo.prompts * grpo.group
+        elif weights.teacher and "teacher" in weights.sources:
+            tries["teacher"] = sizes.unanswered
+        elif "samples" in weights.sources:
+            tries["weights"] = weights.steps * sizes.unanswered * weights.samples
     if candidates:
         tries["gate"] = (candidates + 1) * sizes.gate + min(sizes.gate, _NOISE_PROBE)
-        tries["recheck"] = sizes.train
+        tries["audit"], tries["recheck"] = (candidates + 1) * sizes.retained, sizes.train
     tries["proof"] = sizes.proof * (2 if candidates else 1)
     return +tries, analyses
 
@@ -118,7 +130,10 @@ class _Estimator:
         seen = [result.passed for result in self._forecaster.latest if result.system == self._system.hash]
         misses = 1 - fmean(seen) if seen else _UNKNOWN_MISSES
         due = len(board.unplayed()) + sum(len(board.stale(state, self._system)) for state in ("parked", "completed"))
+        answers = "answers" in settings.weights.sources and "weights" in self._levers
         sizes = Sizes(
+            unanswered=sum(not (answers and has_answer(self._system, case)) for case in board.cases),
+            retained=len(suite_of([*board.pools.dev, *board.pools.train], settings.retention)) * settings.gate.trials,
             train=len(board.cases),
             due=due,
             missed=len(board.having("parked")) + misses * len(board.unplayed()),
@@ -148,12 +163,19 @@ class _Estimator:
         # Half of the train and proof tries are taken to run before the prompt has grown.
         between = replace(agent, read=(agent.read + tuned.read) / 2)
         mixed = ("train",) if against else ("train", "proof")
-        uses = [(stage, (between if stage in mixed else tuned) * n) for stage, n in tries.items()]
+        uses = [(stage, (between if stage in mixed else tuned) * n) for stage, n in tries.items() if stage != "teacher"]
+        uses += [("teacher", self._teacher() * tries["teacher"])] if tries["teacher"] else []
         uses += [("proof", against.agent * sizes.proof)] if against else []
         shown = _ANALYST_PROMPT + 2 * (tuned.read + tuned.written) / (agent.calls or 1)
         uses.append(("judge", self._each.judge * (tries.total() + (sizes.proof if against else 0))))
         uses.append(("analyst", Use(self._engine.roles.get("analyst"), 1, shown, _ANALYST_REPLY) * analyses))
         return [(stage, use) for stage, use in uses if use.calls]
+
+    def _teacher(self) -> Use:
+        name, workspace = self._engine.settings.weights.teacher or "", self._engine.workspace
+        if route := self._system.config.routes.get(name):
+            return replace(self._each.agent, route=route)
+        return self._forecaster.a_try(workspace.versions.system(workspace.version(name).hash), self._board.cases).agent
 
     def _baseline_side(self, *, changes: bool) -> Forecast | None:
         """A try of the baseline in the proof, unless that would be a try of the system itself."""

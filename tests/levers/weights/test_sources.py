@@ -147,3 +147,16 @@ def test_settings_that_do_nothing_are_named(toy):
     said = " ".join(toy("start").err.split())
     assert "these do nothing: among_labels, epochs." in said
     assert "the agent has no `labels`" in said
+
+
+def test_a_dry_run_counts_the_teachers_calls_at_its_price_and_the_plays_of_grpo(unanswered, endpoint):
+    def stages():
+        return {stage["stage"]: stage for stage in unanswered.start("--dry-run")["stages"]}
+
+    with_teacher(unanswered, endpoint)
+    unanswered.tune("teacher: big", "budget: {prices: {big: {input: 100, output: 100}}}\n")
+    teacher = stages()["teacher"]
+    assert (teacher["model"], teacher["calls"], endpoint.calls) == ("big", stages()["train"]["calls"], 0)
+    assert teacher["cost"] > 0
+    unanswered.tune("method: grpo, grpo: {steps: 3}")
+    assert stages()["weights"]["calls"] == 3 * 4 * 8
