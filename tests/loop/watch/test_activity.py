@@ -16,6 +16,25 @@ def test_the_stored_results_that_a_resumed_task_begins_with_do_not_set_its_pace(
     assert [tracker.activity(now).seconds_left for now in (20, 25, 500)] == [180, 175, 170]
 
 
+def test_the_first_estimate_is_misled_neither_by_a_slow_start_nor_by_workers_that_finish_together():
+    tracker, estimates = Tracker(0), []
+    tracker.hear(progress("eval", 0), 0)
+    for wave, now in enumerate((30, 35, 40)):
+        for done in range(1, 11):
+            tracker.hear(progress("eval", wave * 10 + done), now)
+        estimates.append(tracker.activity(now).seconds_left)
+    assert estimates == [None, 40, 35]
+
+
+def test_no_estimate_of_a_steady_task_is_off():
+    tracker, ends = Tracker(0), set()
+    for done in range(900):
+        tracker.hear(progress("eval", done, 1000), now := done / 100)
+        if left := tracker.activity(now).seconds_left:
+            ends.add(round(now + left))
+    assert ends == {10}
+
+
 def test_a_named_phase_lasts_until_the_loop_comes_round_and_then_the_task_names_it():
     tracker, seen = Tracker(0), []
     named, idle = Event("phase", "baseline"), Event("phase", "idle")

@@ -7,6 +7,7 @@ from tuner.core.record import Record
 
 STARTING, IDLE = "starting", "idle"
 _MARKS = 60
+_LEAST_SECONDS = 2
 
 
 class Activity(Record):
@@ -29,8 +30,9 @@ class Tracker:
         self.phase, self.task, self.done, self.total = STARTING, "", 0, 0
         self.moved = now
         self._named = False
-        # A second apart or more, so that the stored results which a resumed task begins with do not set its pace.
+        # Each is the last result of its second, since workers that began together finish together.
         self._marks: deque[tuple[float, int]] = deque(maxlen=_MARKS)
+        self._second_began = now
 
     def hear(self, event: Event, now: float) -> None:
         """A phase that was named lasts until the loop comes round. Otherwise the task gives the phase its name."""
@@ -53,17 +55,19 @@ class Tracker:
             self._marks.clear()
         self.task, self.done, self.total = task, done, total
         self.phase = self.phase if self._named else task.partition(":")[0]
-        if not self._marks or now - self._marks[-1][0] >= 1:
+        if not self._marks or now - self._second_began >= 1:
+            self._second_began = now
             self._marks.append((now, done))
-        elif len(self._marks) == 1:
-            self._marks[0] = (self._marks[0][0], done)
+        else:
+            self._marks[-1] = (now, done)
 
     def _seconds_left(self, now: float) -> float | None:
         marks = self._marks.copy()  # The live panel asks from another thread.
-        if len(marks) < 2 or self.done >= self.total:
+        if len(marks) < 3 or self.done >= self.total:
             return None
-        (began, before), (then, done) = marks[0], marks[-1]
-        if done == before:
+        # A task begins with stored results, and with loading or connecting. Neither says what its pace will be.
+        (began, before), (then, done) = marks[1], marks[-1]
+        if done == before or then - began < _LEAST_SECONDS:
             return None
         each = (then - began) / (done - before)
         # A result that is overdue brings the end no nearer.
