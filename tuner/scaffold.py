@@ -12,6 +12,7 @@ from tuner.core.config.variables import expand
 from tuner.core.errors import InputError, suggest
 from tuner.core.events import ignore
 from tuner.core.layout import SETTINGS_FILES, SYSTEM_ROOTS, Layout
+from tuner.core.starters import starters
 from tuner.dataset.store import CaseStore
 from tuner.loop.workspace import read_settings
 from tuner.models.presets import PRESETS, checked_url, owner_of
@@ -60,13 +61,6 @@ workers: 4
 #   prices:
 #     MODEL: {input: 0.50, output: 2.00}
 """
-
-
-def starters() -> dict[str, Path]:
-    """In a wheel they lie inside the package, and in a checkout beside it."""
-    package = Path(__file__).parent
-    home = package / "starters" if (package / "starters").is_dir() else package.parent
-    return {file.parent.name: file.parent for file in sorted(home.glob("systems/*/tuner.yaml"))}
 
 
 def from_starter(folder: Path, name: str) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from tuner.cli.kinds import FOLDER
 from tuner.core.errors import InputError
 from tuner.core.events import Event
 from tuner.report.terminal import Terminal
@@ -70,7 +71,7 @@ def pass_app(function: Callable[..., int | None]) -> Callable[..., None]:
         if code := function(app, **options):
             context.exit(code)
 
-    folder = click.option("-C", "project_folder", metavar="DIR", type=Path, help="The project's folder.")
+    folder = click.option("-C", "project_folder", type=FOLDER, help="The project's folder.")
     as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON value.")
     return folder(as_json(run))
 

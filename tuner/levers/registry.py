@@ -6,12 +6,11 @@ from importlib.util import find_spec
 
 from tuner.core.errors import InputError, suggest
 from tuner.core.protocols import Context, Lever
-
-_BY_COST = ("examples", "prose", "memory", "weights")
+from tuner.levers import BY_COST
 
 
 def lever_names() -> list[str]:
-    return [name for name in _BY_COST if find_spec(f"tuner.levers.{name}")]
+    return [name for name in BY_COST if find_spec(f"tuner.levers.{name}")]
 
 
 def in_order(wanted: Sequence[str] | None) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from tuner.models.limits import Amount
 from tuner.project.base import Base
 
 if TYPE_CHECKING:
@@ -15,9 +16,17 @@ class Learning(Base):
         """Stop the run at its next checkpoint, for `start` to resume. Returns whether there was one."""
         return self.workspace.ask_to_stop(wait)
 
-    def prove(self, *, workers: int | None = None) -> Proof:
+    def prove(
+        self,
+        *,
+        workers: int | None = None,
+        max_calls: int | None = None,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        max_time: float | None = None,
+    ) -> Proof:
         """The proof of the continuous run so far. One that is running gives it between two steps, and goes on."""
         from tuner.loop.requesting import request_proof
 
-        with self._engine(workers) as engine:
+        with self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time)) as engine:
             return request_proof(engine)

@@ -4,12 +4,13 @@ from pathlib import Path
 import click
 
 from tuner.cli.app import App, pass_app
+from tuner.cli.kinds import FILE, VERSION
 from tuner.report.blame import show_blame
 
 
 @click.command("blame")
-@click.argument("file", type=Path)
-@click.argument("version", metavar="[V]", required=False)
+@click.argument("file", type=FILE)
+@click.argument("version", metavar="[V]", type=VERSION, required=False)
 @click.option("--full", is_flag=True, help="Name every case.")
 @pass_app
 def command(app: App, file: Path, version: str | None, full: bool) -> None:
@@ -18,6 +19,7 @@ def command(app: App, file: Path, version: str | None, full: bool) -> None:
     V defaults to the working files.
 
     \b
-    tuner blame agents/main.md
+    Examples:
+      tuner blame agents/main.md
     """
     app.show(app.project.blame(file, version), partial(show_blame, full=full))

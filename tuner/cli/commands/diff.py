@@ -3,12 +3,13 @@ from functools import partial
 import click
 
 from tuner.cli.app import App, pass_app
+from tuner.cli.kinds import VERSION
 from tuner.report.versions import show_diff
 
 
 @click.command("diff")
-@click.argument("a", required=False)
-@click.argument("b", required=False)
+@click.argument("a", type=VERSION, required=False)
+@click.argument("b", type=VERSION, required=False)
 @click.option("--full", is_flag=True, help="Leave nothing out of data files and lists of cases.")
 @pass_app
 def command(app: App, a: str | None, b: str | None, full: bool) -> None:
@@ -17,6 +18,7 @@ def command(app: App, a: str | None, b: str | None, full: bool) -> None:
     A defaults to the latest version, and B to the working files.
 
     \b
-    tuner diff v01 v03
+    Examples:
+      tuner diff v01 v03
     """
     app.show(app.project.diff(a, b), partial(show_diff, full=full))

@@ -10,6 +10,10 @@ def command(app: App) -> int:
     """Try every configured model, and say what is wrong.
 
     It makes one or two short calls to each.
+
+    \b
+    Examples:
+      tuner doctor
     """
     checkup = app.project.doctor()
     app.show(checkup, show_checkup)

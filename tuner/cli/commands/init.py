@@ -5,25 +5,29 @@ from typing import Any
 import click
 
 from tuner.cli.app import App, pass_app
+from tuner.cli.kinds import FILE, FOLDER, PROVIDER, STARTER
 from tuner.core.text import count
 from tuner.report.terminal import Terminal
 
 
 @click.command("init")
-@click.argument("folder", metavar="[DIR]", type=Path, default=".")
-@click.option("--example", metavar="NAME", help="A starter that comes with its cases, such as `support`.")
+@click.argument("folder", metavar="[DIR]", type=FOLDER, default=".")
+@click.option(
+    "--example", type=STARTER, help="A starter with its cases: support, tools, code, flaky, own-app or personas."
+)
 @click.option("--model", metavar="NAME", help="The model's name at the endpoint, or a hub name or folder to run here.")
 @click.option("--base-url", metavar="URL", help="An OpenAI-compatible endpoint.")
-@click.option("--provider", metavar="TYPE", help="A preset in place of the URL, such as openai, openrouter or ollama.")
+@click.option("--provider", type=PROVIDER, help="A preset in place of the URL, such as openai, openrouter or ollama.")
 @click.option("--analyst", metavar="NAME", help="A model at the same place that reads failures.")
-@click.option("--prompt", metavar="FILE", type=Path, help="The system prompt to begin with.")
+@click.option("--prompt", type=FILE, help="The system prompt to begin with.")
 @pass_app
 def command(app: App, folder: Path, **source: Any) -> None:
     """Make a project, and record it as v01.
 
     \b
-    tuner init demo --example support
-    tuner init --model qwen3 --base-url http://localhost:11434/v1 --prompt prompt.txt
+    Examples:
+      tuner init demo --example support
+      tuner init --model qwen3 --base-url http://localhost:11434/v1 --prompt prompt.txt
     """
     from tuner.project import Project
 

@@ -10,6 +10,7 @@ def command(app: App) -> None:
     """List the versions with their scores.
 
     \b
-    tuner log
+    Examples:
+      tuner log
     """
     app.show(app.project.log(), show_log)

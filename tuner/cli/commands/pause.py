@@ -10,7 +10,8 @@ def command(app: App, wait: float) -> None:
     """Pause the run at its next checkpoint; `start` resumes it.
 
     \b
-    tuner pause
+    Examples:
+      tuner pause
     """
     asked, running = app.project.pause(wait=wait), app.project.workspace.running
     text = "Paused. `tuner start` resumes." if asked else "No run is going on."

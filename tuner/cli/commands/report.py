@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tuner.cli.app import App, pass_app
+from tuner.cli.kinds import FILE
 from tuner.core.text import count
 from tuner.report.terminal import Terminal
 
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 
 
 @click.command("report")
-@click.option("--out", "-o", type=Path, metavar="FILE", help="Where to write it (default: .tuner/report.html).")
+@click.option("--out", "-o", type=FILE, help="Where to write it (default: .tuner/report.html).")
 @click.option("--open", "opens", is_flag=True, help="Open it in a browser.")
 @click.option("--watch", is_flag=True, help="Go on rewriting it until the run that is going on ends.")
 @pass_app
@@ -22,8 +23,9 @@ def command(app: App, out: Path | None, opens: bool, watch: bool) -> None:
     Once .tuner/report.html exists, every run keeps it up to date, and the open page follows.
 
     \b
-    tuner report --open
-    tuner report --out for-the-team.html
+    Examples:
+      tuner report --open
+      tuner report --out for-the-team.html
     """
     from tuner.report.page import write_report
     from tuner.report.page.refresh import follow

@@ -1,10 +1,11 @@
 import click
 
 from tuner.cli.app import App, pass_app
+from tuner.cli.kinds import VERSION
 
 
 @click.command("restore")
-@click.argument("version", metavar="[V]", required=False)
+@click.argument("version", metavar="[V]", type=VERSION, required=False)
 @pass_app
 def command(app: App, version: str | None) -> None:
     """Put a version back exactly, or undo the last change.
@@ -12,7 +13,9 @@ def command(app: App, version: str | None) -> None:
     Unsaved edits are recorded first. Without V, each use goes one change further back.
 
     \b
-    tuner restore v01
+    Examples:
+      tuner restore
+      tuner restore v01
     """
     result = app.project.restore(version)
     text = f"Restored {result.restored} as {result.version}. `tuner restore {result.previous}` takes that back."

@@ -22,8 +22,9 @@ def command(app: App, ids: tuple[str, ...], difficult: bool, classes: tuple[str,
     """Give difficult cases another round, with new draws and seeds.
 
     \b
-    tuner retry --difficult
-    tuner retry 'refund-*' --class billing --yes
+    Examples:
+      tuner retry --difficult
+      tuner retry 'refund-*' --class billing --yes
     """
 
     def confirm(plan: RetryPlan) -> bool:

@@ -12,10 +12,12 @@ def command(app: App, file: str) -> None:
     """Print the JSON Schema of agents.yaml, tuner.yaml or an experiment.
 
     \b
-    For an editor with the YAML language server:
-      tuner schema agents > agents.schema.json
-    and begin agents.yaml with:
+    For an editor with the YAML language server, save it and begin agents.yaml with:
       # yaml-language-server: $schema=agents.schema.json
+
+    \b
+    Examples:
+      tuner schema agents > agents.schema.json
     """
     from tuner.core.config.schema import agents_schema, settings_schema
     from tuner.experiments.spec import experiment_schema

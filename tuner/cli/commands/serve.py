@@ -8,13 +8,14 @@ from contextlib import contextmanager, redirect_stdout
 import click
 
 from tuner.cli.app import App, pass_app
+from tuner.cli.kinds import VERSION
 from tuner.core.errors import StoppedError
 from tuner.core.text import count
 from tuner.report.shipping import show_serving
 
 
 @click.command("serve")
-@click.argument("version", metavar="[V]", required=False)
+@click.argument("version", metavar="[V]", type=VERSION, required=False)
 @click.option("--port", type=click.IntRange(0, 65535), metavar="N", default=8000, help="Default: 8000. 0 is any.")
 @click.option("--api-key-env", metavar="NAME", help="Answer only requests whose API key is that variable's value.")
 @pass_app
@@ -24,7 +25,8 @@ def command(app: App, version: str | None, port: int, api_key_env: str | None) -
     Without V, the latest version. Requests are not stored, and the project's budget does not limit them.
 
     \b
-    tuner serve prod --port 8080
+    Examples:
+      tuner serve prod --port 8080
     """
     # What a user's tool prints must not land in the JSON.
     with redirect_stdout(sys.stderr):

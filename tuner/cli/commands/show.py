@@ -17,8 +17,9 @@ def command(app: App, name: str, full: bool) -> None:
     behind it, and why it was kept or not.
 
     \b
-    tuner show msg-017 --full
-    tuner show c12
+    Examples:
+      tuner show msg-017 --full
+      tuner show c12
     """
     from tuner.loop.story import CandidateStory
 

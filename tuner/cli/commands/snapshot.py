@@ -17,7 +17,8 @@ def command(app: App, message: str) -> None:
     """Record the working files as a version, if they moved.
 
     \b
-    tuner snapshot -m "Ask for one word"
+    Examples:
+      tuner snapshot -m "Ask for one word"
     """
     show_standing(app, "snapshot", lambda: app.project.snapshot(message), _show, lambda result: not result.changed)
 

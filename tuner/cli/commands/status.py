@@ -16,8 +16,9 @@ def command(app: App, watch: bool) -> int:
     With --watch, the exit code is 1 if the run is dead or blocked at the end.
 
     \b
-    tuner status --json
-    tuner status --watch
+    Examples:
+      tuner status --json
+      tuner status --watch
     """
     if not watch:
         show_standing(app, "status", lambda: app.project.status(), show_status, lambda now: now.state in _AT_REST)

@@ -10,7 +10,8 @@ def command(app: App, wait: float) -> None:
     """Stop the run, once its calls in flight are stored.
 
     \b
-    tuner stop
+    Examples:
+      tuner stop
     """
     asked = app.project.stop(wait=wait)
     running = app.project.workspace.running

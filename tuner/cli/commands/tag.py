@@ -1,11 +1,12 @@
 import click
 
 from tuner.cli.app import App, pass_app
+from tuner.cli.kinds import TAG, VERSION
 
 
 @click.command("tag")
-@click.argument("name")
-@click.argument("version", metavar="[V]", required=False)
+@click.argument("name", type=TAG)
+@click.argument("version", metavar="[V]", type=VERSION, required=False)
 @click.option("-d", "--delete", is_flag=True, help="Remove the tag.")
 @pass_app
 def command(app: App, name: str, version: str | None, delete: bool) -> None:
@@ -14,7 +15,9 @@ def command(app: App, name: str, version: str | None, delete: bool) -> None:
     A tag that exists moves.
 
     \b
-    tuner tag prod v03
+    Examples:
+      tuner tag prod v03
+      tuner tag --delete prod
     """
     from tuner.loop.versions import looks_like_version
 

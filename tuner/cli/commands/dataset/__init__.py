@@ -16,9 +16,12 @@ class _Group(click.Group):
         return self.commands.get(cmd_name)
 
 
-command = _Group(
-    "dataset",
-    commands=[*transfer.COMMANDS, *browse.COMMANDS, *edit.COMMANDS, *review.COMMANDS],
-    help="Import, inspect and correct the cases.",
-    epilog="Example:  tuner dataset add tickets.csv",
-)
+@click.group("dataset", cls=_Group, commands=[*transfer.COMMANDS, *browse.COMMANDS, *edit.COMMANDS, *review.COMMANDS])
+def command() -> None:
+    """Import, inspect and correct the cases.
+
+    \b
+    Examples:
+      tuner dataset add tickets.csv
+      tuner dataset list --split train
+    """

@@ -27,12 +27,17 @@ def _limit(app: App, limit: int | None) -> int | None:
     return (None if app.as_json else _SCREENFUL) if limit is None else limit or None
 
 
-@click.command("list", epilog="Example:  tuner dataset list --split train --text refund")
+@click.command("list")
 @filters
 @_LIMIT
 @pass_app
 def list_cases(app: App, wanted: "Filter", limit: int | None) -> None:
-    """List cases."""
+    """List cases.
+
+    \b
+    Examples:
+      tuner dataset list --split train --text refund
+    """
     from tuner.dataset.exporting import record
     from tuner.dataset.queries import first
     from tuner.report import dataset as views
@@ -41,11 +46,17 @@ def list_cases(app: App, wanted: "Filter", limit: int | None) -> None:
     app.show([record(case) for case in cases], lambda out, _: views.listing(out, cases, total))
 
 
-@click.command(epilog="Example:  tuner dataset show refund-07@1")
+@click.command()
 @click.argument("name", metavar="ID[@REV]")
 @pass_app
 def show(app: App, name: str) -> None:
-    """Show a case, or an earlier revision of it."""
+    """Show a case, or an earlier revision of it.
+
+    \b
+    Examples:
+      tuner dataset show refund-07
+      tuner dataset show refund-07@1
+    """
     from tuner.dataset.exporting import record
     from tuner.report import dataset as views
 
@@ -57,12 +68,17 @@ def show(app: App, name: str) -> None:
     app.show(result, lambda out, _: views.case(out, case, latest, notes))
 
 
-@click.command(epilog="Example:  tuner dataset log refund-07")
+@click.command()
 @click.argument("id", required=False)
 @_LIMIT
 @pass_app
 def log(app: App, id: str | None, limit: int | None) -> None:
-    """Show the latest revisions of one case, or of all."""
+    """Show the latest revisions of one case, or of all.
+
+    \b
+    Examples:
+      tuner dataset log refund-07
+    """
     from tuner.dataset import editing
     from tuner.report import dataset as views
 
@@ -70,25 +86,35 @@ def log(app: App, id: str | None, limit: int | None) -> None:
     app.show(list(deque(editing.log(store, id and store.held(id).id), _limit(app, limit))), views.log)
 
 
-@click.command(epilog="Example:  tuner dataset stats")
+@click.command()
 @pass_app
 def stats(app: App) -> None:
-    """Count cases by class and split."""
+    """Count cases by class and split.
+
+    \b
+    Examples:
+      tuner dataset stats
+    """
     from tuner.dataset import queries
     from tuner.report import dataset as views
 
     app.show(queries.stats(app.project.dataset), views.stats)
 
 
-@click.command(epilog="Example:  tuner dataset sample 20 --split train --weight billing=3 --seed 1")
+@click.command()
 @click.argument("size", type=click.IntRange(1), default=10)
-@click.option("--seed", type=int, default=0, show_default=True)
+@click.option("--seed", type=int, default=0, metavar="N", help="Another gives another sample.")
 @click.option("--weight", "weights", metavar="CLASS=N", multiple=True, help="Take this class N times as often.")
 @click.option("--proportional", is_flag=True, help="Take classes by their sizes, and not in turn.")
 @filters
 @pass_app
 def sample(app: App, wanted: "Filter", size: int, seed: int, weights: tuple[str, ...], proportional: bool) -> None:
-    """Draw a seeded sample, with the classes in turn."""
+    """Draw a seeded sample, with the classes in turn.
+
+    \b
+    Examples:
+      tuner dataset sample 20 --split train --weight billing=3 --seed 1
+    """
     from tuner.dataset import queries
     from tuner.dataset.exporting import record
     from tuner.report import dataset as views

@@ -12,14 +12,14 @@ _IDS = click.argument("ids", metavar="ID...", nargs=-1, required=True)
 _EMPTY: dict[str, Any] = {"expected": None, "rubric": [], "checks": [], "tags": [], "vars": {}}
 
 
-@click.command(epilog="Example:  tuner dataset update refund-07 --expected billing")
+@click.command()
 @_IDS
-@click.option("--input", metavar="TEXT")
+@click.option("--input", metavar="TEXT", help="The new input.")
 @click.option("--expected", metavar="TEXT", help="A class that was the old answer becomes the new one.")
-@click.option("--class", "class_", metavar="NAME")
+@click.option("--class", "class_", metavar="NAME", help="The new class.")
 @click.option("--split", type=SPLIT, help="A case that a lever has seen stays in train.")
-@click.option("--complexity", metavar="NAME")
-@click.option("--group", metavar="NAME")
+@click.option("--complexity", metavar="NAME", help="The new complexity.")
+@click.option("--group", metavar="NAME", help="Cases of one group share a split.")
 @click.option("--rubric", metavar="LINE", multiple=True, help="The new rubric. Repeatable.")
 @click.option("--check", "checks", metavar="CHECK", multiple=True, help=CHECK_HELP)
 @click.option("--var", "variables", metavar="NAME=VALUE", multiple=True, help="Set a variable.")
@@ -28,7 +28,13 @@ _EMPTY: dict[str, Any] = {"expected": None, "rubric": [], "checks": [], "tags": 
 @click.option("--clear", type=click.Choice(list(_EMPTY)), multiple=True, help="Empty a field.")
 @pass_app
 def update(app: App, /, ids: tuple[str, ...], **options: Any) -> None:
-    """Correct cases, named by id or glob. Each change is a new revision."""
+    """Correct cases, named by id or glob. Each change is a new revision.
+
+    \b
+    Examples:
+      tuner dataset update refund-07 --expected billing
+      tuner dataset update 'refund-*' --tag pinned
+    """
     from tuner.dataset import editing
     from tuner.dataset.queries import Filter
     from tuner.report import dataset as views
@@ -45,13 +51,18 @@ def update(app: App, /, ids: tuple[str, ...], **options: Any) -> None:
     app.show(edited, lambda out, edited: views.edited(out, edited, "Updated"))
 
 
-@click.command(epilog="Example:  tuner dataset retire 'old-*' -m 'The product was withdrawn.'")
+@click.command()
 @_IDS
 @click.option("-m", "--message", metavar="TEXT", help="Why, as a note on each case.")
 @click.option("--undo", is_flag=True, help="Make retired cases active again.")
 @pass_app
 def retire(app: App, ids: tuple[str, ...], message: str | None, undo: bool) -> None:
-    """Take cases out of use. Their history stays."""
+    """Take cases out of use. Their history stays.
+
+    \b
+    Examples:
+      tuner dataset retire 'old-*' -m 'The product was withdrawn.'
+    """
     from tuner.dataset import editing
     from tuner.dataset.queries import Filter
     from tuner.report import dataset as views
@@ -63,24 +74,34 @@ def retire(app: App, ids: tuple[str, ...], message: str | None, undo: bool) -> N
     app.show(edited, lambda out, edited: views.edited(out, edited, "Brought back" if undo else "Retired"))
 
 
-@click.command(epilog="Example:  tuner dataset note refund-07 'Finance confirmed this label.'")
+@click.command()
 @click.argument("id")
 @click.argument("text")
 @pass_app
 def note(app: App, id: str, text: str) -> None:
-    """Add a note to a case."""
+    """Add a note to a case.
+
+    \b
+    Examples:
+      tuner dataset note refund-07 'Finance confirmed this label.'
+    """
     if not text.strip():
         raise InputError("The note is empty.", "Give its text after the id.")
     app.project.dataset.note(id, text)
     app.show(app.project.dataset.notes(id)[-1], lambda out, _: out.line(f"Noted on {id}."))
 
 
-@click.command(epilog="Example:  tuner dataset purge refund-07")
+@click.command()
 @_IDS
-@click.option("--yes", is_flag=True, help="Do not ask first.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 @pass_app
 def purge(app: App, ids: tuple[str, ...], yes: bool) -> int:
-    """Remove cases' text from every store, for good."""
+    """Remove cases' text from every store, for good.
+
+    \b
+    Examples:
+      tuner dataset purge refund-07
+    """
     from tuner.loop import purge as purging
     from tuner.report import purge as views
 
@@ -96,15 +117,20 @@ def purge(app: App, ids: tuple[str, ...], yes: bool) -> int:
     return 1 if result.left_in and not result.shared_with else 0
 
 
-@click.command(epilog="Example:  tuner dataset generate --class billing --count 20 --dry-run")
+@click.command()
 @click.option("--class", "classes", metavar="NAME", multiple=True, help="Default: the thin and the difficult classes.")
 @click.option("--count", type=click.IntRange(1, 1000), default=10, show_default=True, help="At most this many a class.")
-@click.option("--seed", type=int, default=0, show_default=True)
+@click.option("--seed", type=int, default=0, metavar="N", help="Another gives other cases.")
 @click.option("--max-calls", type=click.IntRange(0), metavar="N", help="Stop before more model calls than this.")
 @click.option("--dry-run", is_flag=True, help="Show the cases and add none. The replies are kept for the real run.")
 @pass_app
 def generate(app: App, classes: tuple[str, ...], count: int, seed: int, max_calls: int | None, dry_run: bool) -> int:
-    """Have the analyst model write new train cases."""
+    """Have the analyst model write new train cases.
+
+    \b
+    Examples:
+      tuner dataset generate --class billing --count 20 --dry-run
+    """
     from tuner.loop import generating
     from tuner.loop.engine import Engine
     from tuner.models.limits import Amount

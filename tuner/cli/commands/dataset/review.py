@@ -5,15 +5,22 @@ from pathlib import Path
 import click
 
 from tuner.cli.app import App, pass_app
+from tuner.cli.kinds import FILE
 
 _USUAL_LOSS = 0.05
 
 
-@click.command(epilog="Example:  tuner dataset drift")
-@click.option("--forget", metavar="FILE", type=Path, help="Keep this file's cases, and stop comparing them with it.")
+@click.command()
+@click.option("--forget", type=FILE, help="Keep this file's cases, and stop comparing them with it.")
 @pass_app
 def drift(app: App, forget: Path | None) -> None:
-    """Compare the cases with the files that they came from."""
+    """Compare the cases with the files that they came from.
+
+    \b
+    Examples:
+      tuner dataset drift
+      tuner dataset drift --forget tickets.csv
+    """
     from tuner.dataset import drift as drifting
     from tuner.report import review as views
 
@@ -24,7 +31,7 @@ def drift(app: App, forget: Path | None) -> None:
         app.show(drifting.drift(app.project.dataset), views.drift)
 
 
-@click.command(epilog="Example:  tuner dataset check")
+@click.command()
 @click.option(
     "--near",
     type=click.FloatRange(0.3, 1),
@@ -34,7 +41,12 @@ def drift(app: App, forget: Path | None) -> None:
 )
 @pass_app
 def check(app: App, near: float) -> None:
-    """Look for leaks, contradictions and splits that are too small."""
+    """Look for leaks, contradictions and splits that are too small.
+
+    \b
+    Examples:
+      tuner dataset check
+    """
     from tuner.dataset.audit import audit
     from tuner.evaluation.power import smallest_gain
     from tuner.report import review as views
@@ -45,14 +57,19 @@ def check(app: App, near: float) -> None:
     app.show(result, lambda out, _: views.audit(out, found, best, usual, _USUAL_LOSS))
 
 
-@click.command(epilog="Example:  tuner dataset suspects --limit 20")
-@click.option("--split", type=click.Choice(["train", "dev", "test", "all"]), default="train", show_default=True)
+@click.command()
+@click.option("--split", type=click.Choice(["train", "dev", "test", "all"]), default="train", help="Default: train.")
 @click.option(
     "--limit", type=click.IntRange(0), metavar="N", help="At most N; 0 for all.  [default: 30; all with --json]"
 )
 @pass_app
 def suspects(app: App, split: str, limit: int | None) -> None:
-    """List the cases whose label is probably wrong."""
+    """List the cases whose label is probably wrong.
+
+    \b
+    Examples:
+      tuner dataset suspects --limit 20
+    """
     from tuner.dataset import suspects as finding
     from tuner.report import review as views
 

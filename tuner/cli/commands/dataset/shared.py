@@ -21,7 +21,9 @@ _FILTERS = (
     click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only cases with this tag."),
     click.option("--complexity", metavar="NAME", help="Only this complexity."),
     click.option("--text", metavar="TEXT", help="Only cases whose input or answer holds this."),
-    click.option("--status", type=click.Choice(["active", "retired", "all"]), default="active", show_default=True),
+    click.option(
+        "--status", type=click.Choice(["active", "retired", "all"]), default="active", help="Default: active."
+    ),
     click.option("--ungradable", is_flag=True, help="Only cases with no answer, rubric or check."),
 )
 

@@ -9,6 +9,7 @@ import click
 
 from tuner.cli.app import App, pass_app
 from tuner.cli.commands.dataset.shared import CHECK_HELP, SPLIT, filters, parse_checks, vet
+from tuner.cli.kinds import FILE
 from tuner.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
 _ONLY_READ = (".xlsx", ".xls", ".parquet", ".tsv", ".yaml", ".yml", ".md", ".gz")
 
 
-@click.command(epilog="Example:  tuner dataset add tickets.csv --input Message --expected Queue --dry-run")
-@click.argument("paths", metavar="FILE...", nargs=-1, required=True, type=Path)
+@click.command()
+@click.argument("paths", metavar="FILE...", nargs=-1, required=True, type=FILE)
 @click.option("--input", metavar="COL", help="The column of inputs.")
 @click.option("--expected", metavar="COL", help="The column of answers.")
 @click.option("--class", "class_", metavar="COL", help="The column of classes.")
@@ -42,6 +43,12 @@ def add(app: App, paths: tuple[Path, ...], checks: tuple[str, ...], **options: A
 
     Reads CSV, TSV, JSON, JSONL, YAML, xlsx, Parquet and Markdown. Usual column names are recognised; give '' as COL
     for no column. Flags are remembered for the file's next import.
+
+    \b
+    Examples:
+      tuner dataset add tickets.csv
+      tuner dataset add tickets.csv --input Message --expected Queue --dry-run
+      tuner dataset add held-out.jsonl --split test
     """
     from tuner.dataset.importing import import_files
     from tuner.dataset.queries import split_sizes
@@ -52,17 +59,23 @@ def add(app: App, paths: tuple[Path, ...], checks: tuple[str, ...], **options: A
     app.show(result, lambda out, result: importing.imported(out, result, split_sizes(store)))
 
 
-@click.command(epilog="Example:  tuner dataset export --split train --format chat > train.jsonl")
+@click.command()
 @click.option(
     "--format",
     type=click.Choice(["jsonl", "csv", "chat"]),
     help="chat is OpenAI's fine-tuning format.  [default: jsonl]",
 )
-@click.option("--out", metavar="FILE", type=Path, help="Write here, and not to stdout.")
+@click.option("--out", type=FILE, help="Write here, and not to stdout.")
 @filters
 @pass_app
 def export(app: App, wanted: "Filter", format: str | None, out: Path | None) -> None:
-    """Write cases as JSONL, CSV or fine-tuning chats."""
+    """Write cases as JSONL, CSV or fine-tuning chats.
+
+    \b
+    Examples:
+      tuner dataset export --out cases.csv
+      tuner dataset export --split train --format chat > train.jsonl
+    """
     from tuner.core.text import count
     from tuner.dataset import exporting
     from tuner.dataset.queries import select
