@@ -1,9 +1,10 @@
 """Improve an LLM system against your cases, keep every change as a version, and know how sure to be."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
-
+# Nothing is imported here: under `python -m tuner` the current folder is still first on the path.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from tuner.core.case import Case
     from tuner.core.episodes import Step
     from tuner.core.errors import InputError, LimitError, LockedError, OutsideError, TunerError
@@ -48,8 +49,10 @@ _HOMES = (
 )
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     """The public names are imported on first use, so that the command line starts quickly."""
+    import importlib
+
     for home in _HOMES if name in __all__ else ():
         if hasattr(module := importlib.import_module(f"tuner.{home}"), name):
             return getattr(module, name)

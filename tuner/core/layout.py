@@ -1,5 +1,8 @@
 """Where things lie in a user's project."""
 
+import os
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +11,16 @@ from tuner.core.errors import InputError
 SETTINGS_FILES = ("tuner.yaml", "tuner.yml")
 AGENTS_FILES = ("agents.yaml", "agents.yml")
 SYSTEM_ROOTS = (*AGENTS_FILES, "agents", "adapters")
+
+_CROWDED = (
+    *(".tuner", ".tuner/indexes", ".tuner/journal", ".tuner/journal/aside"),
+    *(".tuner/candidates", ".tuner/candidates/large", "systems/objects", "systems/objects/large"),
+)
+"""Folders in which everything is tuner's."""
+_OWN = (
+    *("systems", "systems/systems.jsonl", "systems/evidence.jsonl", "dataset"),
+    *(f"dataset/{log}.jsonl" for log in ("cases", "revisions", "splits", "notes", "sources", "purged")),
+)
 
 
 @dataclass(frozen=True)
@@ -22,6 +35,7 @@ class Layout:
             raise InputError(f"There is no folder {start}.", "Check the path, or make a project with `tuner init`.")
         for folder in (start, *start.parents):
             if any((folder / name).is_file() for name in SETTINGS_FILES):
+                _refuse_links(folder)
                 return cls(folder)
         raise InputError(
             f"There is no tuner.yaml in {start} or above it.",
@@ -49,6 +63,25 @@ class Layout:
     @property
     def state(self) -> Path:
         return self.local / "state.db"
+
+    @property
+    def state_made(self) -> Path:
+        """An empty file, by which a deleted `state` is told from one that never was."""
+        return self.local / "state.made"
+
+    @property
+    def state_lost(self) -> Path:
+        """There from when `state` is found deleted until a repair."""
+        return self.local / "state.lost"
+
+    @property
+    def damaged(self) -> Path:
+        return self.local / "damaged"
+
+    @property
+    def use_lock(self) -> Path:
+        """Shared by all that use `state` or the candidates' objects. `gc` and a repair hold it alone."""
+        return self.local / "use.lock"
 
     @property
     def indexes(self) -> Path:
@@ -89,3 +122,19 @@ class Layout:
     @property
     def crash(self) -> Path:
         return self.local / "crash.log"
+
+
+def _refuse_links(root: Path) -> None:
+    """git carries links, and even a command that only reports writes a lock, an index or a page."""
+    for link in _links(root):
+        raise InputError(
+            f"{link.relative_to(root).as_posix()} is a link to {link.readlink()}, and tuner would write through it.",
+            "Delete the link. If you made it yourself, put what it leads to in its place.",
+        )
+
+
+def _links(root: Path) -> Iterator[Path]:
+    yield from filter(Path.is_symlink, (root / path for path in (*_OWN, *_CROWDED)))
+    for folder in _CROWDED:
+        with suppress(OSError), os.scandir(root / folder) as entries:
+            yield from (Path(entry) for entry in entries if entry.is_symlink())

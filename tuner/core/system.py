@@ -81,6 +81,6 @@ class System:
 
     @cached_property
     def config(self) -> AgentsConfig:
-        config = self.document.validate(AgentsConfig)
+        config = self.document.validate(AgentsConfig, context=self.files)
         self.document.refuse(config.problems(self.files))
         return config

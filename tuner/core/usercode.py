@@ -9,15 +9,18 @@ from types import ModuleType
 from typing import Any
 
 from tuner.core.errors import InputError, suggest
-from tuner.core.hashing import digest, hash_file
+from tuner.core.hashing import digest, hash_bytes
 
 _importing = threading.RLock()
 
 
 def source_hash(root: Path, reference: str) -> str:
-    """Of the file that holds the function, without running it. Empty for an installed module."""
+    """Of the file that holds the function, without running it. Empty for an installed module.
+
+    Line ends do not count, so that a CRLF checkout finds the scores that were recorded elsewhere.
+    """
     file = _source_file(root, reference)
-    return hash_file(file) if file else ""
+    return hash_bytes(file.read_bytes().replace(b"\r\n", b"\n")) if file else ""
 
 
 def load_function(root: Path, reference: str) -> Callable[..., Any]:

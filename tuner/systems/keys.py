@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tuner.core.errors import InputError
 from tuner.core.layout import AGENTS_FILES
+from tuner.core.paths import on_disk
 from tuner.core.text import decode
 from tuner.storage.objects import LARGE
 
@@ -18,10 +19,10 @@ _SHORTEST = 16
 
 
 def refuse_keys(root: Path, paths: Iterable[str]) -> None:
-    small = [path for path in paths if (root / path).stat().st_size < LARGE]
+    small = [path for path in paths if on_disk(root, path).stat().st_size < LARGE]
     secrets = _secrets(root) if small else {}
     for path in small:
-        text = decode((root / path).read_bytes())
+        text = decode(on_disk(root, path).read_bytes())
         places = [text.find(value) for value in secrets.values() if value in text]
         if path in AGENTS_FILES and (found := _WRITTEN_OUT.search(text)):
             places.append(found.start())

@@ -3,7 +3,6 @@
 Whatever adds a row needs the writer's lock.
 """
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,13 +10,15 @@ from typing import Any
 from tuner.core.errors import InputError, TunerError
 from tuner.core.events import Event, Listener
 from tuner.core.layout import Layout
+from tuner.core.paths import on_disk
 from tuner.core.system import System
 from tuner.core.text import some
 from tuner.storage.journal import FileChange, Intent, Journal
 from tuner.storage.logs import append_rows
 from tuner.storage.objects import MISSING_HINT, ObjectStore
+from tuner.systems.bounds import parse_manifest, require_inside
 from tuner.systems.evidence import Evidence
-from tuner.systems.gitfiles import write_git_files
+from tuner.systems.gitfiles import keep_line_ends, write_git_files
 from tuner.systems.history import History, Origin, Version
 from tuner.systems.keys import refuse_keys
 from tuner.systems.tracking import covers
@@ -46,7 +47,7 @@ class VersionStore:
 
     def system(self, hash: str) -> System:
         if hash not in self._systems:
-            self._systems[hash] = System(json.loads(self.drafts.read(hash)), self.drafts)
+            self._systems[hash] = System(parse_manifest(hash, self.drafts.read(hash)), self.drafts)
         return self._systems[hash]
 
     def working(self, roots: Sequence[str]) -> System:
@@ -66,7 +67,7 @@ class VersionStore:
 
     def keep(self, parent: Version, system: System, **details: Any) -> Version:
         """Put a candidate in place of its parent, which is the head."""
-        self._require_inside(system, parent.roots, "The candidate")
+        require_inside(self.layout.root, parent.roots, system.files, "The candidate")
         for sha in system.files.values():
             self.objects.put_file(system.objects.path(sha), sha)
         executable = [path for path in parent.executable if path in system.files]
@@ -82,18 +83,23 @@ class VersionStore:
             undo = f"`tuner restore {last}` takes the last restore back. " if last else ""
             raise InputError("Nothing came before the content now in place.", f"{undo}`tuner log` lists the versions.")
         wanted = self.system(target.hash)
-        self._require_inside(wanted, target.roots, target.version)
+        require_inside(self.layout.root, target.roots, wanted.files, target.version)
         # The version may cover files that are no longer tracked, and those must be recorded before they are replaced.
         before = scan(self.layout, list(dict.fromkeys([*roots, *target.roots])))
         for path, sha in wanted.files.items():
             if before.files.get(path) != sha and not self.objects.intact(sha):
                 raise self._unrestorable(target, path, sha)
+        require_inside(self.layout.root, before.roots, before.files, target.version)
         head = self._record(before, "")
         outside = {path: sha for path, sha in before.files.items() if not covers(target.roots, path)}
         executable = sorted({*target.executable, *(path for path in before.executable if path in outside)})
         after = Scan(before.roots, outside | dict(wanted.files), executable)
         if (after.files, after.executable) != (before.files, before.executable):
             head = self._move(before, after, "restore", restores=target.id, message=f"back to {target.version}")
+        moved = {path for path, _ in before.files.items() ^ after.files.items()}
+        if beyond := sorted(path for path in moved if not covers(roots, path)):
+            text = f"{target.version} tracked more than tuner.yaml does now, so this also changed {some(beyond)}."
+            self._emit(Event("warning", f"{text} `tuner restore {self.history.name(before.hash)}` takes it back."))
         return head, target
 
     def _before_last_change(self, head: Version) -> Version | None:
@@ -119,8 +125,9 @@ class VersionStore:
             return head
         if head is None:
             write_git_files(self.layout.root, found.roots)
-        elif not message:
-            message = self._describe(head, found)
+        else:
+            keep_line_ends(self.layout.root, [root for root in found.roots if root not in head.roots])
+            message = message or self._describe(head, found)
         version = self._row(found, "external" if head else "start", message=message)
         append_rows(self.log, [version.compact()])
         if head and not quiet:
@@ -131,7 +138,9 @@ class VersionStore:
         new = [path for path, sha in found.files.items() if not objects.find(sha)]
         refuse_keys(self.layout.root, new)
         for path in new:
-            objects.put_file(self.layout.root / path, found.files[path])
+            objects.put_file(file := on_disk(self.layout.root, path), found.files[path])
+            if objects is self.objects and not (real := file.resolve()).is_relative_to(self.layout.root.resolve()):
+                self._emit(Event("warning", f"{path} leads to {real}, outside the project. systems/ now has a copy."))
         objects.put(System(found.files, objects).manifest)
 
     def _move(self, before: Scan, after: Scan, origin: Origin, **details: Any) -> Version:
@@ -140,9 +149,9 @@ class VersionStore:
             old, new, runs = before.files.get(path), after.files.get(path), path in after.executable
             if old != new or runs != (path in before.executable):
                 changes.append(FileChange(path=path, before=old, after=new, executable=runs))
-            if old not in (new, None) and (self.layout.root / path).is_file() and not self.objects.intact(old):
+            if old not in (new, None) and on_disk(self.layout.root, path).is_file() and not self.objects.intact(old):
                 # The working file is the last good copy, so it mends the object before it goes.
-                self.objects.put_file(self.layout.root / path, old, mend=True)
+                self.objects.put_file(on_disk(self.layout.root, path), old, mend=True)
         self.objects.put(System(after.files, self.objects).manifest)
         version = self._row(after, origin, **details)
         self._report_edits(self.journal.commit(Intent(changes=changes, row=version.compact(), follows=version.follows)))
@@ -160,11 +169,6 @@ class VersionStore:
         old = self.system(head.hash).files
         paths = sorted(path for path in old.keys() | found.files.keys() if old.get(path) != found.files.get(path))
         return f"edited {some(paths, 3)}" if paths else ""
-
-    def _require_inside(self, system: System, roots: Sequence[str], name: str) -> None:
-        for path in system.files:
-            if not covers(roots, path):
-                raise TunerError(f"{name} holds {path}, which is outside its tracked paths.", "Nothing was changed.")
 
     def _report_edits(self, paths: Sequence[str]) -> None:
         for path in paths:

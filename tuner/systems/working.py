@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from tuner.core.hashing import canonical, hash_bytes, hash_file
 from tuner.core.layout import Layout
+from tuner.core.paths import on_disk
 from tuner.storage import durable
 from tuner.storage.formats import FORMAT
 from tuner.storage.marks import is_settled, mark
@@ -31,13 +32,14 @@ def scan(layout: Layout, roots: Sequence[str]) -> Scan:
     index = layout.indexes / f"files-{FORMAT}.json"
     known: dict[str, list[int | str]] = {}
     with suppress(OSError, ValueError, TypeError):
-        known = dict(json.loads(index.read_bytes()))
+        known = {path: list(entry) for path, entry in dict(json.loads(index.read_bytes())).items()}
     files, executable, settled = {}, [], {}
     for path in tracked_files(layout.root, roots):
         with suppress(FileNotFoundError):  # An editor may be replacing it at this moment.
-            now, status = time.time_ns(), (layout.root / path).stat()
+            file = on_disk(layout.root, path)
+            now, status = time.time_ns(), file.stat()
             entry = known.get(path, [])
-            files[path] = str(entry[-1]) if entry[:-1] == mark(status) else hash_file(layout.root / path)
+            files[path] = str(entry[-1]) if entry[:-1] == mark(status) else hash_file(file)
             if is_settled(status, now):
                 settled[path] = [*mark(status), files[path]]
             if status.st_mode & stat.S_IXUSR and os.name != "nt":

@@ -39,19 +39,19 @@ class Document:
         """With ruamel's line numbers."""
         self.data: dict[str, Any] = self._plain(self.tree, iter(range(MAX_VALUES)), 0)
 
-    def validate(self, schema: type[Schema], at: Location = ()) -> Schema:
+    def validate(self, schema: type[Schema], at: Location = (), context: object = None) -> Schema:
         """The file, or the part of it at `at`, as a `schema`."""
         value: Any = self.data
         for key in at:
             value = value[key]
         try:
-            return schema.model_validate(value)
+            return schema.model_validate(value, context=context)
         except ValidationError as error:
             # A section with nothing under it, as commenting out leaves one, counts as absent.
             emptied = [d["loc"] for d in error.errors() if d["input"] is None and d["type"] in _SECTIONS]
             value = _without(value, [_follow(schema, location)[0] for location in emptied])
         try:
-            return schema.model_validate(value)
+            return schema.model_validate(value, context=context)
         except ValidationError as error:
             raise self._error(explain(schema, error, at)) from None
 
@@ -73,13 +73,12 @@ class Document:
 
     def _parse(self, text: str) -> Any:
         from ruamel.yaml import YAML
-        from ruamel.yaml.error import YAMLError
 
         # Text pasted from a web page has no-break spaces where YAML needs plain ones.
         text = _PASTED.sub(lambda found: found[0].replace("\u00a0", " "), text)
         try:
             tree = YAML().load(text)
-        except (YAMLError, RecursionError, ValueError) as error:
+        except Exception as error:  # ruamel lets all kinds through, as for `!!bool maybe` or `%YAML 1.3`.
             mark = getattr(error, "problem_mark", None)
             where = f"{self.name}, line {mark.line + 1}" if mark else self.name
             cause = str(getattr(error, "problem", None) or error).split(" with value ")[0]

@@ -6,12 +6,18 @@ from posixpath import normpath
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
+from tuner.core.paths import as_spelt
 from tuner.core.record import Record
 
-SystemPath = Annotated[str, AfterValidator(lambda path: normpath(path.replace("\\", "/")))]
-"""A path from the project's folder, spelt as a version spells it."""
+
+def _spelt(path: str, info: ValidationInfo) -> str:
+    return as_spelt(normpath(path.replace("\\", "/")), info.context or ())
+
+
+SystemPath = Annotated[str, AfterValidator(_spelt)]
+"""A path from the project's folder, spelt as a version spells it. The context of validation is that version's paths."""
 
 _PYTHON_SCRIPT = re.compile(r"([^\0]*/)?python[\d.]*(\.exe)?\0(-m\0|[^-])")
 
