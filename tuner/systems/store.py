@@ -13,10 +13,11 @@ from tuner.core.layout import Layout
 from tuner.core.paths import on_disk
 from tuner.core.system import System
 from tuner.core.text import some
+from tuner.storage.aside import Aside
 from tuner.storage.journal import FileChange, Intent, Journal
 from tuner.storage.logs import append_rows
 from tuner.storage.objects import MISSING_HINT, ObjectStore
-from tuner.systems.bounds import parse_manifest, require_inside
+from tuner.systems.bounds import is_sound, parse_manifest, require_inside
 from tuner.systems.evidence import Evidence
 from tuner.systems.gitfiles import keep_line_ends, write_git_files
 from tuner.systems.history import History, Origin, Version
@@ -57,7 +58,11 @@ class VersionStore:
         return System(found.files, self.drafts)
 
     def recover(self) -> None:
-        if self.journal.pending:
+        if self.journal.pending and not is_sound(self.layout.root, self.journal.intent()):
+            self.journal.abandon(aside := Aside(self.layout.root, self.layout.damaged))
+            text = "The journal held a change outside the tracked paths, which was not carried out."
+            self._emit(Event("warning", f"{text} It is now in {aside.folder}."))
+        elif self.journal.pending:
             self._emit(Event("notice", "Finishing a change that was cut short."))
             self._report_edits(self.journal.recover())
 
