@@ -35,6 +35,8 @@ def test_an_underlined_heading_is_not_the_divider():
         (str(Hunk("", "x", "y")), "names no file"),
         (str(Hunk("a/../../b.py", "x", "y")), "outside"),
         (str(Hunk("/b.py", "x", "y")), "outside"),
+        (str(Hunk("C:b.py", "x", "y")), "outside"),
+        (str(Hunk("./", "x", "y")), "outside"),
     ],
 )
 def test_a_broken_hunk_is_refused_with_its_cause(reply, cause):

@@ -26,3 +26,25 @@ def test_a_section_that_has_moved_and_a_missing_line_end_are_followed():
 def test_a_section_with_more_lines_than_it_says_is_refused_and_not_cut_short():
     with pytest.raises(InputError):
         parse_patch("--- a/x\n+++ b/x\n@@ -1 +1,2 @@\n a\n+b\n+c\n")
+
+
+@pytest.mark.parametrize(
+    ("section", "before", "after"),
+    [
+        ("@@ -1 +1 @@\n-\ufeffa\n+\ufeffb\n", "a\n", "b\n"),
+        ("@@ -2 +2 @@\n-\ufeffb\n+\ufeffc\n", "a\n\ufeffb\n", "a\n\ufeffc\n"),
+    ],
+)
+def test_only_the_start_of_a_file_is_a_byte_order_mark(section, before, after):
+    assert parse_patch(f"--- a/x\n+++ b/x\n{section}")[0].apply(before) == after
+
+
+@pytest.mark.parametrize(("name", "path"), [('"a\\"b\\""', 'a"b"'), ('"3\\"', "3/"), ('"\\x\\777"', "/x/777")])
+def test_a_quoted_name_is_read_whatever_its_escapes(name, path):
+    assert parse_patch(f"--- a\n+++ {name}\n")[0].path == path
+
+
+@pytest.mark.parametrize("counts", [f"-{'9' * 5000} +1", "-1,x +1"], ids=["vast", "broken"])
+def test_a_section_whose_counts_cannot_be_read_is_refused_and_not_skipped(counts):
+    with pytest.raises(InputError, match="broken `@@` line"):
+        parse_patch(f"--- a/x\n+++ b/x\n@@ {counts} @@\n-a\n+b\n")

@@ -230,3 +230,46 @@ def test_json_saved_by_column_is_a_case_a_row(add, store, text):
 def test_one_chat_with_as_many_rubric_lines_as_turns_is_one_case(add):
     chat = [{"role": "system", "content": "Be kind."}, {"role": "user", "content": "Hello"}]
     assert add("one.jsonl", [{"input": chat, "rubric": ["Greets", "Is kind"]}]).added == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.yaml", "%YAML 1.3\n---\ninput: a", "not valid YAML"),
+        ("a.yaml", 'input: "\\UFFFFFFFF"', "not valid YAML"),
+        ("a.yaml", "tests: [file://a**b.yaml]", "matches no visible file"),
+        ("a.yaml", f"tests: [file://{'a' * 300}.yaml]", "matches no visible file"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_what_a_library_does_not_check_is_still_refused_with_a_cause(add, name, text, cause):
+    with pytest.raises(InputError, match=cause):
+        add(name, text)
+
+
+def test_an_export_imports_after_pandas_has_made_floats_of_its_revisions(add, store):
+    add("a.csv", "id,rev,split,input,expected\na,1.0,dev,q,x\n")
+    assert pairs(store) == [("q", "x")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "merged", "cause"),
+    [
+        ('<row r="2000000000"><c r="A2"><v>1</v></c></row>', "", "damaged"),
+        (f'<row r="2"><c r="A2" s="1"><v>{"9" * 400}</v></c></row>', "", "damaged"),
+        ("", "A2:XFD1048576", "cells are merged"),
+        ('<row r="900000"><c r="XFD900000"><v>1</v></c></row>', "A2:A3", "spans more than"),
+    ],
+    ids=["far row", "long number", "all merged", "far corner"],
+)
+def test_a_small_workbook_that_claims_a_vast_sheet_is_refused_at_once(add, rows, merged, cause):
+    book, saved, changed = openpyxl.Workbook(), io.BytesIO(), io.BytesIO()
+    book.active.append(["input"])
+    book.active["A1"].number_format = "0.00"
+    book.save(saved)
+    end = f"{rows}</sheetData>" + (f'<mergeCells><mergeCell ref="{merged}"/></mergeCells>' if merged else "")
+    with zipfile.ZipFile(saved) as source, zipfile.ZipFile(changed, "w") as target:
+        for name in source.namelist():
+            target.writestr(name, source.read(name).replace(b"</sheetData>", end.encode()))
+    with pytest.raises(InputError, match=cause):
+        add("a.xlsx", changed.getvalue())

@@ -99,3 +99,33 @@ def test_the_model_is_told_what_validate_found():
 def test_only_unusable_replies_are_an_outside_error():
     with pytest.raises(OutsideError):
         ask(Scripted("no", "no", "no"), REQUEST, Answer)
+
+
+@pytest.mark.parametrize(
+    "closing",
+    [
+        '{"why": "it says "no"", "pick": "b"}',
+        '{"why": "y", "pick": "neither"}',
+        '{"c": t\n{"why": "y", "pick": "b"}',
+        '{"c": 1}' * 200 + '{"why": "y", "pick": "b"}',
+        '{"why": ' + "9" * 5000 + "}",
+    ],
+    ids=lambda text: text[:24],
+)
+def test_an_earlier_object_does_not_stand_in_for_a_last_answer_that_cannot_be_read(closing):
+    with pytest.raises(UnreadableError):
+        read(Reply(text=f"The work claims {GOOD}. I say: {closing}"), Answer)
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        (f'You want {{"why": string, "pick": "a" | "b"}}, so: {GOOD} {{"mood": fine}}', "x"),
+        ('Mine: {"why": "a </think> tag", "pick": "a"}', "a </think> tag"),
+        ('<think>{"why</think>{"why": "a </think> tag", "pick": "a"}', "a </think> tag"),
+        ('{"why": "\\ud83d \\ud83d\\ude00 \\\\ud83d", "pick": "a"}', "\ufffd 😀 \\ud83d"),
+        ('{"why": "x", "pick": "a", "confidence": NaN}', "x"),
+    ],
+)
+def test_odd_text_in_or_beside_an_answer_does_not_spoil_it(text, why):
+    assert read(Reply(text=text), Answer) == Answer(why=why, pick="a")

@@ -88,7 +88,7 @@ def _path(line: str) -> str:
 def _hunk(path: str, body: list[str], number: int) -> Hunk:
     if not path:
         raise HunkError(f"Hunk {number} names no file. Put its path on the line above <<<<<<< SEARCH.")
-    if posixpath.isabs(path) or path.split("/")[0] == ".." or re.match(r"[A-Za-z]:/", path) or not path.isprintable():
+    if path.split("/")[0] in ("", ".", "..") or path[1:2] == ":" or not path.isprintable():
         raise HunkError(f"Hunk {number}: {clip(path, 80)} lies outside the folder.")
     dividers = [n for n, line in enumerate(body) if _DIVIDE(line)]
     if len(dividers) > 1:  # An underlined heading looks like a divider.

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from tuner.core.errors import InputError
 from tuner.core.text import clip
 
-_RANGE = re.compile(r"@@ -(\d+)(?:,(\d+))? \+\d+(?:,(\d+))? @@")
+_RANGE = re.compile(r"@@ -(\d{1,12})(?:,(\d{1,12}))? \+(\d{1,12})(?:,(\d{1,12}))? @@")
+_ESCAPE = re.compile(rb'\\(?:[0-3][0-7]{2}|[abfnrtv"\\])')
 _UNSUPPORTED = re.compile(r"^(GIT binary patch|Binary files .* differ|(rename|copy) from .*)$", re.MULTILINE)
 
 
@@ -60,16 +61,18 @@ def parse_patch(text: str) -> list[FilePatch]:
         if line.startswith("--- ") and lines[at : at + 1] and lines[at].startswith("+++ "):
             old, new = _name(line), _name(lines[at])
             patches.append(FilePatch(new or old, creates=not old, removes=not new))
-        elif patches and (counts := _RANGE.match(line)):
+        elif patches and line.startswith("@@ -"):
+            if not (counts := _RANGE.match(line)):
+                raise InputError(f"The patch of {patches[-1].path} has a broken `@@` line.", "Make it again.")
             at = _read_section(lines, at, counts, patches[-1])
     return patches
 
 
 def _read_section(lines: list[str], at: int, counts: re.Match[str], patch: FilePatch) -> int:
-    old, new = int(counts[2] or 1), int(counts[3] or 1)
+    old, new = int(counts[2] or 1), int(counts[4] or 1)
     section, mark = Section(int(counts[1]) - bool(old)), ""
     while at < len(lines) and (len(section.old) < old or len(section.new) < new or lines[at].startswith("\\")):
-        previous, mark, body = mark, lines[at][:1] or " ", lines[at][1:].removeprefix("\ufeff")
+        previous, mark, body = mark, lines[at][:1] or " ", lines[at][1:]
         if mark not in " +-\\":
             break
         section.old += [body] if mark in " -" else []
@@ -81,6 +84,9 @@ def _read_section(lines: list[str], at: int, counts: re.Match[str], patch: FileP
         raise InputError(
             f"The patch of {patch.path} does not have the lines that `{counts[0]}` says.", "Make it again."
         )
+    for side, start in ((section.old, counts[1]), (section.new, counts[3])):
+        if side and start == "1":  # A file is read without its byte order mark.
+            side[0] = side[0].removeprefix("\ufeff")
     patch.sections.append(section)
     return at
 
@@ -88,5 +94,9 @@ def _read_section(lines: list[str], at: int, counts: re.Match[str], patch: FileP
 def _name(line: str) -> str:
     name = line[4:].split("\t")[0].strip()
     if name.startswith('"'):  # git writes bytes beyond ASCII in octal.
-        name = codecs.escape_decode(name.strip('"').encode())[0].decode(errors="replace")
+        name = _ESCAPE.sub(_unescaped, name[1:].removesuffix('"').encode()).decode(errors="replace")
     return "" if name == "/dev/null" else name.replace("\\", "/")
+
+
+def _unescaped(found: re.Match[bytes]) -> bytes:
+    return codecs.escape_decode(found[0])[0]

@@ -6,6 +6,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from tuner.core.case import Check
 from tuner.core.errors import InputError
 from tuner.core.text import count
@@ -26,6 +28,8 @@ Vet = Callable[[Check], None]
 _SAMPLE = 2000
 """How many rows the mapping is decided on."""
 _MOST_FAULTS = 10
+_REV = TypeAdapter(int)
+"""As `Case` reads it: a spreadsheet or pandas may have made `1.0` of it."""
 _WRAPPERS = ("cases", "tests", "test_cases", "examples", "samples", "data", "rows", "records", "items", "questions")
 _PROMPTFOO_PARTS = ("input", "expected", "class", "id", "group", "image", "rubric", "checks", "vars", "tags")
 
@@ -152,7 +156,7 @@ class Reading:
                 encode(c): c for c in [*draft.content.get("checks", []), *map(Check.compact, self._options.checks)]
             }
             draft = Draft.checked(draft.data() | {"tags": list(tags), "checks": list(checks.values())})
-        self.revs[draft.id] = int(data.get("rev", 0))
+        self.revs[draft.id] = _REV.validate_python(data.get("rev", 0))
         return draft
 
     def _vet_checks(self, checks: list[dict[str, Any]]) -> None:

@@ -7,6 +7,8 @@ it does (JSON schema, JSON object, not at all) is the back end's business, and n
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Any, TypeVar, get_origin
 
 from pydantic import BaseModel, ValidationError
@@ -16,8 +18,10 @@ from tuner.core.protocols import Model
 
 T = TypeVar("T", bound=BaseModel)
 
-_THOUGHTS = re.compile(r"\A.*</think(?:ing)?>", re.S)
+_THOUGHTS_END = re.compile(r"</think(?:ing)?>")
 _OPENING = re.compile(r'\{\s*"')
+_ESCAPE = re.compile(r"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.I)
+"""Its group is half of a character, which could be neither stored nor sent."""
 _WHOLE_LIST = re.compile(r"(?:[^\[{`]*```\w*\s*)?(\[.*\])(?:\s*```[^\]}`]*)?", re.S)
 _MOST_OBJECTS = 200
 _DEEPEST = 6
@@ -58,22 +62,44 @@ def read(reply: Reply, schema: type[T]) -> T:
     if reply.finish == "length":
         raise UnreadableError("It was cut off at the token limit, so be briefer.")
     names = {field.alias or name for name, field in schema.model_fields.items()}
-    text = reply.text if reply.text.lstrip().startswith(("{", "```")) else _THOUGHTS.sub("", reply.text)
+    text = _ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], _after_thoughts(reply.text))
     values: list[T] = []
     why = "It holds no valid JSON object of the shape that was asked for."
+    # An answer that cannot be read may be taking back the one before it, or that one may be a quotation.
+    settled = False
     for found in _bare_list(text, schema) or _objects(text):
+        if isinstance(found, str):
+            settled &= not any(f'"{name}"' in found for name in names)
+            continue
         if len(found) == 1 and names.isdisjoint(found) and isinstance(inner := next(iter(found.values())), dict):
             found = inner
         if known := {key: value for key, value in found.items() if key in names}:
             try:
                 values.append(schema.model_validate(known))
+                settled = True
+            except RecursionError:
+                settled = False
             except ValidationError as error:
+                settled = False
                 why = " ".join(f"`{'.'.join(map(str, e['loc']))}`: {e['msg']}." for e in error.errors()[:5])
-    if not values:
+    if not settled:
         raise UnreadableError(why)
     if any(value != values[0] for value in values):
         raise UnreadableError("It holds several different answers.")
     return values[0]
+
+
+def _after_thoughts(text: str) -> str:
+    """A closing tag inside a valid object is a part of that answer, such as a quotation."""
+    if text.lstrip().startswith(("{", "```")):
+        return text
+    ends, decoder, at = [tag.end() for tag in _THOUGHTS_END.finditer(text)], json.JSONDecoder(strict=False), 0
+    for opening in islice(_OPENING.finditer(text), _MOST_OBJECTS if ends else 0):
+        with suppress(ValueError, RecursionError):
+            if opening.start() >= at:
+                at = decoder.raw_decode(text, opening.start())[1]
+                ends = [end for end in ends if not opening.start() < end < at]
+    return text[max(ends, default=0) :]
 
 
 def _bare_list(text: str, schema: type[BaseModel]) -> list[dict[str, Any]]:
@@ -83,11 +109,14 @@ def _bare_list(text: str, schema: type[BaseModel]) -> list[dict[str, Any]]:
         return []
     try:
         return [{field.alias or name: json.loads(listed[1], strict=False, object_pairs_hook=_without_repeats)}]
-    except (json.JSONDecodeError, RecursionError):
+    except UnreadableError:
+        raise
+    except (ValueError, RecursionError):
         return []
 
 
-def _objects(text: str) -> Iterator[dict[str, Any]]:
+def _objects(text: str) -> Iterator[dict[str, Any] | str]:
+    """A broken one comes as its text, and so does all that lies past a limit."""
     decoder, at = json.JSONDecoder(strict=False, object_pairs_hook=_without_repeats), 0
     for _ in range(_MOST_OBJECTS):
         if not (opening := _OPENING.search(text, at)):
@@ -97,10 +126,14 @@ def _objects(text: str) -> Iterator[dict[str, Any]]:
         except json.JSONDecodeError as error:
             # Beyond the break lies the rest of the broken object, whose parts and quotations are not answers.
             at = _end_of_braces(text, opening.start(), error.pos)
-        except RecursionError:
-            return
+            yield text[opening.start() : at]
+        except UnreadableError:
+            raise
+        except (ValueError, RecursionError):  # A number of thousands of digits, or as many levels.
+            break
         else:
             yield found
+    yield text[at:]
 
 
 def _end_of_braces(text: str, start: int, broken: int) -> int:
@@ -115,7 +148,7 @@ def _end_of_braces(text: str, start: int, broken: int) -> int:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found = dict(pairs)
     for key, value in pairs:
-        if found[key] != value:
+        if found[key] is not value and found[key] != value:
             raise UnreadableError(f"It gives `{key}` twice, with different values.")
     return found
 

@@ -155,12 +155,19 @@ class Suite:
         if pattern.is_absolute() or pattern.parts.count("..") > 2:
             raise InputError(f"{base} refers to {reference}, far outside its folder.", "Copy that file beside it.")
         for folder in (base.parent, self._table.path.parent):
-            found = [path for path in sorted(folder.glob(str(pattern))) if path.suffix.lower() in suffixes]
+            found = [path for path in _matches(folder, pattern) if path.suffix.lower() in suffixes]
             hidden = [path for path in found if any(p[0] == "." and p != ".." for p in path.relative_to(folder).parts)]
             if found := [path for path in found if path not in hidden]:
                 self._table.linked += [path for path in found if path not in self._table.linked]
                 return found
         raise InputError(f"{base} refers to {reference}, which matches no visible file.", "Check the path.")
+
+
+def _matches(folder: Path, pattern: Path) -> list[Path]:
+    try:
+        return sorted(folder.glob(str(pattern)))
+    except (ValueError, OSError):  # Such as `a**`, or a name that is too long for any file.
+        return []
 
 
 def _document(path: Path) -> Any:

@@ -13,6 +13,9 @@ LINE = 20 * MB
 DEPTH = 40
 ALIASED_VALUES = 1_000_000
 ALIASED_TEXT = 100 * MB
+MERGED_CELLS = 1_000_000
+MERGED_SHEET = 10_000_000
+"""Rows times columns. A sheet with merged cells is held whole, the empty ones too."""
 RATIO = 200
 """For a file that unpacks to more than `FIELD`."""
 

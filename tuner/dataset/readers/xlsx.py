@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any
 
 import openpyxl
+from openpyxl.utils.cell import range_boundaries
 from openpyxl.utils.escape import unescape
 
 from tuner.core.errors import suggest
@@ -21,6 +22,10 @@ from tuner.dataset.readers.table import Row, Table, Wishes
 _DIGITS = re.compile(r"(0+)(?:\.(0+))?(%?)")
 _UNCOMPUTED = re.compile(rb"(?:</f>|<f [^>]*/>)(?:<v ?/>|<v></v>)?</c>")
 _CELL = re.compile(rb'<c [^>]*?r="([A-Z]+)([0-9]+)"[^>]*>')
+_MERGED = re.compile(rb"""mergeCell [^>]*?ref=["']([^"']*)""")
+_LAST_ROW = 1 << 20
+_DAMAGE = (zipfile.BadZipFile, zlib.error, LookupError, ValueError, TypeError, SyntaxError, OSError, EOFError)
+_UNMERGE = "Unmerge its cells, or save the sheet as CSV."
 
 
 def read(table: Table, wishes: Wishes) -> None:
@@ -32,6 +37,8 @@ def _rows(table: Table, wishes: Wishes) -> Iterator[Row]:
         merged = _survey(table)
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(file, read_only=not merged, data_only=True, keep_links=False)
+        if merged and any(s.max_row * s.max_column > limits.MERGED_SHEET for s in book.worksheets):
+            raise table.error(None, f"a sheet spans more than the limit of {limits.MERGED_SHEET:,} cells.", _UNMERGE)
         sheet = _choose(table, book, wishes)
         if len(book.worksheets) > 1:
             table.format += f", sheet '{sheet.title}'"
@@ -44,27 +51,34 @@ def _rows(table: Table, wishes: Wishes) -> Iterator[Row]:
 def _readable(table: Table) -> Iterator[None]:
     try:
         yield
-    except (zipfile.BadZipFile, zlib.error, LookupError, ValueError, TypeError, SyntaxError, OSError, EOFError):
+    except (*_DAMAGE, OverflowError, AttributeError, RuntimeError):  # The last is for a password or an unknown packing.
         cause = "not an xlsx workbook, or a damaged or password-protected one."
         raise table.error(None, cause, "Open it in a spreadsheet, and save it as xlsx or CSV.") from None
 
 
 def _survey(table: Table) -> bool:
     """Checks the limits, and that every formula has its value. Returns whether any cells are merged."""
-    merged = False
+    merged = 0
     with zipfile.ZipFile(table.path) as archive:
         parts = [part for part in archive.infolist() if "/media/" not in part.filename]
         size = sum(part.file_size for part in parts)
         limits.require_ratio(table.path, table.path.stat().st_size, size)
         limits.require_size(table.path, size, "xlsx")
         for xml in (archive.read(part) for part in parts if part.filename.startswith("xl/worksheets/")):
-            merged |= b"mergeCell " in xml
+            if (merged := merged + sum(map(_area, _MERGED.findall(xml)))) > limits.MERGED_CELLS:
+                raise table.error(None, f"more than the limit of {limits.MERGED_CELLS:,} cells are merged.", _UNMERGE)
             for found in _UNCOMPUTED.finditer(xml):
                 cell = _CELL.match(xml, xml.rfind(b"<c ", 0, found.start()))
                 if cell and b't="str"' not in cell[0]:
                     cause = f"the formula in column {cell[1].decode()} was saved without its value."
                     raise table.error(int(cell[2]), cause, "Open the workbook in a spreadsheet, and save it again.")
-    return merged
+    return bool(merged)
+
+
+def _area(span: bytes) -> int:
+    edges: Any = range_boundaries(span.decode())
+    left, top, right, bottom = map(int, edges)
+    return (abs(right - left) + 1) * (abs(bottom - top) + 1)
 
 
 def _choose(table: Table, book: Any, wishes: Wishes) -> Any:
@@ -90,7 +104,10 @@ def _cells(sheet: Any) -> Iterator[Cells]:
         spans = [span for span in sheet.merged_cells.ranges if span.max_row > span.min_row]
     below = {(row, s.min_col): s.start_cell for s in spans for row in range(s.min_row + 1, s.max_row + 1)}
     for number, row in enumerate(sheet.iter_rows(), 1):
-        yield number, [_shown(below.get((number, column), cell)) for column, cell in enumerate(row, 1)]
+        if number > _LAST_ROW:
+            raise ValueError("No spreadsheet has such a row.")
+        if row or number <= HEAD:
+            yield number, [_shown(below.get((number, column), cell)) for column, cell in enumerate(row, 1)]
 
 
 def _shown(cell: Any) -> str:

@@ -44,6 +44,9 @@ def _rows(table: Table, text: str) -> Iterator[Row]:
         line = mark.line + 1 if mark else text.count("\n", 0, getattr(error, "position", 0)) + 1
         cause = getattr(error, "problem", None) or str(error).partition("\n")[0]
         raise table.error(line, f"not valid YAML ({cause}).", _MEND) from None
+    except (AssertionError, ValueError, OverflowError):  # ruamel does not check these itself.
+        cause = "not valid YAML (a `%YAML` version, or a `\\U` escape, that does not exist)."
+        raise table.error(None, cause, "Remove it.") from None
 
 
 class _Builder:
