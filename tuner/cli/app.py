@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -45,10 +46,15 @@ class App:
     def show(self, result: Result, view: Callable[[Terminal, Result], None]) -> None:
         """The result as JSON if that was asked for, or else as `view` draws it."""
         self.shown = True
-        if self.as_json:
-            print_json(result)
-        else:
-            view(self.out, result)
+        try:
+            if self.as_json:
+                print_json(result)
+            else:
+                view(self.out, result)
+        except (BrokenPipeError, SystemExit) as error:
+            # A reader that has had enough must not change the verdict, which the exit code holds.
+            if not forgive_reader(error):
+                raise
 
     def confirm(self, question: str) -> bool:
         if not sys.stdin.isatty():
@@ -74,6 +80,14 @@ def pass_app(function: Callable[..., int | None]) -> Callable[..., None]:
     folder = click.option("-C", "project_folder", type=FOLDER, help="The project's folder.")
     as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON value.")
     return folder(as_json(run))
+
+
+def forgive_reader(error: BaseException) -> bool:
+    """Whether it is only that a pipe was closed, as by `head`. rich and click turn that into an exit with 1."""
+    if not isinstance(error.__context__ if isinstance(error, SystemExit) else error, BrokenPipeError):
+        return False
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return True
 
 
 def print_json(value: object) -> None:

@@ -4,12 +4,14 @@ import json
 import os
 import sys
 import time
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 from tuner.cli.app import App, as_data, print_data
+from tuner.core.events import Event
 from tuner.core.layout import SETTINGS_FILES, Layout
 from tuner.report.terminal import Span, Terminal
 from tuner.storage import durable
@@ -50,24 +52,40 @@ def show_standing(
     if known := _recall(layout, file):
         _repeat(app, known)
         return
+    heard = _overhear(app)
     began, roots = time.time_ns(), app.project.workspace.roots
     before = _look(layout, roots)
     result = ask()
     app.show(result, view)
-    if stands(result) and all(is_settled(status, began) for status in before.values()):
+    if stands(result) and "warning" not in heard and all(is_settled(status, began) for status in before.values()):
         view(sketch := _Sketch(), result)
         basis = {"program": __file__, "code": _marks(_stat(_code())), "roots": roots, "files": _marks(before)}
         with suppress(OSError):  # It is only a short cut, and a read-only project must still be readable.
             if _marks(_look(layout, roots)) == basis["files"]:
                 answer = {"data": as_data(result), "strokes": sketch.strokes}
-                durable.write_atomic(file, json.dumps(basis | answer).encode())
+                text = json.dumps(basis | answer).encode()
+                durable.write_atomic(file, b"[%d,%b]" % (zlib.crc32(text), text))
+
+
+def _overhear(app: App) -> set[str]:
+    """The kinds of the events to come. An answer that is given again would come without its warning."""
+    kinds, tell = set[str](), app.listener
+
+    def hear(event: Event) -> None:
+        kinds.add(event.kind)
+        tell(event)
+
+    app.listener = hear
+    return kinds
 
 
 def _recall(layout: Layout, file: Path) -> dict[str, Any] | None:
     with suppress(OSError, ValueError, KeyError, TypeError):
-        known: dict[str, Any] = json.loads(file.read_bytes())
+        seal, _, text = file.read_bytes()[1:-1].partition(b",")
+        known: dict[str, Any] = json.loads(text)
         if (
-            known["program"] == __file__
+            int(seal) == zlib.crc32(text)
+            and known["program"] == __file__
             and known["code"] == _marks(_stat(known["code"]))
             and not is_locked(layout.lock)
             and known["files"] == _marks(_look(layout, known["roots"]))

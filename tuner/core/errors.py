@@ -18,6 +18,13 @@ class TunerError(Exception):
         return f"{self.message} {self.hint}".strip()
 
 
+class DamageError(TunerError):
+    """One of tuner's own stores is not as tuner wrote it."""
+
+    def __init__(self, message: str, hint: str = "Run `tuner verify --repair`.") -> None:
+        super().__init__(message, hint)
+
+
 class InputError(TunerError):
     """Bad usage, config or data."""
 

@@ -1,12 +1,33 @@
 """Checking dataset/ against its hashes."""
 
 from collections.abc import Iterator
+from typing import Any, get_args
 
+from tuner.core.case import Split
 from tuner.core.errors import TunerError
 from tuner.dataset import revisions
 from tuner.dataset.lines import Draft
 from tuner.dataset.options import origins
 from tuner.dataset.store import CaseStore
+
+
+def revision_fault(row: dict[str, Any]) -> str:
+    case, texts = row.get("case"), [row.get(key) for key in ("state", "at", "by")]
+    whole = isinstance(case, dict) and all(text and isinstance(text, str) for text in (*texts, case.get("id")))
+    return "" if whole and isinstance(row.get("after"), str) else "is not a revision"
+
+
+def split_fault(row: dict[str, Any]) -> str:
+    dealt = row.get("dealt", {"train": row.get("seen")})
+    known = isinstance(dealt, dict) and all(
+        split in (*get_args(Split), "lent", "") and isinstance(ids, list) and all(isinstance(id, str) for id in ids)
+        for split, ids in dealt.items()
+    )
+    return "" if known or row.get("settled") else "is not a row that tuner wrote"
+
+
+def purged_fault(row: dict[str, Any]) -> str:
+    return "" if isinstance(row.get("id"), str) else "names no case"
 
 
 def check_cases(store: CaseStore, *, rebuild: bool = True) -> Iterator[str]:

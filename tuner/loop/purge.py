@@ -66,8 +66,9 @@ def purge(workspace: Workspace, names: Sequence[str], confirm: Callable[[Purge],
         for id in ids:  # An analysis may put the case in other words, which no search would find.
             durable.remove(Casebook(workspace.layout.scratch("prose")).path(id))
         for path in _local_files(workspace):
-            # The report spells and cuts text in its own way, and a checkpoint has learnt it.
-            if path.name == "report.html" or path.parent.name == "checkpoints" or finder.holds(path):
+            # The report spells and cuts text in its own way, a checkpoint has learnt it, and damage may hide it.
+            is_opaque = path.name == "report.html" or path.parent.name == "checkpoints"
+            if is_opaque or path.is_relative_to(workspace.layout.damaged) or finder.holds(path):
                 durable.remove(path)
         erase(workspace.cases, ids, finder.traces)
         stores = (workspace.layout.dataset, workspace.layout.systems)
@@ -137,7 +138,7 @@ def _local_files(workspace: Workspace) -> Iterator[Path]:
         if (
             path.is_file()
             and path.suffix != ".lock"
-            and not path.name.startswith((workspace.layout.state.name, "cases.db"))
+            and not str(path).startswith((str(workspace.layout.state), str(workspace.layout.indexes / "cases.db")))
         ):
             yield path
 

@@ -1,11 +1,15 @@
 """`verify`: every store against its hashes."""
 
-import sqlite3
+from collections.abc import Iterable
 
-from tuner.core.errors import TunerError
+from tuner.core.errors import DamageError, LockedError, TunerError
 from tuner.core.record import Record
 from tuner.dataset.verify import check_cases
+from tuner.loop.upkeep.logs import check_logs
+from tuner.loop.upkeep.state import check_state, check_steps
 from tuner.loop.workspace import Workspace
+from tuner.storage import durable
+from tuner.storage.disk import full, is_full, is_writable
 from tuner.systems.verify import check_versions
 
 
@@ -15,12 +19,54 @@ class Verification(Record):
 
 
 def verify(workspace: Workspace) -> Verification:
-    workspace.recover_if_idle()
-    problems = list(check_versions(workspace.versions, workspace.evidence()))
-    problems += check_cases(workspace.cases, rebuild=not workspace.running)
+    """It changes only what any command may: it finishes a journaled change, and builds the indexes afresh."""
+    layout = workspace.layout
+    if is_writable(layout.local) and is_full(layout.local):
+        raise full(layout.root)
+    workspace.attend()
+    if rebuild := is_writable(layout.local) and not workspace.running:
+        drop_answers(workspace)
+    problems = [*_recovery(workspace), *find_damage(workspace)]
+    # A store whose log cannot be read has been named already.
+    unreadable = {said.partition("/")[0] for said in problems}
+    if "systems" not in unreadable:
+        problems += _named(check_versions(workspace.versions, workspace.evidence()))
+    if "dataset" not in unreadable:
+        problems += _named(check_cases(workspace.cases, rebuild=rebuild))
+    return Verification(ok=not problems, problems=list(dict.fromkeys(problems)))
+
+
+def find_damage(workspace: Workspace) -> list[str]:
+    """In what has no hash, so that other commands find it out only by tripping over it."""
+    logs = _named(check_logs(workspace.layout, at_rest=workspace.is_at_rest))
+    return logs + (_named(check_state(workspace)) or _named(check_steps(workspace)))
+
+
+def drop_answers(workspace: Workspace) -> None:
+    """The small indexes. Each is made again by the next command that wants it."""
+    for path in workspace.layout.indexes.glob("*.json"):
+        durable.remove(path)
+
+
+def _recovery(workspace: Workspace) -> list[str]:
     try:
-        damage = [row[0] for row in workspace.database.query("PRAGMA integrity_check(3)") if row[0] != "ok"]
-    except (sqlite3.DatabaseError, TunerError) as error:
-        damage = [str(error)]
-    problems += [f".tuner/state.db is damaged ({cause}). Delete it: versions and cases stay." for cause in damage[:1]]
-    return Verification(ok=not problems, problems=problems)
+        workspace.recover_if_idle()
+    except TunerError as error:
+        return [] if isinstance(error, LockedError) else [_said(error)]
+    return []
+
+
+def _said(error: TunerError) -> str:
+    return error.message if isinstance(error, DamageError) else str(error)
+
+
+def _named(problems: Iterable[str]) -> list[str]:
+    """With the error that ended the search, if one did."""
+    found: list[str] = []
+    try:
+        found.extend(problems)
+    except LockedError:
+        raise
+    except TunerError as error:
+        found.append(_said(error))
+    return found

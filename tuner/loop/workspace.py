@@ -3,8 +3,9 @@
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 
 from tuner.core.config.document import Document, Problem
 from tuner.core.config.settings import Settings
@@ -16,8 +17,10 @@ from tuner.core.system import System
 from tuner.dataset.store import CaseStore
 from tuner.loop.rounds import RoundStore
 from tuner.loop.runs import RunStore
+from tuner.storage.aside import Aside
 from tuner.storage.database import Database
-from tuner.storage.locks import is_locked, locked
+from tuner.storage.locks import is_locked, locked, shared
+from tuner.storage.logs import torn_line
 from tuner.systems.evidence import Evidence
 from tuner.systems.history import Version
 from tuner.systems.store import VersionStore
@@ -45,6 +48,9 @@ class Workspace:
         self.versions = VersionStore(layout, self.emit)
         self.cases = CaseStore(layout, self.emit)
         self._settings: tuple[Document, Settings] | None = None
+        self._attending: ExitStack | None = None
+        self._is_alone = False
+        self._mention_torn_lines()
 
     def emit(self, event: Event) -> None:
         for listener in self._listeners:
@@ -60,8 +66,17 @@ class Workspace:
 
     def close(self) -> None:
         self.cases.close()
+        self.close_state()
+        if self._attending:
+            self._attending.close()
+        self._attending = None
+
+    def close_state(self) -> None:
+        """It is opened again when it is next needed."""
         if "database" in vars(self):
             self.database.close()
+        for store in ("database", "rounds", "runs"):
+            vars(self).pop(store, None)
 
     @property
     def document(self) -> Document:
@@ -78,7 +93,22 @@ class Workspace:
 
     @cached_property
     def database(self) -> Database:
-        return Database(self.layout.state)
+        self.attend()
+        if self.state_is_gone:
+            self._note_loss()
+        database = Database(self.layout.state, alone=self._is_alone)
+        with suppress(OSError):
+            if not self.layout.state_made.exists():
+                self.layout.state_made.touch()
+        return database
+
+    @property
+    def has_state(self) -> bool:
+        return self.layout.state.exists() and self.layout.state.stat().st_size > 0
+
+    @property
+    def state_is_gone(self) -> bool:
+        return self.layout.state_made.exists() and not self.has_state
 
     @cached_property
     def rounds(self) -> RoundStore:
@@ -95,13 +125,38 @@ class Workspace:
     def running(self) -> bool:
         return is_locked(self.layout.lock)
 
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether no process is adding to a log."""
+        return not any(is_locked(self.layout.local / f"{name}.lock") for name in ("loop", "dataset", "evidence"))
+
     @contextmanager
     def writing(self) -> Iterator[None]:
         """The one writer's lock, after recovery."""
-        hint = "`tuner status` shows how far it is, and `tuner stop` ends it."
-        with locked(self.layout.lock, wait=0.3, busy="Another tuner is working on this project.", hint=hint):
+        with self._writers_lock():
             self.versions.recover()
             yield
+
+    def attend(self) -> None:
+        """From now until `close`, keep `alone` from taking away what this process may be using."""
+        if self._attending is None and not self._is_alone:
+            attending, busy = ExitStack(), "`tuner gc` or a repair is at work on this project."
+            attending.enter_context(shared(self.layout.use_lock, wait=60, busy=busy))
+            self._attending = attending
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """With no other process at state.db or the candidates. There is no recovery, which needs a sound project."""
+        busy = "Another tuner command, or an open `Project`, is using this project."
+        with self._writers_lock():
+            self.close()
+            with locked(self.layout.use_lock, wait=1, busy=busy):
+                self._is_alone = True
+                try:
+                    yield
+                finally:
+                    self.close()
+                    self._is_alone, self.versions = False, VersionStore(self.layout, self.emit)
 
     def ask_to_stop(self, wait: float) -> bool:
         """Whether a run was going on. Returns once it has stopped, or after `wait` seconds."""
@@ -124,11 +179,17 @@ class Workspace:
     def resolve(self, name: str | int | None) -> tuple[str, System]:
         """A version or a candidate with its label, or without a name, the working files."""
         self.recover_if_idle()
+        self.attend()
         if name is None or name == WORKING:
             system = self.versions.working(self.roots)
             recorded = self.versions.history.holding(system.hash)
             return recorded.version if recorded else WORKING, system
         if (number := CANDIDATE.fullmatch(str(name))) and (candidate := self.runs.candidate(int(number[1]))):
+            if not self.versions.drafts.find(candidate.hash):
+                hint = (
+                    f"`tuner gc` frees those of rejected ones. `tuner show {candidate.label}` tells what became of it."
+                )
+                raise InputError(f"The files of {candidate.label} are no longer on this machine.", hint)
             return candidate.label, self.versions.system(candidate.hash)
         try:
             version = self.version(name)
@@ -139,6 +200,32 @@ class Workspace:
                 ) from None
             raise
         return version.version, self.versions.system(version.hash)
+
+    def _writers_lock(self) -> AbstractContextManager[None]:
+        hint = "`tuner status` shows how far it is, and `tuner stop` ends it."
+        return locked(self.layout.lock, wait=0.3, busy="Another tuner is working on this project.", hint=hint)
+
+    def _mention_torn_lines(self) -> None:
+        """Readers pass over them, which must not pass for a version or a result that never was."""
+        files = self.cases.files
+        logs = (self.versions.log, self.evidence().path, files.revisions, files.splits, files.notes, files.sources)
+        for log in filter(torn_line, logs):
+            if self.is_at_rest:
+                name = log.relative_to(self.layout.root).as_posix()
+                self._warn_of_damage(f"The last line of {name} was cut short, and does not count.")
+
+    def _note_loss(self) -> None:
+        if (log := Path(f"{self.layout.state}-wal")).exists():  # SQLite would delete it.
+            Aside(self.layout.root, self.layout.damaged).move(log)
+        with suppress(FileNotFoundError):  # Another process was first.
+            self.layout.state_made.replace(self.layout.state_lost)
+        self._warn_of_damage(
+            ".tuner/state.db was deleted or emptied, so a new one is begun. Versions and cases stay, "
+            "but replies will be paid for again, and spending counts from 0."
+        )
+
+    def _warn_of_damage(self, text: str) -> None:
+        self.emit(Event("warning", f"{text} See `tuner verify`.", {"damage": True}))
 
     def _read_settings(self) -> tuple[Document, Settings]:
         raw = self.layout.settings.read_bytes()

@@ -71,6 +71,14 @@ class Ledger:
             connection.execute(_BOOK, [account.step, account.stage, account.model, account.case, *figures])
             connection.execute(_BOOK_TOTAL, figures)
 
+    def recount(self) -> None:
+        """After rows were lost: the total is at least what the rows that are left add up to."""
+        sums = ", ".join(f"coalesce(sum({name}), 0)" for name in _FIGURES)
+        most = ", ".join(f"{name} = max({name}, excluded.{name})" for name in _FIGURES)
+        self._database.execute(
+            f"INSERT INTO spend_total SELECT 1, {sums} FROM spend WHERE true ON CONFLICT (one) DO UPDATE SET {most}"
+        )
+
     def total(self) -> Spent:
         rows = self._database.query(f"SELECT {', '.join(_FIGURES)} FROM spend_total")
         return Spent(**dict(rows[0])) if rows else Spent()

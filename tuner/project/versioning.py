@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +11,8 @@ from tuner.project.base import Base, Name
 
 if TYPE_CHECKING:
     from tuner.loop.blaming import Blame
+    from tuner.loop.upkeep.gc import Collection
+    from tuner.loop.upkeep.repair import Repair
     from tuner.loop.verify import Verification
     from tuner.loop.versions import LoggedVersion, Recorded
     from tuner.systems.diff import Diff
@@ -61,3 +64,17 @@ class Versioning(Base):
         from tuner.loop.verify import verify
 
         return verify(self.workspace)
+
+    def repair(self) -> Repair:
+        """`verify --repair`: mend what can be derived, and move the damaged bytes to .tuner/damaged/."""
+        from tuner.loop.upkeep.repair import repair
+
+        return repair(self.workspace)
+
+    def gc(self, *, dry_run: bool = False, keep_replies: bool = False) -> Collection:
+        """Free rejected candidates, old workspaces and stored replies. A freed reply may have to be paid for again."""
+        from tuner.experiments.leftovers import find_studies
+        from tuner.loop.upkeep.gc import collect
+
+        studies = partial(find_studies, self.workspace.layout)
+        return collect(self.workspace, studies, dry_run=dry_run, replies=not keep_replies)

@@ -9,17 +9,29 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tuner.storage import durable
+from tuner.storage.disk import is_writable
 from tuner.storage.formats import FORMAT, require_known
 from tuner.storage.grouping import Group
 
 Result = TypeVar("Result")
 _PATIENCE = 60.0
+_UNAVAILABLE = (
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_READONLY,
+)
 
 
 class Database:
-    """A commit is on the disk when it returns, unless the file is `derived` and so can be rebuilt."""
+    """A commit is on the disk when it returns, unless the file is `derived` and so can be rebuilt.
 
-    def __init__(self, path: Path, *, derived: bool = False) -> None:
+    `alone` is for a caller that keeps everyone else out. It needs no shared memory, and so opens on a full disk.
+    """
+
+    def __init__(self, path: Path, *, derived: bool = False, alone: bool = False) -> None:
         durable.make_folder(path.parent)
         self.path = path
         self._lock = threading.RLock()
@@ -30,6 +42,8 @@ class Database:
         self._reader: sqlite3.Connection | None = None
         self._reading = threading.Lock()
         try:
+            if alone:
+                self.query("PRAGMA locking_mode = EXCLUSIVE")
             self._prepare(derived)
         except BaseException:
             self._connection.close()
@@ -89,6 +103,12 @@ class Database:
             finally:
                 self._writer = None
 
+    def shrink(self) -> None:
+        """Give the space of deleted rows back. While it works, it needs as much again as the rows that stay."""
+        durable.announce("vacuum", self.path)
+        self.query("VACUUM")
+        self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def close(self) -> None:
         with self._lock, self._reading:
             if self._reader:
@@ -112,7 +132,15 @@ class Database:
                 time.sleep(0.01)
 
 
+def is_unavailable(error: BaseException) -> bool:
+    """Whether the disk or another process is the cause, and not what the file holds."""
+    return (getattr(error, "sqlite_errorcode", None) or 0) & 0xFF in _UNAVAILABLE
+
+
 def _connect(path: Path) -> sqlite3.Connection:
-    connection = sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False)
+    # Merely to read, SQLite makes files beside the database. Where it cannot, and none is there, nobody is writing.
+    frozen = path.exists() and not Path(f"{path}-wal").exists() and not is_writable(path.parent)
+    name = f"{path.resolve().as_uri()}?immutable=1" if frozen else path
+    connection = sqlite3.connect(name, timeout=_PATIENCE, isolation_level=None, check_same_thread=False, uri=frozen)
     connection.row_factory = sqlite3.Row
     return connection

@@ -25,13 +25,14 @@ def replacing(path: Path, *, executable: bool | None = None) -> Iterator[BinaryI
     temporary = path.with_name(f".{os.urandom(6).hex()}{TEMP_SUFFIX}")
     try:
         announce("write", path)
-        with temporary.open("xb") as file:
+        with _naming(path), temporary.open("xb") as file:
             yield file
             _set_mode(temporary, path, executable)
             _sync(file, path)
         rename(temporary, path)
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
 
 
 def write_atomic(path: Path, data: bytes) -> None:
@@ -42,16 +43,21 @@ def write_atomic(path: Path, data: bytes) -> None:
 def append_lines(path: Path, lines: Iterable[bytes]) -> None:
     """Add lines, given without their line ends. The caller holds whatever lock guards the file."""
     make_folder(path.parent)
-    created = not path.exists()
+    size = path.stat().st_size if path.exists() else 0
     announce("append", path)
-    with path.open("a+b") as file:
-        if file.seek(0, os.SEEK_END):
-            file.seek(-1, os.SEEK_END)
-            if file.read(1) != b"\n":
-                file.write(b"\n")
-        file.writelines(line + b"\n" for line in lines)
-        _sync(file, path)
-    if created:
+    try:
+        with _naming(path), path.open("a+b") as file:
+            if size:
+                file.seek(-1, os.SEEK_END)
+                if file.read(1) != b"\n":
+                    file.write(b"\n")
+            file.writelines(line + b"\n" for line in lines)
+            _sync(file, path)
+    except OSError:
+        with suppress(OSError):  # A full disk takes part of a line.
+            os.truncate(path, size)
+        raise
+    if not size:
         sync_folder(path.parent)
 
 
@@ -92,6 +98,17 @@ def sync_folder(folder: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """A write to an open file fails without saying which."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = str(path)
+        raise
 
 
 def _sync(file: BinaryIO, path: Path) -> None:

@@ -6,10 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tuner.core.errors import TunerError
+from pydantic import ValidationError
+
+from tuner.core.errors import DamageError, TunerError
 from tuner.core.hashing import digest, hash_file
+from tuner.core.paths import on_disk
 from tuner.core.record import Record
 from tuner.storage import durable
+from tuner.storage.aside import Aside
 from tuner.storage.logs import append_rows, encode_row, read_rows
 from tuner.storage.objects import ObjectStore, copy_checked
 
@@ -45,8 +49,24 @@ class Journal:
     def pending(self) -> bool:
         return self._file.exists()
 
+    def intent(self) -> Intent:
+        """Of the change that is pending."""
+        try:
+            return Intent.model_validate(next(read_rows(self._file)))
+        except (StopIteration, ValidationError, DamageError):
+            name = self._file.relative_to(self._root).as_posix()
+            raise DamageError(f"{name} is damaged, so a change that was cut short cannot be finished.") from None
+
+    def drop(self) -> None:
+        durable.remove(self._file)
+
+    def abandon(self, aside: Aside) -> None:
+        """The files stay as the change left them."""
+        for path in (*self._aside.glob("*"), self._file):
+            aside.move(path)
+
     def commit(self, intent: Intent) -> list[str]:
-        removed = {self._root / change.path for change in intent.changes if change.after is None}
+        removed = {on_disk(self._root, change.path) for change in intent.changes if change.after is None}
         for change in intent.changes:
             path = self._confine(change.path)
             if change.after and (staying := [file for file in _in_the_way(path) if file not in removed]):
@@ -61,9 +81,9 @@ class Journal:
         """Finish the change that was begun, if any. Returns the paths that somebody else edited meanwhile."""
         if not self.pending:
             return []
-        intent = Intent.model_validate(next(read_rows(self._file)))
+        intent = self.intent()
         # A merge repeats a row that both branches made, and only its first place counts.
-        ids = list(dict.fromkeys(row["id"] for row in read_rows(self._log)))
+        ids = list(dict.fromkeys(row.get("id") for row in read_rows(self._log)))
         edited = []
         # Any other last row means that the change is done, or that the user has moved to another branch.
         if (ids[-1] if ids else None) == intent.follows:
@@ -71,7 +91,7 @@ class Journal:
             ordered = sorted(intent.changes, key=lambda change: change.after is not None)
             edited = [change.path for change in ordered if not self._apply(change)]
             append_rows(self._log, [intent.row])
-        durable.remove(self._file)
+        self.drop()
         return edited
 
     def _apply(self, change: FileChange) -> bool:
@@ -105,8 +125,8 @@ class Journal:
                 copy_checked(source, path, change.after, executable=change.executable)
 
     def _confine(self, relative: str) -> Path:
-        path = self._root / relative
-        if path.parent.resolve() != self._root.resolve() / Path(relative).parent or ".." in Path(relative).parts:
+        path, inner = on_disk(self._root, relative), on_disk(Path(), relative)
+        if inner.is_absolute() or ".." in inner.parts or path.parent.resolve() != self._root.resolve() / inner.parent:
             raise TunerError(
                 f"{relative} is reached through a link, and tuner writes only inside the project.",
                 "Replace the linked folder with a real one, then run the command again.",

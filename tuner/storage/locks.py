@@ -1,8 +1,9 @@
 """OS locks: a dead process holds nothing. The files are never deleted, since that would let two holders in."""
 
 import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -27,15 +28,44 @@ def locked(path: Path, *, wait: float, busy: str, hint: str = "Try again when it
         lock.release()
 
 
+@contextmanager
+def shared(path: Path, *, wait: float, busy: str) -> Iterator[None]:
+    """Any number may hold it at once, and keep `locked` out. Where the file cannot be made, nobody can hold that."""
+    with ExitStack() as held:
+        with suppress(OSError):
+            durable.make_folder(path.parent)
+            file, deadline = held.enter_context(path.open("rb" if path.exists() else "ab")), time.monotonic() + wait
+            while not _share(file):
+                if time.monotonic() > deadline:
+                    raise LockedError(busy, "Try again when it has finished.")
+                time.sleep(0.02)
+            held.callback(_release, file)
+        yield
+
+
 def is_locked(path: Path) -> bool:
     """Probes with a shared lock, so that two readers do not take each other for a writer."""
     if not path.exists():
         return False
     with path.open("rb") as file:
-        return not _can_share(file)
+        if is_free := _share(file):
+            _release(file)
+        return not is_free
 
 
-def _can_share(file: BinaryIO) -> bool:
+def _release(file: BinaryIO) -> None:
+    """Closing would not do: a child that was forked meanwhile has the file open too."""
+    if sys.platform == "win32":
+        import portalocker
+
+        portalocker.unlock(file)
+    else:
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_UN)
+
+
+def _share(file: BinaryIO) -> bool:
     if sys.platform == "win32":
         import portalocker
 
@@ -43,7 +73,6 @@ def _can_share(file: BinaryIO) -> bool:
             portalocker.lock(file, portalocker.LockFlags.SHARED | portalocker.LockFlags.NON_BLOCKING)
         except portalocker.LockException:
             return False
-        portalocker.unlock(file)
     else:
         import fcntl  # What portalocker calls. Importing that would add a third to `status`.
 
@@ -51,5 +80,4 @@ def _can_share(file: BinaryIO) -> bool:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except OSError:
             return False
-        fcntl.flock(file, fcntl.LOCK_UN)
     return True

@@ -2,22 +2,28 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tuner.core.errors import TunerError
+from tuner.core.errors import DamageError
 from tuner.storage import durable
 from tuner.storage.formats import FORMAT, require_known
 
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
 _BLOCK = 1 << 16
+
+Check = Callable[[dict[str, Any]], str]
+"""What is wrong with a row, as in "is not a note", or an empty string."""
 
 
 def encode_row(row: Mapping[str, Any]) -> bytes:
     return json.dumps({"format": FORMAT, **row}, ensure_ascii=False).encode("utf-8", "backslashreplace")
 
 
-def read_rows(path: Path) -> Iterator[dict[str, Any]]:
+def read_rows(path: Path, check: Check | None = None) -> Iterator[dict[str, Any]]:
     """Every row, without its format number. A last line that a crash cut short was never written."""
     if not path.exists():
         return
@@ -25,18 +31,37 @@ def read_rows(path: Path) -> Iterator[dict[str, Any]]:
         for number, line in enumerate(file, 1):
             if not line.strip():
                 continue
-            row = _parse(line)
+            row = parse_row(line)
             if row is None and not line.endswith(b"\n"):
                 return
-            if row is None:
-                conflict = line.startswith((b"<<<<<<<", b"=======", b">>>>>>>"))
-                hint = "Keep the rows of both sides and delete git's conflict markers."
-                raise TunerError(
-                    f"{path}, line {number}, is not a JSON row.",
-                    hint if conflict else "Put the file back from git or a backup, or delete that line.",
-                )
-            require_known(row.pop("format", None), path)
+            if line.startswith((b"<<<<<<<", b"=======", b">>>>>>>")):
+                hint = "Keep the rows of both sides and delete git's conflict markers, as `tuner verify --repair` does."
+                raise DamageError(f"{path}, line {number}, is not a JSON row.", hint)
+            if (fault := fault_of(row, path, check)) or row is None:
+                raise DamageError(f"{path}, line {number}, {fault}.")
             yield row
+
+
+def fault_of(row: dict[str, Any] | None, path: Path, check: Check | None) -> str:
+    """Takes the format number off the row. A newer one is no damage, and is refused."""
+    if row is None:
+        return "is not a JSON row"
+    if not isinstance(found := row.pop("format", None), int):
+        return "has no format number"
+    require_known(found, path)
+    return check(row) if check else ""
+
+
+def record_fault(record: "type[BaseModel]", noun: str, row: Mapping[str, Any]) -> str:
+    """The `Check` of a log whose rows are records."""
+    from pydantic import ValidationError
+
+    try:
+        record.model_validate(row)
+    except ValidationError as error:
+        cause = error.errors()[0]
+        return f"is not {noun} ({'.'.join(map(str, cause['loc']))}: {cause['msg']})"
+    return ""
 
 
 def append_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
@@ -46,8 +71,14 @@ def append_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
 
 
 def drop_torn_line(path: Path) -> None:
+    if torn := torn_line(path):
+        durable.truncate(path, path.stat().st_size - len(torn))
+
+
+def torn_line(path: Path) -> bytes:
+    """What there is of a last line that was cut short."""
     if not path.exists():
-        return
+        return b""
     with path.open("rb") as file:
         start, tail = file.seek(0, os.SEEK_END), b""
         while start and b"\n" not in tail:
@@ -55,13 +86,12 @@ def drop_torn_line(path: Path) -> None:
             start = file.seek(start - step)
             tail = file.read(step) + tail
     unended = tail.rpartition(b"\n")[2]
-    if unended and _parse(unended) is None:
-        durable.truncate(path, start + len(tail) - len(unended))
+    return unended if unended.strip() and parse_row(unended) is None else b""
 
 
-def _parse(line: bytes) -> dict[str, Any] | None:
+def parse_row(line: bytes) -> dict[str, Any] | None:
     try:
         row = json.loads(line)
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
     return row if isinstance(row, dict) else None

@@ -7,16 +7,19 @@ from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
-from tuner.core.errors import TunerError
+from tuner.core.errors import DamageError, TunerError
 from tuner.core.hashing import hash_bytes, hash_file
 from tuner.storage import durable
+from tuner.storage.marks import mark
 
 LARGE = 1 << 20
 """Objects from this size on lie under `large/`, which git is told to ignore."""
 
 _SHA = re.compile(r"[0-9a-f]{64}")
-MISSING_HINT = "Copy systems/objects/ from the machine that made it: git does not carry objects of 1 MB or more."
-_DAMAGED = "Put it back from git or a backup; `tuner verify` lists all damage."
+MISSING_HINT = (
+    "`tuner verify --repair` looks for a good copy here. Otherwise copy systems/objects/ from the machine that made "
+    "it: git does not carry objects of 1 MB or more."
+)
 
 
 class ChangedError(TunerError):
@@ -29,24 +32,29 @@ class ObjectStore:
     def __init__(self, folder: Path, fallback: "ObjectStore | None" = None) -> None:
         self.folder = folder
         self.fallback = fallback
+        self._checked: dict[Path, list[int]] = {}
 
     def find(self, sha: str) -> Path | None:
         if not _SHA.fullmatch(sha):
-            raise TunerError(f"{sha!r} is not the hash of an object.", _DAMAGED)
+            raise DamageError(f"{sha!r} is not the hash of an object.")
         for path in (self._place(sha, 0), self._place(sha, LARGE)):
             if path.is_file():
                 return path
         return self.fallback.find(sha) if self.fallback else None
 
     def path(self, sha: str) -> Path:
-        if path := self.find(sha):
-            return path
-        raise TunerError(f"Object {sha} is missing.", MISSING_HINT)
+        """For a reader that cannot check the bytes, such as the loader of an adapter. They are hashed once."""
+        path = self._found(sha)
+        if self._checked.get(path) != (now := mark(path.stat())):
+            if hash_file(path) != sha:
+                raise DamageError(f"Object {sha} is damaged.")
+            self._checked[path] = now
+        return path
 
     def read(self, sha: str) -> bytes:
-        data = self.path(sha).read_bytes()
+        data = self._found(sha).read_bytes()
         if hash_bytes(data) != sha:
-            raise TunerError(f"Object {sha} is damaged.", _DAMAGED)
+            raise DamageError(f"Object {sha} is damaged.")
         return data
 
     def intact(self, sha: str) -> bool:
@@ -69,6 +77,11 @@ class ObjectStore:
         for pattern in ("??/*", "large/??/*"):
             names = (path.parent.name + path.name for path in self.folder.glob(pattern))
             yield from sorted(filter(_SHA.fullmatch, names))
+
+    def _found(self, sha: str) -> Path:
+        if path := self.find(sha):
+            return path
+        raise TunerError(f"Object {sha} is missing.", MISSING_HINT)
 
     def _place(self, sha: str, size: int) -> Path:
         return (self.folder / "large" if size >= LARGE else self.folder) / sha[:2] / sha[2:]

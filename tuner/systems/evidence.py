@@ -13,6 +13,43 @@ from tuner.core.tries import CANDIDATE_DRAW, Try
 from tuner.storage.locks import locked
 from tuner.storage.logs import append_rows, read_rows
 
+_NUMBER = (int, float)
+_Shape = Mapping[str, type | tuple[type, ...]]
+_SHAPES: dict[str, _Shape] = {
+    "outcomes": {"system": str, "cases": dict},
+    "yardstick": {"split": str, "cases": dict},
+    "candidate": {"number": int, "lever": str, "parent": str, "hash": str, "summary": str},
+    "training": {"system": str, "adapter": str, "method": str, "cases": int},
+    "proof": {"id": str, "first": str, "last": str, "on": list, "proof": dict},
+    "look": {"id": str, "on": list},
+    "tag": {"name": str, "version": (str, type(None))},
+    "purge": {"objects": list},
+}
+_PROOF: _Shape = {
+    **dict.fromkeys(("before", "after", "low", "high", "p", "alpha", "number", "cases"), _NUMBER),
+    **dict.fromkeys(("gained", "lost", "unresolved"), list),
+    "verdict": str,
+}
+
+
+def evidence_fault(row: dict[str, Any]) -> str:
+    """What keeps a row from being read, if anything does. Plain checks, since `log` reads every row."""
+    if not isinstance(kind := row.get("kind"), str):
+        return "has no `kind`"
+    if key := _lacking(row, _SHAPES.get(kind, {})) or (kind == "proof" and _lacking(row["proof"], _PROOF)):
+        return f"is a row of the kind '{kind}' without a proper `{key}`"
+    if kind == "outcomes" and not all(map(_is_outcome, row["cases"].values())):
+        return "has an outcome that is not a hash and a score"
+    return ""
+
+
+def _lacking(row: Mapping[str, Any], shape: _Shape) -> str:
+    return next((key for key, kind in shape.items() if key not in row or not isinstance(row[key], kind)), "")
+
+
+def _is_outcome(value: object) -> bool:
+    return isinstance(value, list) and len(value) == 2 and isinstance(value[0], str) and isinstance(value[1], _NUMBER)
+
 
 class Outcome(NamedTuple):
     basis: str
@@ -42,7 +79,10 @@ class Evidence:
         return locked(self._lock, wait=60, busy="Another process is writing evidence.jsonl.")
 
     def rows(self, *kinds: str) -> Iterator[dict[str, Any]]:
-        return (row for row in read_rows(self.path) if row.get("kind") in kinds)
+        def check(row: dict[str, Any]) -> str:
+            return evidence_fault(row) if row.get("kind") in kinds else ""
+
+        return (row for row in read_rows(self.path, check) if row.get("kind") in kinds)
 
     def add(self, kind: str, row: Mapping[str, Any]) -> None:
         with self.lock():

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
-from tuner.core.errors import InputError, TunerError, suggest
+from tuner.core.errors import DamageError, InputError, suggest
 from tuner.core.hashing import digest
 from tuner.core.record import Record
 from tuner.storage.logs import read_rows
@@ -59,10 +59,8 @@ class History:
             self.versions = _relabel(Version.model_validate(row) for row in read_rows(path))
         except ValidationError as error:
             cause = error.errors()[0]
-            raise TunerError(
-                f"{path} has a row that is not a version ({'.'.join(map(str, cause['loc']))}: {cause['msg']}).",
-                "Put the file back from git or a backup.",
-            ) from None
+            where = ".".join(map(str, cause["loc"]))
+            raise DamageError(f"{path} has a row that is not a version ({where}: {cause['msg']}).") from None
         self._by_id = {version.id: version for version in self.versions}
         self._by_hash = {version.hash: version for version in self.versions}
 

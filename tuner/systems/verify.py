@@ -3,30 +3,19 @@
 import json
 from collections.abc import Iterator
 
-from tuner.core.errors import TunerError
+from tuner.storage.objects import ObjectStore
 from tuner.systems.evidence import Evidence
-from tuner.systems.history import Version
 from tuner.systems.store import VersionStore
 from tuner.systems.tracking import covers
 
-_MANIFEST = "the list of files"
+MANIFEST = "the list of files"
 
 
 def check_versions(store: VersionStore, evidence: Evidence) -> Iterator[str]:
     """A sentence for each piece of damage."""
-    damaged = {sha for sha in store.objects if not store.objects.intact(sha)}
-    try:
-        purged = evidence.purged
-    except TunerError as error:
-        yield str(error)
-        purged = set()
+    damaged, purged, versions = damaged_in(store.objects), evidence.purged, store.history.versions
     for sha in sorted(filter(store.objects.find, purged)):
         yield f"Object {sha} was purged, but is back. Delete it."
-    try:
-        versions = store.history.versions
-    except TunerError as error:
-        yield str(error)
-        versions = []
     ids = {version.id for version in versions}
     needed: dict[tuple[str, str], list[str]] = {}
     for version in versions:
@@ -34,18 +23,25 @@ def check_versions(store: VersionStore, evidence: Evidence) -> Iterator[str]:
             yield f"The row of {version.version} in systems.jsonl was altered."
         if version.follows and version.follows not in ids:
             yield f"The row before {version.version} is missing from systems.jsonl."
-        for sha, path in _needs(store, version, damaged):
+        for sha, path in needs(store.objects, version.hash, damaged):
             needed.setdefault((sha, path), []).append(version.version)
-            if path != _MANIFEST and not covers(version.roots, path):
+            if path != MANIFEST and not covers(version.roots, path):
                 yield f"{version.version} holds {path}, which is outside its tracked paths."
     for (sha, path), labels in needed.items():
         if sha in damaged or not (store.objects.find(sha) or sha in purged):
             yield f"Object {sha} is {'damaged' if sha in damaged else 'missing'}: {path} of {', '.join(labels)}."
     for sha in sorted(damaged - {sha for sha, _ in needed}):
         yield f"Object {sha} is damaged; no version needs it."
+    for sha in sorted(damaged_in(store.drafts)):
+        yield f"Object {sha} under .tuner/candidates/ is damaged."
 
 
-def _needs(store: VersionStore, version: Version, damaged: set[str]) -> Iterator[tuple[str, str]]:
-    yield version.hash, _MANIFEST
-    if version.hash not in damaged and store.objects.find(version.hash):
-        yield from ((sha, path) for path, sha in json.loads(store.objects.read(version.hash)).items())
+def damaged_in(objects: ObjectStore) -> set[str]:
+    return {sha for sha in objects if not objects.intact(sha)}
+
+
+def needs(objects: ObjectStore, system: str, damaged: set[str]) -> Iterator[tuple[str, str]]:
+    """The objects of a system, as far as they can be known, each with its path."""
+    yield system, MANIFEST
+    if system not in damaged and objects.find(system):
+        yield from ((sha, path) for path, sha in json.loads(objects.read(system)).items())

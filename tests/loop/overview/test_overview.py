@@ -78,7 +78,7 @@ def test_a_training_is_named_by_its_version_and_a_dead_runs_live_file_is_ignored
     root = reports.few(tuner, endpoint)
     with Project(root) as project:
         row = {"system": project.log()[0].hash, "method": "sft", "cases": 4, "losses": [2.0, float("inf"), 0.123456]}
-        project.workspace.evidence().add("training", row | {"base": {"model": "m"}, "seed": 2**62 + 1})
+        project.workspace.evidence().add("training", row | {"adapter": "a", "base": {"model": "m"}, "seed": 2**62 + 1})
     (root / ".tuner/levers/weights").mkdir(parents=True)
     (root / ".tuner/levers/weights/live.json").write_text('{"method": "sft", "losses": [1], "total": 5}')
     (training,) = overview(root)["trainings"]

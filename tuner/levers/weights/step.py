@@ -1,8 +1,9 @@
 """A step's phases as far as its candidate. The loop takes it on from there: gate, audit, finish."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
+from pathlib import Path
 
 from tuner.agent.labels import labels_of, with_labels
 from tuner.core.config.edit import with_key
@@ -10,18 +11,18 @@ from tuner.core.errors import InputError, TunerError
 from tuner.core.events import Event
 from tuner.core.frozen import Frozen
 from tuner.core.hashing import canonical, digest, hash_file
-from tuner.core.protocols import Brief, Context, Draft, Proposal
+from tuner.core.protocols import Brief, Candidate, Context, Draft, Proposal
 from tuner.core.record import Record
 from tuner.core.system import System
 from tuner.core.text import count, some
+from tuner.levers.weights import work
 from tuner.levers.weights.artefacts import Artefacts, Body
 from tuner.levers.weights.background import background_cases, background_file
-from tuner.levers.weights.exporting import Exported, export
+from tuner.levers.weights.exporting import Exported
 from tuner.levers.weights.plan import Plan, make_plan, unused
 from tuner.levers.weights.playing import Player, prompt_order
 from tuner.levers.weights.sources import Collector, Solution, teacher_of
 from tuner.levers.worked import without_made_examples
-from tuner.models.local.backend import LocalBackend
 from tuner.storage import durable
 from tuner.training.lessons import Figures, NothingLearntError, Trained
 
@@ -54,6 +55,16 @@ class MovedError(Exception):
     """The cases changed while the step was being taken."""
 
 
+def _identity(earlier: Sequence[Candidate]) -> str:
+    """Each proposal adds a candidate, so a plan made when there were fewer has been carried out."""
+    return digest(len(earlier))
+
+
+def is_begun(scratch: Path, earlier: Sequence[Candidate]) -> bool:
+    """Whether the next step would go on from what lies there."""
+    return Artefacts(scratch).read("prepare", Prepared, _identity(earlier)) is not None
+
+
 class Step:
     def __init__(self, brief: Brief, context: Context) -> None:
         if brief.coach is None:
@@ -64,8 +75,7 @@ class Step:
         self._agent = brief.system.config.agents[brief.system.config.entry]
         self._start = brief.system.adapter(self._agent.adapter) if self._agent.adapter else None
         self._grpo = self._settings.method == "grpo"
-        # Each proposal adds a candidate, so a plan made when there were fewer has been carried out.
-        self._identity = digest(len(brief.earlier))
+        self._identity = _identity(brief.earlier)
         self.begun = self._artefacts.read("prepare", Prepared, self._identity)
         if self.begun and (moved := self._moved(self.begun)):
             brief.emit(Event("warning", f"The weights step starts again, because {moved} changed since it began."))
@@ -162,9 +172,8 @@ class Step:
             size = max(1, round(len(taught) * settings.background_share / (1 - settings.background_share)))
             file = background_file(self._root, settings.background)
             background = background_cases(file, size, plan.seed, self.coach.is_held_out, self._brief.emit)
-        base = LocalBackend(self.coach.route(self._student)).base
-        replay = set(plan.replay)
-        return export(self._student, taught, replay, background, base.chat, settings, base.context)
+        cases = {"taught": taught, "replay": set(plan.replay), "background": background}
+        return self.coach.beside_model(self._student, work.lessons, system=self._student, settings=settings, **cases)
 
     def _no_data(self, data: Exported) -> TunerError:
         if not data.too_long:
@@ -186,20 +195,19 @@ class Step:
         return Player(self.coach, self._student, order, grpo, plan.seed)
 
     def _train(self, data: Exported, task: str) -> Weights:
-        from tuner.training.grpo import train_policy
-        from tuner.training.sft import train_adapter
-
         system, plan, live = self._student, self._prepared.plan, self._brief.scratch / "live.json"
-        route = self.coach.route(system)
+        beside, shown = partial(self.coach.beside_model, system), 0
         if self._grpo:
-            train = partial(train_policy, route, self._player.play, self._settings, task=task)
+            train = partial(beside, work.grpo, play=self._player.play, settings=self._settings, task=task)
         else:
             settings = self._settings.model_copy(update={"epochs": plan.epochs})
             labels = [*labels_of(system, self._agent), *data.new_labels]
-            train = partial(train_adapter, route, data.lessons, settings, pace=plan.pace, labels=labels)
+            train = partial(beside, work.sft, lessons=data.lessons, settings=settings, pace=plan.pace, labels=labels)
 
         def progress(steps: list[Figures], total: int) -> None:
-            if len(steps) % max(1, total // 50) == 0:
+            nonlocal shown
+            if len(steps) - shown >= total // 50:
+                shown = len(steps)
                 durable.write_atomic(live, canonical(self._curves(steps) | {"total": total}))
             self._brief.emit(Event("progress", "training", {"done": len(steps), "total": total}))
 
@@ -235,7 +243,7 @@ class Step:
                 "system": system.hash,
                 "adapter": system.adapter(folder).hash,
                 "parent_adapter": self._start.hash if self._start else None,
-                "base": LocalBackend(self.coach.route(parent)).identity,
+                "base": self.coach.beside_model(parent, work.identity),
                 "sources": data.sources,
                 "cases": len(data.cases),
                 "settings": self._settings.in_force

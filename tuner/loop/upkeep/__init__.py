@@ -1,0 +1,1 @@
+"""Finding damage in a project's stores, mending it, and freeing what is no longer needed."""

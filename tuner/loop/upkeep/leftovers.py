@@ -1,0 +1,63 @@
+"""Files that finished or killed work has left behind."""
+
+import os
+import re
+import shutil
+import stat
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from tuner.core.layout import Layout
+from tuner.storage import durable
+
+_TRY = re.compile(r"tuner-(try|sandbox|app)-[a-z0-9_]{8}")
+_LONGER_THAN_ANY_TRY = 24 * 3600
+
+
+def half_written(layout: Layout) -> Iterator[Path]:
+    """In the folders that only tuner writes. While a write is under way, its file is among them."""
+    for top in (layout.local, layout.systems, layout.dataset):
+        for parent, folders, files in os.walk(top):
+            yield from (Path(parent, name) for name in (*folders, *files) if name.endswith(durable.TEMP_SUFFIX))
+            folders[:] = [name for name in folders if not name.endswith(durable.TEMP_SUFFIX)]
+
+
+def dead_tries() -> Iterator[Path]:
+    """The folders that this user's killed tries ran in. Nothing but its age tells that one is dead."""
+    for path in Path(tempfile.gettempdir()).glob("tuner-*"):
+        with suppress(OSError):
+            found = path.lstat()
+            is_own = os.name == "nt" or found.st_uid == os.getuid()
+            is_old = time.time() - found.st_mtime > _LONGER_THAN_ANY_TRY
+            if _TRY.fullmatch(path.name) and stat.S_ISDIR(found.st_mode) and is_own and is_old:
+                yield path
+
+
+def inside(folder: Path) -> list[Path]:
+    """But for locks, which are never deleted."""
+    return [] if folder.is_symlink() else sorted(path for path in folder.glob("*") if path.suffix != ".lock")
+
+
+def size_of(path: Path) -> int:
+    walked = [] if path.is_symlink() else os.walk(path)
+    total = 0
+    for file in (path, *(Path(parent, name) for parent, _, names in walked for name in names)):
+        with suppress(OSError):
+            total += 0 if stat.S_ISDIR((found := file.lstat()).st_mode) else found.st_size
+    return total
+
+
+def delete(path: Path) -> None:
+    """A folder is renamed first, so that a kill leaves all of it or only litter. No link is followed."""
+    if path.is_symlink() or not path.is_dir():
+        durable.remove(path)
+        return
+    doomed = path if path.name.endswith(durable.TEMP_SUFFIX) else path.with_name(path.name + durable.TEMP_SUFFIX)
+    if doomed != path:
+        shutil.rmtree(doomed, ignore_errors=True)
+        durable.rename(path, doomed)
+    durable.announce("remove", doomed)
+    shutil.rmtree(doomed, ignore_errors=True)

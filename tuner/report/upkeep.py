@@ -1,0 +1,71 @@
+"""What `verify` and `gc` say."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tuner.core.money import money
+from tuner.core.text import count, some
+from tuner.report.terminal import Terminal
+
+if TYPE_CHECKING:
+    from tuner.loop.upkeep.gc import Collection
+    from tuner.loop.upkeep.repair import Repair
+    from tuner.loop.verify import Verification
+
+
+def show_verification(out: Terminal, result: Verification) -> None:
+    _problems(out, result, "`tuner verify --repair` mends what can be derived, and destroys nothing.")
+
+
+def show_repair(out: Terminal, result: Repair) -> None:
+    for sentence in result.repaired:
+        out.line(sentence)
+    if result.aside:
+        out.line((f"The damaged bytes are in {result.aside}/, for you to delete.", "dim"))
+    _problems(out, result, "That cannot be derived from anything here. Put it back from a backup or another clone.")
+
+
+def _problems(out: Terminal, result: Verification, advice: str) -> None:
+    for problem in result.problems:
+        out.line((problem, "red"))
+    out.line(("Every store is intact.", "green") if result.ok else advice)
+
+
+def show_collection(out: Terminal, result: Collection) -> None:
+    named = f": {some(result.candidates)}" if result.candidates else ""
+    parts = [
+        (
+            result.objects,
+            "Candidates",
+            f"{count(result.objects.count, 'file')} of rejected candidates, or second copies",
+        ),
+        (result.workspaces, "Workspaces", f"{count(result.workspaces.count, 'leftover')} of finished or killed work"),
+        (result.replies, "Replies", count(result.replies.count, "stored reply", "stored replies")),
+        (result.tries, "Tries", f"{count(result.tries.count, 'try', 'tries')} of rejected candidates"),
+    ]
+    for freed, title, what in parts:
+        if freed.count:
+            out.field(title, f"{_size(freed.bytes)}, {what}{named if freed is result.objects else ''}")
+    if not any(freed.count for freed, _, _ in parts):
+        out.line("There is nothing to free.")
+    else:
+        out.line((f"{'Would free' if result.dry_run else 'Freed'} {_size(result.bytes)}.", "bold"))
+    if result.replies.count:
+        price = f", or about {money(result.repeat_cost)}" if result.repeat_cost else ""
+        out.line(
+            "A freed reply is paid for again if it is asked for again. For all of them that is "
+            f"{count(result.repeat.calls, 'call')} and {count(result.repeat.tokens, 'token')}{price}. "
+            f"Results of versions stay, and need no reply.{' --keep-replies spares them.' if result.dry_run else ''}"
+        )
+    if result.experiments:
+        out.line(f"The results of {some(result.experiments)} stay, but a new plan would have to train again.")
+    for sentence in result.kept:
+        out.line((sentence, "yellow"))
+
+
+def _size(size: int) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= scale:
+            return f"{size / scale:,.1f} {unit}"
+    return count(size, "byte")

@@ -1,0 +1,45 @@
+"""Where a repair puts damaged bytes, since they may be the last trace of something."""
+
+import os
+import shutil
+from datetime import UTC, datetime
+from itertools import chain, count
+from pathlib import Path
+
+from tuner.storage import durable
+
+
+class Aside:
+    """A folder of its own for each repair, laid out like `root`. It is made when it is first needed."""
+
+    def __init__(self, root: Path, folder: Path) -> None:
+        self._root = root
+        self.folder = _free(folder / datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ"))
+
+    def write(self, origin: Path, data: bytes) -> None:
+        """A part of `origin`."""
+        durable.write_atomic(self._place(origin), data)
+
+    def keep(self, path: Path) -> None:
+        """Of a file that is about to be replaced or removed. A link needs no space."""
+        place = self._place(path)
+        durable.make_folder(place.parent)
+        try:
+            os.link(path, place)
+        except OSError:
+            with path.open("rb") as source, durable.replacing(place) as copy:
+                shutil.copyfileobj(source, copy)
+        else:
+            durable.sync_folder(place.parent)
+
+    def move(self, path: Path) -> None:
+        self.keep(path)
+        durable.remove(path)
+
+    def _place(self, path: Path) -> Path:
+        return _free(self.folder / path.relative_to(self._root))
+
+
+def _free(path: Path) -> Path:
+    numbered = (path.with_name(f"{path.name}.{number}") for number in count(2))
+    return next(place for place in chain([path], numbered) if not place.exists())

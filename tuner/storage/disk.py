@@ -1,0 +1,47 @@
+"""Why a folder cannot be written. SQLite says only that it cannot."""
+
+import errno
+import os
+import shutil
+from pathlib import Path
+
+from tuner.core.errors import TunerError
+
+_LEAST_FREE = 1 << 16
+"""What SQLite needs merely to open a database."""
+
+_FULL = "Nothing recorded is lost. Free some space, then run the command again; `tuner gc` frees tuner's own."
+_NOT_ALLOWED = "Check who owns it, and its permissions."
+HINTS = {
+    errno.ENOSPC: _FULL,
+    errno.EDQUOT: _FULL,
+    errno.EACCES: _NOT_ALLOWED,
+    errno.EPERM: _NOT_ALLOWED,
+    errno.EROFS: "Copy the project to a folder that can be written.",
+}
+
+
+def full(folder: Path) -> TunerError:
+    return TunerError(f"The disk that holds {folder} is full.", _FULL)
+
+
+def is_writable(path: Path) -> bool:
+    """Or could be made, if it is not there."""
+    return os.access(_nearest(path), os.W_OK)
+
+
+def is_full(folder: Path) -> bool:
+    return shutil.disk_usage(_nearest(folder)).free < _LEAST_FREE
+
+
+def obstacle(*paths: Path) -> TunerError | None:
+    """What keeps tuner from writing to these, if anything does."""
+    for path in paths:
+        if not is_writable(path):
+            hint = "Check its owner and permissions, or copy the project to a folder that can be written."
+            return TunerError(f"{_nearest(path)} is read-only.", hint)
+    return next((full(_nearest(path)) for path in paths if is_full(path)), None)
+
+
+def _nearest(path: Path) -> Path:
+    return next(place for place in (path, *path.parents) if place.exists())
