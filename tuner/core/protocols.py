@@ -3,10 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol, runtime_checkable
+from typing import Literal, Protocol, TypeVar, runtime_checkable
 
 from tuner.core.case import Case
-from tuner.core.config.models import Route
 from tuner.core.config.settings import Settings
 from tuner.core.events import Listener
 from tuner.core.frozen import Frozen
@@ -14,6 +13,8 @@ from tuner.core.messages import Adapter, Reply, Request
 from tuner.core.record import Record
 from tuner.core.system import System
 from tuner.core.tries import Score, Trajectory, Try
+
+Value = TypeVar("Value")
 
 
 class Model(Protocol):
@@ -124,8 +125,8 @@ class Coach(Protocol):
     @property
     def continuous(self) -> bool: ...
 
-    def route(self, system: System) -> Route:
-        """Of the model to train."""
+    def beside_model(self, system: System, work: Callable[..., Value], /, **arguments: object) -> Value:
+        """`work(route, **arguments)` for the model to train, on the machine that has it."""
 
     def roll_out(self, system: System, work: Sequence[tuple[Case, str]], sampling: Sampling) -> list[Rollout]:
         """A rollout for each train case and draw."""

@@ -27,6 +27,12 @@ class Runner:
     workers: int
     emit: Listener
     rambling: Rambling = field(default_factory=Rambling)
+    capacity: Callable[[], int] | None = None
+    """Takes the place of `workers`, for a cluster that may grow or shrink."""
+
+    @property
+    def at_once(self) -> int:
+        return self.capacity() if self.capacity else self.workers
 
     def run(self, system: System, cases: Sequence[Case], stage: str, draw: str = FIRST_DRAW) -> list[Try]:
         return list(self.stream(system, [(case, draw) for case in cases], stage))
@@ -37,7 +43,7 @@ class Runner:
         """A try for each case and draw, in order. `sparing` runs little ahead, for a caller that may stop early."""
         if not work:
             return
-        gateway, routes = self.worker.gateway, self.routes(system)
+        gateway, routes, workers = self.worker.gateway, self.routes(system), self.at_once
         setup = digest(
             [(gateway.connect(route), route.model.params.compact()) for route in routes],
             self.worker.target.fingerprint(system),
@@ -46,10 +52,10 @@ class Runner:
         if sizes := [route.provider.batch_size for route in routes if gateway.batches(gateway.connect(route))]:
             # Twice a batch gives the back end room to put cases of like length together.
             width = max(sizes) * (1 if sparing else 2)
-            results = in_lockstep(attempt, jobs, self.workers, width, gateway.fetch_many)
+            results = in_lockstep(attempt, jobs, workers, width, gateway.fetch_many)
         else:
             width = 1
-            results = in_threads(attempt, jobs, self.workers, self.workers * (1 if sparing else _AHEAD))
+            results = in_threads(attempt, jobs, workers, workers * (1 if sparing else _AHEAD))
         with ExitStack() as ending:
             ending.callback(self.tries.flush)
             ending.enter_context(closing(results))

@@ -21,7 +21,7 @@ from tuner.levers.weights.background import background_file
 from tuner.levers.weights.sources import teacher_of
 from tuner.loop.engine import Engine
 
-_LIVE = {"budget", "workers", "watch"}
+_LIVE = {"budget", "workers", "watch", "cluster"}
 """These decide no result, so they may change while an experiment is under way."""
 
 

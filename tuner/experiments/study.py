@@ -4,8 +4,10 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tuner.core.case import Case
 from tuner.core.errors import InputError, TunerError
@@ -19,6 +21,7 @@ from tuner.experiments.analysis import analyse
 from tuner.experiments.cells import run_cell
 from tuner.experiments.folder import EXPERIMENTS, Folder, write
 from tuner.experiments.jobs import Cell, Outcome
+from tuner.experiments.lanes import run_seeds
 from tuner.experiments.overlap import Overlap
 from tuner.experiments.plan import Plan, as_jobs
 from tuner.experiments.planning import basis_of, make_plan, with_live
@@ -33,6 +36,9 @@ from tuner.storage import durable
 from tuner.storage.locks import locked
 from tuner.systems.tracking import covers
 from tuner.systems.working import scan
+
+if TYPE_CHECKING:
+    from tuner.cluster.joining import Cluster
 
 _REPLAN = "add --replan, which keeps the cells that are not affected and says so in the results."
 
@@ -74,6 +80,7 @@ class Preview(Record):
 class Study:
     workspace: Workspace
     file: Path
+    cluster: "Cluster | None" = None
 
     def __post_init__(self) -> None:
         if not self.file.is_file():
@@ -152,7 +159,7 @@ class Study:
                     f"Take the change back, give the file another name, or {_REPLAN}",
                 )
             return plan, True
-        with Engine(workspace) as engine:
+        with Engine(workspace, cluster=self.cluster) as engine:
             plan = make_plan(engine, document, spec, self.file.stem)
             workspace.stop.check()  # An engine forgets a request to stop when it closes.
         # An unchanged plan keeps its number, so that a killed command can be repeated as it stands.
@@ -180,7 +187,7 @@ class Study:
 
     def _engine(self, cell: Cell, workers: int | None, limits: Amount) -> Engine:
         settings = with_live(cell.settings, self.workspace.settings)
-        return Engine(self.workspace, workers, limits=limits, settings=settings)
+        return Engine(self.workspace, workers, limits=limits, settings=settings, cluster=self.cluster)
 
     def _require_ready(self, cells: Sequence[Cell], limits: Amount) -> None:
         for _, (first, *others) in groupby(cells, lambda cell: cell.condition):
@@ -203,22 +210,13 @@ class Study:
 
     def _run_cells(self, cells: Sequence[Cell], workers: int | None, limits: Amount, scratch: Path) -> Spent:
         """A cell that outside errors hold up does not hold up the others."""
-        began, spent, undecided = time.monotonic(), Spent(), []
+        began, spent = time.monotonic(), Spent()
+        undecided: list[str] = []
         for _, (first, *others) in groupby(cells, lambda cell: cell.condition):
             left = replace(limits, seconds=limits.seconds - (time.monotonic() - began))
             with self._engine(first, workers, left) as engine:
                 engine.meter.spent = spent  # The limits are for all conditions together.
-                for cell in (first, *others):
-                    engine.meter.step = f"{self.file.stem}: {cell.label}"
-                    try:
-                        outcome = run_cell(cell, engine, scratch)
-                    except UndecidedError as error:
-                        undecided.append(cell.label)
-                        self.workspace.emit(Event("warning", f"{cell.label}: {error.message}"))
-                    else:
-                        self._folder.record(cell, outcome)
-                        self.workspace.emit(Event("notice", f"{cell.label}: {_brief(outcome)}."))
-                    self.workspace.stop.check()
+                run_seeds(self.file.stem, [first, *others], engine, partial(self._run_cell, scratch, undecided))
                 spent = engine.meter.spent
         if undecided:
             raise TunerError(
@@ -226,6 +224,17 @@ class Study:
                 "Mend that, then run the same command; it goes on from here.",
             )
         return spent
+
+    def _run_cell(self, scratch: Path, undecided: list[str], cell: Cell, engine: Engine) -> None:
+        try:
+            outcome = run_cell(cell, engine, scratch)
+        except UndecidedError as error:
+            undecided.append(cell.label)
+            self.workspace.emit(Event("warning", f"{cell.label}: {error.message}"))
+        else:
+            self._folder.record(cell, outcome)
+            self.workspace.emit(Event("notice", f"{cell.label}: {_brief(outcome)}."))
+        self.workspace.stop.check()
 
 
 def _tries(cell: Cell) -> int:

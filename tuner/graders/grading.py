@@ -55,7 +55,7 @@ class Grading:
     def check(self, cases: Iterable[Case]) -> None:
         """Raise, before anything is spent, if a grader of these cases cannot work."""
         for grader in {mark: grader for case in cases for grader, mark in self._graders(case)}.values():
-            grader.check(self._context)
+            self._check(grader)
 
     def fingerprint(self, case: Case) -> str:
         """Of all that a score rests on outside the case and the system: graders, and an episode's repo or source."""
@@ -77,7 +77,7 @@ class Grading:
 
     def grade(self, case: Case, trajectory: Trajectory, model: Model) -> Score:
         """The weighted mean. Feedback comes from the graders that were not satisfied, if there are any."""
-        scored = [(g, _signed(g, g.grade(case, trajectory, self._context, model))) for g, _ in self._graders(case)]
+        scored = [(g, _signed(g, self._score(g, case, trajectory, model))) for g, _ in self._graders(case)]
         if len(scored) == 1:
             return scored[0][1]
         value = sum(grader.weight * score.value for grader, score in scored) / sum(g.weight for g, _ in scored)
@@ -88,6 +88,12 @@ class Grading:
             feedback=" ".join(score.feedback for score in [s for s in scores if s.value < 1] or scores),
             parts=parts | {name: part for score in scores for name, part in score.parts.items()},
         )
+
+    def _check(self, grader: BaseGrader) -> None:
+        grader.check(self._context)
+
+    def _score(self, grader: BaseGrader, case: Case, trajectory: Trajectory, model: Model) -> Score:
+        return grader.grade(case, trajectory, self._context, model)
 
     def _graders(self, case: Case) -> list[tuple[BaseGrader, str]]:
         """The project's and the case's own. Where there are neither, `expected` must be matched exactly."""

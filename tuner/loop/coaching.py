@@ -1,9 +1,10 @@
 """What the loop does for a lever that trains."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
+from typing import TypeVar
 
 from tuner.core.case import Case, fold
 from tuner.core.config.models import Route
@@ -17,17 +18,26 @@ from tuner.evaluation.retention import suite_of
 from tuner.evaluation.rollouts import roll_out
 from tuner.loop.engine import Engine
 from tuner.loop.pools import Pools
+from tuner.models.backend import Distant
 from tuner.models.local.backend import LocalBackend
 from tuner.models.local.source import fingerprints, locate
 
+Value = TypeVar("Value")
 _MARK = 12
 
 
-def _backend(engine: Engine, system: System) -> LocalBackend | None:
+def _backend(engine: Engine, system: System) -> LocalBackend | Distant | None:
     """Of the agent that cases go to, if its model is local."""
     config = system.config
     backend = engine.gateway.link(config.routes[config.agents[config.entry].model]).batched if config.entry else None
-    return backend if isinstance(backend, LocalBackend) else None
+    return backend if isinstance(backend, LocalBackend | Distant) else None
+
+
+def _beside(backend: LocalBackend | Distant, work: Callable[..., Value], /, **arguments: object) -> Value:
+    if isinstance(backend, LocalBackend):
+        return work(backend.route, **arguments)
+    done: Value = backend.beside(work, **arguments)
+    return done
 
 
 def freeze(engine: Engine, pools: Pools, system: System) -> Frozen:
@@ -39,11 +49,15 @@ def freeze(engine: Engine, pools: Pools, system: System) -> Frozen:
     )
 
 
-def _base(backend: LocalBackend | None) -> dict[str, str]:
+def _base(backend: LocalBackend | Distant | None) -> dict[str, str]:
     if backend is None:
         return {"the base model": "", "the tokenizer": ""}
-    source = locate(backend.route.model.name, backend.route.model.revision)
-    if backend.identity["revision"] != source.revision:
+    return _beside(backend, _base_files, revision=backend.identity["revision"])
+
+
+def _base_files(route: Route, revision: str) -> dict[str, str]:
+    source = locate(route.model.name, route.model.revision)
+    if revision != source.revision:
         raise TunerError(
             f"The files of the base model '{source.name}' or of its tokenizer changed while it was in use.",
             "Run `tuner start` again, to load them as they are now.",
@@ -58,10 +72,10 @@ class LoopCoach:
     pools: Pools
     continuous: bool = False
 
-    def route(self, system: System) -> Route:
+    def beside_model(self, system: System, work: Callable[..., Value], /, **arguments: object) -> Value:
         if (backend := _backend(self.engine, system)) is None:
             raise TunerError("Only a local model can be trained.")
-        return backend.route
+        return _beside(backend, work, **arguments)
 
     def roll_out(self, system: System, work: Sequence[tuple[Case, str]], sampling: Sampling) -> list[Rollout]:
         if hidden := {case.id for case, _ in work} - {case.id for case in self.pools.train}:

@@ -1,7 +1,11 @@
 """All that it takes to run cases, put together for one command."""
 
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from types import TracebackType
+from typing import TYPE_CHECKING
 
 from tuner.agent.targets import make_target
 from tuner.core.config.agents import unknown
@@ -9,7 +13,7 @@ from tuner.core.config.models import Route
 from tuner.core.config.settings import Settings
 from tuner.core.config.variables import load_environment
 from tuner.core.errors import InputError
-from tuner.core.events import Event
+from tuner.core.events import Event, Listener, ignore
 from tuner.core.protocols import Context
 from tuner.core.system import System
 from tuner.evaluation.jobs import Worker
@@ -24,6 +28,26 @@ from tuner.models.meter import Meter
 from tuner.models.replies import ReplyStore
 from tuner.models.session import Session
 
+if TYPE_CHECKING:
+    from tuner.cluster.joining import Cluster
+
+
+@contextmanager
+def on_cluster(workspace: Workspace, address: str | None) -> Iterator["Cluster | None"]:
+    """Without an address, none."""
+    if address is None:
+        yield None
+        return
+    from tuner.cluster.joining import joined
+
+    load_environment(workspace.layout.root)  # Dask reads its settings, such as those for TLS, when it is imported.
+    objects, wait = workspace.versions.drafts, workspace.settings.cluster.wait
+    try:
+        with joined(address, objects, wait, workspace.stop, workspace.emit) as cluster:
+            yield cluster
+    finally:
+        workspace.stop.clear()
+
 
 class Engine:
     """The settings are read once, and hold until the command ends. `limits` are those of this command."""
@@ -35,7 +59,10 @@ class Engine:
         *,
         limits: Amount = UNLIMITED,
         settings: Settings | None = None,
+        cluster: "Cluster | None" = None,
     ) -> None:
+        self.cluster = cluster
+        self._listener: Listener = ignore
         self.workspace = workspace
         self.settings = settings = settings or workspace.settings
         self.roots = workspace.roots
@@ -45,14 +72,16 @@ class Engine:
         load_environment(workspace.layout.root)
         self.context = Context(workspace.layout.root, settings)
         self.evidence = workspace.evidence()
-        self.grading = Grading(self.context)
-        self.target = make_target(self.context)
+        self.grading = cluster.grading(self.context) if cluster else Grading(self.context)
+        self.target = cluster.target(self.context) if cluster else make_target(self.context)
         self.meter = Meter(Ledger(workspace.database), limits, settings.budget)
-        replies = ReplyStore(workspace.database)
-        self.gateway = Gateway(replies, self.meter, workspace.stop, workspace.emit, workspace.layout.root)
+        replies, opener = ReplyStore(workspace.database), cluster.opener(self.context) if cluster else None
+        self.gateway = Gateway(replies, self.meter, workspace.stop, workspace.emit, workspace.layout.root, opener)
         self.roles = self._roles()
         worker = Worker(self.target, self.grading, self.gateway, self.roles)
-        self.runner = Runner(worker, TryStore(workspace.database), workers or settings.workers, self.emit)
+        capacity = cluster.threads if cluster and not workers else None
+        workers = capacity() if capacity else workers or settings.workers
+        self.runner = Runner(worker, TryStore(workspace.database), workers, self.emit, capacity=capacity)
 
     def __enter__(self) -> "Engine":
         return self
@@ -62,6 +91,15 @@ class Engine:
         if close := getattr(self.target, "close", None):
             close()
 
+    def lane(self, step: str, workers: int | None = None, listener: Listener = ignore) -> "Engine":
+        """One for work that may go on beside other work, under the same limits. It spends under `step`."""
+        lane = copy.copy(self)
+        lane.gateway, lane._listener = self.gateway.lane(step), listener
+        lane.runner = replace(self.runner, worker=replace(self.runner.worker, gateway=lane.gateway))
+        if workers:
+            lane.runner = replace(lane.runner, workers=workers, capacity=None)
+        return lane
+
     def emit(self, event: Event) -> None:
         """Progress carries the spend so far, and is where long work notices a request to stop, or the time limit."""
         if event.kind == "progress":
@@ -69,6 +107,7 @@ class Engine:
             self.meter.seconds_left()
             event = replace(event, data={**event.data, "usage": self.meter.spent.model_dump()})
         self.workspace.emit(event)
+        self._listener(event)
 
     def check_models(self, system: System, *roles: str) -> None:
         """Raise, before anything is spent, if a model that a try or these roles need cannot be called or metered."""

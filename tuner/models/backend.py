@@ -1,7 +1,7 @@
 """What a back end offers to the call path. It either batches, or takes one request at a time from many threads."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Protocol, runtime_checkable
 
 from tuner.core.errors import LimitError, OutsideError, TunerError
 from tuner.core.messages import Reply, Request
@@ -9,6 +9,8 @@ from tuner.core.messages import Reply, Request
 Batch = list[tuple[int, Reply | TunerError]]
 """Results that were computed together, each with the index of its request."""
 
+MOST_DROPS = 5
+"""How many workers of a cluster one piece of work may outlast."""
 _SHORTEST_SECRET = 6
 
 
@@ -26,6 +28,17 @@ class Backend(Protocol):
         raised. Each batch is stored before the next is computed, so called again without the batches that it has
         yielded, a back end must form the remaining ones as before.
         """
+
+
+@runtime_checkable
+class Distant(Protocol):
+    """A back end whose model is on another machine."""
+
+    @property
+    def identity(self) -> dict[str, str]: ...
+
+    def beside(self, work: Callable[..., Any], **arguments: Any) -> Any:
+        """`work(route, **arguments)` on that machine."""
 
 
 class Remote(Protocol):
@@ -64,6 +77,10 @@ class UnreachableError(PassingError):
 
 class LostError(PassingError):
     """The request arrived and no reply came back, so it may have been billed."""
+
+
+class DroppedError(LostError):
+    """The worker that was making the call has gone, which says nothing of the provider."""
 
 
 class QuirkError(OutsideError):

@@ -1,7 +1,8 @@
 """The one path to a model: look in the store, ask the meter, call, retry, store."""
 
+import copy
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -23,14 +24,23 @@ from tuner.models.throttle import Throttle
 
 
 class Gateway:
-    """`root` is where a command's files and a model's folder are found."""
+    """`root` is where a command's files and a model's folder are found, unless `opener` connects routes elsewhere."""
 
-    def __init__(self, replies: ReplyStore, meter: Meter, stop: Stop, emit: Listener, root: Path = Path()) -> None:
+    def __init__(
+        self,
+        replies: ReplyStore,
+        meter: Meter,
+        stop: Stop,
+        emit: Listener,
+        root: Path = Path(),
+        opener: Callable[[Route], Link] | None = None,
+    ) -> None:
+        self.step: str | None = None
         self.replies = replies
         self.meter = meter
         self._stop = stop
         self._emit = emit
-        self._root = root
+        self._open = opener or partial(open_link, root=root)
         self._links: dict[tuple[str, str, str | None, int | None], Link] = {}
         self._batched: dict[str, Backend] = {}
         self._throttles: dict[Link, Throttle] = {}
@@ -38,11 +48,17 @@ class Gateway:
         self._lock = threading.Lock()
         self._batching = threading.Lock()
 
+    def lane(self, step: str) -> "Gateway":
+        """One with the same links and limits, whose spending is booked under `step` and whose batches are its own."""
+        lane = copy.copy(self)
+        lane.step, lane._batching = step, threading.Lock()
+        return lane
+
     def link(self, route: Route) -> Link:
         settings = (route.provider.model_dump_json(), route.model.name, route.model.revision, route.model.context)
         with self._lock:
             if settings not in self._links:
-                link = open_link(route, self._root)
+                link = self._open(route)
                 if link.batched:
                     self._batched.setdefault(link.name, link.batched)
                 shared = (self._throttles[other] for key, other in self._links.items() if key[0] == settings[0])

@@ -164,7 +164,7 @@ class Meter:
             if not written:
                 raise tight
         held = Spent(calls=1, input_tokens=read, output_tokens=written, cost=worst_case(read, written, price).cost)
-        account = Account(self.step, call.stage, call.model, call.case)
+        account = Account(call.step or self.step, call.stage, call.model, call.case)
         if self.budget.limited:
             self.ledger.add(account, held)
         self._held = self._held.plus(held)

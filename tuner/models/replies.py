@@ -27,6 +27,8 @@ class Call:
     request: Request
     stage: str
     case: str
+    step: str | None = None
+    """What it is booked under, in place of the meter's step."""
 
     @property
     def backend(self) -> str:

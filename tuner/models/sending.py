@@ -10,8 +10,10 @@ from tuner.core.events import Event, Listener
 from tuner.core.messages import Reply
 from tuner.core.stop import Stop
 from tuner.models.backend import (
+    MOST_DROPS,
     BusyError,
     CutError,
+    DroppedError,
     LostError,
     OutageError,
     PassingError,
@@ -47,6 +49,7 @@ class Sending:
     trying: frozenset[str] = frozenset()
     _capped: bool = True
     _retries: int = 0
+    _drops: int = 0
 
     def reply(self) -> tuple[Grant, Reply]:
         """The caller settles the grant."""
@@ -62,7 +65,7 @@ class Sending:
                 self._back_off(error)
 
     def _attempt(self, seated: float) -> tuple[Grant, Reply] | None:
-        """None if the request is to be sent again in another form."""
+        """None if the request is to be sent again at once, in another form or by another worker."""
         self._check()
         self.remote.check()
         (grant,) = self.meter.admit([self.call])
@@ -77,6 +80,8 @@ class Sending:
             self.meter.settle((grant, self._billed(grant, error) or spent))
             if isinstance(error, QuirkError) and error.quirk not in quirks:
                 self.trying |= {error.quirk}
+            elif isinstance(error, DroppedError) and self._drops < MOST_DROPS:
+                self._drops += 1
             elif grant.cap and _refuses_cap(grant.cap, error):
                 self._capped = False  # The server's own bound is below the cap, so what is held still covers the reply.
             else:

@@ -50,7 +50,7 @@ class Session:
             if stored and not self.gateway.replies.is_current(backend, stored.served_by):
                 continue
             seeded = request.model_copy(update={"seed": derive_seed(key)})
-            reply = fetch(Call(key, link, seeded, self.stage, self.case or request.case))
+            reply = fetch(Call(key, link, seeded, self.stage, self.case or request.case, self.gateway.step))
             self._add(route, reply)
             if usable is None or usable(reply):
                 self.served[backend] = reply.served_by

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -38,15 +39,24 @@ class Base:
     def dataset(self) -> CaseStore:
         return self.workspace.cases
 
+    @contextmanager
     def _engine(
-        self, workers: int | None = None, limits: Amount = UNLIMITED, overrides: Overrides | None = None
-    ) -> Engine:
-        from tuner.loop.engine import Engine
+        self,
+        workers: int | None = None,
+        limits: Amount = UNLIMITED,
+        overrides: Overrides | None = None,
+        cluster: str | None = None,
+    ) -> Iterator[Engine]:
+        from tuner.loop.engine import Engine, on_cluster
         from tuner.loop.overrides import overridden
 
         require_positive(workers=workers)
         settings = overridden(self.workspace.settings, overrides or {})
-        return Engine(self.workspace, workers, limits=limits, settings=settings)
+        with (
+            on_cluster(self.workspace, cluster) as joined,
+            Engine(self.workspace, workers, limits=limits, settings=settings, cluster=joined) as engine,
+        ):
+            yield engine
 
 
 def listed(names: Sequence[str]) -> list[str]:

@@ -27,6 +27,7 @@ class Measuring(Base):
         *,
         split: str | None = None,
         workers: int | None = None,
+        cluster: str | None = None,
         fresh: bool = False,
         max_calls: int | None = None,
         max_tokens: int | None = None,
@@ -36,7 +37,7 @@ class Measuring(Base):
         """Score a version, a candidate or the working files, on dev by default."""
         from tuner.loop.scoring import evaluate
 
-        with self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time)) as engine:
+        with self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time), cluster=cluster) as engine:
             return evaluate(engine, version, split, fresh)
 
     def compare(
@@ -48,6 +49,7 @@ class Measuring(Base):
         margin: float | None = None,
         trials: int | None = None,
         workers: int | None = None,
+        cluster: str | None = None,
         fresh: bool = False,
         max_calls: int | None = None,
         max_tokens: int | None = None,
@@ -58,7 +60,7 @@ class Measuring(Base):
         from tuner.loop.comparing import compare_versions
 
         require_positive(trials=trials)
-        with self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time)) as engine:
+        with self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time), cluster=cluster) as engine:
             return compare_versions(engine, a, b, split=split, margin=margin, trials=trials, fresh=fresh)
 
     def check(
@@ -71,6 +73,7 @@ class Measuring(Base):
         fail_on_unsure: bool = False,
         trials: int | None = None,
         workers: int | None = None,
+        cluster: str | None = None,
         fresh: bool = False,
         max_calls: int | None = None,
         max_tokens: int | None = None,
@@ -82,7 +85,7 @@ class Measuring(Base):
 
         require_positive(trials=trials)
         terms = Terms(split, listed(pins), margin, fail_on_unsure, trials, fresh)
-        with self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time)) as engine:
+        with self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time), cluster=cluster) as engine:
             return check(engine, against, terms)
 
     def run(

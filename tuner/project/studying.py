@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,14 +21,19 @@ class Studying(Base):
         *,
         replan: bool = False,
         workers: int | None = None,
+        cluster: str | None = None,
         max_calls: int | None = None,
         max_tokens: int | None = None,
         max_cost: float | None = None,
         max_time: float | None = None,
     ) -> Report:
         """Run or resume the experiment in `file`. `replan` freezes a new plan from the file and project as they are."""
+        from tuner.loop.engine import on_cluster
+
         require_positive(workers=workers)
-        return self._study(file).run(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time), replan=replan)
+        study, limits = self._study(file), Amount.limit(max_calls, max_tokens, max_cost, max_time)
+        with on_cluster(self.workspace, cluster) as joined:
+            return replace(study, cluster=joined).run(workers, limits, replan=replan)
 
     def preview_experiment(self, file: str | PathLike[str], *, replan: bool = False) -> Preview:
         """What `experiment` would run. It calls no model and freezes nothing."""

@@ -28,6 +28,8 @@ class StartOptions(Overrides, total=False):
 
     levers: Sequence[str]
     workers: int | None
+    cluster: str | None
+    """The address of a Dask scheduler."""
     classes: Sequence[str]
     ids: Sequence[str]
     limit: int | None
@@ -63,12 +65,21 @@ class Tuning(Base):
         return self._with_options(estimate, options)
 
     def propose(
-        self, edit: str | PathLike[str], *, message: str = "", ids: Sequence[str] = (), workers: int | None = None
+        self,
+        edit: str | PathLike[str],
+        *,
+        message: str = "",
+        ids: Sequence[str] = (),
+        workers: int | None = None,
+        max_calls: int | None = None,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        max_time: float | None = None,
     ) -> CandidateStory:
         """Put a patch, or a folder laid out like the project, through the checks and the gate."""
         from tuner.loop.submitting import submit
 
-        with self._engine(workers) as engine:
+        with self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time)) as engine:
             return submit(engine, Path(edit), message, listed(ids))
 
     def stop(self, *, wait: float = 60) -> bool:
@@ -114,7 +125,7 @@ class Tuning(Base):
         limits = Amount.limit(*(rest.pop(f"max_{kind}", None) for kind in ("calls", "tokens", "cost", "time")))
         selection = _selection(rest.pop("classes", ()), rest.pop("ids", ()), rest.pop("limit", None))
         overrides = cast(Overrides, {name: rest.pop(name, None) for name in Overrides.__optional_keys__})
-        with self._engine(workers, limits, overrides) as engine:
+        with self._engine(workers, limits, overrides, rest.pop("cluster", None)) as engine:
             return action(engine, Options(levers, selection, **rest))
 
 

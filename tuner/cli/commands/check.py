@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from tuner.cli.app import App, pass_app
+from tuner.cli.kinds import VERSION
 from tuner.cli.limits import limit_options
 from tuner.cli.pairing import pairing_options
 from tuner.cli.watching import watching
@@ -16,7 +17,9 @@ _STDOUT = (Path("-"), Path("/dev/stdout"))
 
 
 @click.command("check")
-@click.option("--against", metavar="V", required=True, help="A version, a tag, or a git ref such as origin/main.")
+@click.option(
+    "--against", type=VERSION, metavar="V", required=True, help="A version, a tag, or a git ref such as origin/main."
+)
 @click.option("--pin", "pins", metavar="GLOB", multiple=True, help="Pin these cases, beside those tagged `pinned`.")
 @click.option("--fail-on-unsure", is_flag=True, help="Exit 1 unless a drop of the margin (5%) is ruled out.")
 @click.option("--markdown", type=_FILE, metavar="FILE", help="Write a summary in Markdown; - is stdout.")
@@ -30,8 +33,9 @@ def command(app: App, against: str, markdown: Path | None, junit: Path | None, *
     Exits 4 if they are worse or lose a pinned case, and 1 if a result is missing.
 
     \b
-    tuner check --against prod
-    tuner check --against origin/main --markdown summary.md --junit tuner.xml
+    Examples:
+      tuner check --against prod
+      tuner check --against origin/main --markdown summary.md --junit tuner.xml
     """
     from tuner.report import ci
 

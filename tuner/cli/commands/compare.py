@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from tuner.cli.app import App, pass_app
+from tuner.cli.kinds import VERSION
 from tuner.cli.limits import limit_options
 from tuner.cli.pairing import pairing_options
 from tuner.cli.watching import watching
@@ -11,8 +12,8 @@ from tuner.report.comparing import show_comparison
 
 
 @click.command("compare")
-@click.argument("a")
-@click.argument("b", required=False)
+@click.argument("a", type=VERSION)
+@click.argument("b", type=VERSION, required=False)
 @pairing_options
 @click.option("--full", is_flag=True, help="Leave out no class, field, confusion or case.")
 @limit_options
@@ -24,8 +25,9 @@ def command(app: App, a: str, b: str | None, full: bool, **options: Any) -> int:
     same cases is held to a stricter level.
 
     \b
-    tuner compare v01 v04
-    tuner compare api small --split test --margin 1%
+    Examples:
+      tuner compare v01 v04
+      tuner compare api small --split test --margin 1%
     """
     with watching(app):
         result = app.project.compare(a, b, **options)

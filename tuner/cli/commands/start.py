@@ -4,8 +4,10 @@ from typing import Any
 import click
 
 from tuner.cli.app import App, pass_app
+from tuner.cli.kinds import LEVER, VERSION
 from tuner.cli.limits import limit_options
 from tuner.cli.margin import margin_option
+from tuner.cli.placing import placing_options
 from tuner.cli.watching import watching
 from tuner.core.errors import InputError, StoppedError
 from tuner.report.money import show_estimate
@@ -14,8 +16,10 @@ from tuner.report.runs import show_summary
 
 
 @click.command("start")
-@click.option("--lever", "levers", metavar="NAME", multiple=True, help="Use only this lever. May be repeated.")
-@click.option("-N", "--workers", type=click.IntRange(1, 1024), metavar="N", help="How many cases run at once.")
+@click.option(
+    "--lever", "levers", type=LEVER, metavar="NAME", multiple=True, help="Use only this lever. May be repeated."
+)
+@placing_options
 @click.option("--class", "classes", metavar="C", multiple=True, help="Work only on this class. May be repeated.")
 @click.option("--id", "ids", metavar="GLOB", multiple=True, help="Work only on these cases. May be repeated.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Work only on the sampler's first N train cases.")
@@ -25,7 +29,9 @@ from tuner.report.runs import show_summary
     default=None,
     help="Go on learning from cases as they are added; or bring such a run to its end and its proof.",
 )
-@click.option("--baseline", metavar="V", help="Prove the result against this version, not the run's first.")
+@click.option(
+    "--baseline", type=VERSION, metavar="V", help="Prove the result against this version, not the run's first."
+)
 @margin_option
 @click.option("--commit/--no-commit", default=None, help="Make a git commit for each kept version.")
 @click.option("--dry-run", is_flag=True, help="Estimate calls, tokens and cost, and call no model.")
@@ -38,7 +44,12 @@ from tuner.report.runs import show_summary
 @click.option("--force", is_flag=True, help="Start although the cases' source files have changed.")
 @click.option("--unblock", is_flag=True, help="Go on with a run that died three times at the same place.")
 @click.option("--webhook", metavar="URL", help="Post phase, progress and heartbeat to this address.")
-@click.option("--events", metavar="FILE", help="Add the run's events to this file as JSON lines; - is stdout.")
+@click.option(
+    "--events",
+    type=click.Path(allow_dash=True),
+    metavar="FILE",
+    help="Add the run's events to this file as JSON lines; - is stdout.",
+)
 @pass_app
 def command(app: App, dry_run: bool, **options: Any) -> int:
     """Run or resume the loop, and prove the result on the test split.
@@ -46,9 +57,11 @@ def command(app: App, dry_run: bool, **options: Any) -> int:
     Every limit includes the proof, and enough is held back for it.
 
     \b
-    tuner start --dry-run
-    tuner start --lever examples -N 16 --max-cost 5 --max-time 20m
-    tuner start --baseline v01 --margin 1%
+    Examples:
+      tuner start --dry-run
+      tuner start --lever examples -N 16 --max-cost 5 --max-time 20m
+      tuner start --baseline v01 --margin 1%
+      tuner start --cluster tcp://127.0.0.1:8786
     """
     if dry_run:
         app.show(app.project.estimate(**options), show_estimate)

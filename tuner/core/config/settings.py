@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from tuner.core.case import Check
 from tuner.core.config.agents import SystemPath
 from tuner.core.config.budget import BudgetSettings
+from tuner.core.config.cluster import ClusterSettings
 from tuner.core.config.examples import ExamplesSettings
 from tuner.core.config.models import ModelSpec, Provider
 from tuner.core.config.prose import MemorySettings, ProseSettings
@@ -46,6 +47,7 @@ class Settings(Record):
     budget: BudgetSettings = BudgetSettings()
     watch: WatchSettings = WatchSettings()
     sandbox: SandboxSettings = SandboxSettings()
+    cluster: ClusterSettings = ClusterSettings()
     track: list[SystemPath] = []
     seed: int = 0
     workers: int = Field(4, gt=0)

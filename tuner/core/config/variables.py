@@ -14,6 +14,10 @@ _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|AUTH", re.IGNORECASE)
 
 
+class UnsetError(InputError):
+    """A variable is missing from the environment."""
+
+
 def load_environment(root: Path) -> None:
     """From the project's .env, where it has one. A variable that is already set stays."""
     if (file := root / ".env").is_file():
@@ -36,7 +40,7 @@ def expand(text: str, *, strict: bool = True) -> str:
 
 
 def unset(name: str) -> InputError:
-    return InputError(f"The variable {name} is not set.", f"Put {name}=… in .env, or export it.")
+    return UnsetError(f"The variable {name} is not set.", f"Put {name}=… in .env, or export it.")
 
 
 def expanded(route: Route) -> Route:
