@@ -16,11 +16,11 @@ from typing import IO
 
 from tuner.core.case import as_text
 from tuner.core.errors import InputError
+from tuner.core.keys import hidden, longest_first, named_like_keys
 from tuner.core.text import clip
 
 MAX_OUTPUT = 1 << 20
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
-_KEY_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|BEARER", re.IGNORECASE)
 _SHORTEST_KEY = 12
 _ORDINARY = re.compile(
     r"PATH|PATHEXT|HOME|USER(NAME|PROFILE)?|LANG|LC_\w+|XDG_\w+|TZ|TMPDIR|TE?MP|SYSTEMROOT|VIRTUAL_ENV"
@@ -59,10 +59,7 @@ def last_words(file: IO[bytes]) -> str:
 
 def without_keys(error: str) -> str:
     """An error often quotes a URL or a header, and goes on into the store, to the analyst and into reports."""
-    keys = (value for name, value in os.environ.items() if _KEY_NAME.search(name) and not value.startswith("/"))
-    for key in sorted((key for key in keys if len(key) >= _SHORTEST_KEY), key=len, reverse=True):
-        error = error.replace(key, "[key]")
-    return error
+    return hidden(error, longest_first(named_like_keys(os.environ.items()), _SHORTEST_KEY))
 
 
 @contextmanager

@@ -1,20 +1,15 @@
 """Keeping keys out of a report, which is made to be passed on. A tool or a model can repeat one in any text."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from io import StringIO
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from tuner.core.errors import TunerError
+from tuner.core.keys import MARK, Data, all_variables, hidden, longest_first, named_like_keys, on_strings
 from tuner.core.layout import AGENTS_FILES
-from tuner.core.text import decode
 from tuner.loop.workspace import Workspace
 
-Data = TypeVar("Data")
-
-_MARK = "[key]"
 _SHORTEST = 8
 _LONGEST = 4096
 _WORD = re.compile(r"[a-z]{,15}")
@@ -32,28 +27,20 @@ _SHAPE_STARTS = re.compile(r"sk-|hf_|gh[pousr]_|AKIA|AIza|Bearer ")
 
 class Mask:
     def __init__(self, keys: Iterable[str]) -> None:
-        telling = {key for key in keys if len(key) >= _SHORTEST and not _WORD.fullmatch(key)}
-        self.keys = sorted(telling, key=len, reverse=True)
+        self.keys = longest_first((key for key in keys if not _WORD.fullmatch(key)), _SHORTEST)
 
     @classmethod
     def of(cls, workspace: Workspace) -> "Mask":
         """The values of variables that are named like keys, or that any version sends as a key or in a header."""
-        variables: list[tuple[str, str | None]] = list(os.environ.items())
-        if (file := workspace.layout.root / ".env").is_file():
-            from dotenv import dotenv_values
-
-            variables += dotenv_values(stream=StringIO(decode(file.read_bytes()))).items()
+        variables = all_variables(workspace.layout.root)
         sent = {name for config in _configs(workspace) for name in _sent_variables(config)}
         return cls(
-            value.strip()
-            for name, value in variables
-            if value and (name in sent or (_KEY_NAME.search(name) and not value.startswith("/")))
+            [*named_like_keys(variables, _KEY_NAME), *(value.strip() for name, value in variables if name in sent)]
         )
 
     def __call__(self, text: str) -> str:
-        for key in self.keys:
-            text = text.replace(key, _MARK)
-        return _SHAPES.sub(_MARK, text) if _SHAPE_STARTS.search(text) else text
+        text = hidden(text, self.keys)
+        return _SHAPES.sub(MARK, text) if _SHAPE_STARTS.search(text) else text
 
     def cut(self, text: str, most: int) -> str:
         """Masked first, so that the cut leaves no half of a key."""
@@ -64,11 +51,7 @@ class Mask:
 
     def all(self, data: Data) -> Data:
         """Every string in JSON data."""
-        if isinstance(data, dict):
-            return cast(Data, {self(name): self.all(value) for name, value in data.items()})
-        if isinstance(data, list):
-            return cast(Data, [self.all(value) for value in data])
-        return cast(Data, self(data)) if isinstance(data, str) else data
+        return on_strings(data, self)
 
 
 def _configs(workspace: Workspace) -> Iterator[dict[str, Any]]:

@@ -1,19 +1,17 @@
 """Keeping keys out of what a run tells of itself."""
 
 import os
-import re
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from functools import partial
 from urllib.parse import urlsplit
 
 from tuner.core.config.models import Route
 from tuner.core.config.variables import secrets
 from tuner.core.errors import TunerError
+from tuner.core.keys import Data, hidden, longest_first, named_like_keys, on_strings
 from tuner.loop.engine import Engine
-from tuner.models.backend import masked
 
-_KEY_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|BEARER", re.IGNORECASE)
 _SHORTEST = 8
 
 
@@ -22,18 +20,13 @@ def known_keys(engine: Engine, webhook: str, headers: Sequence[str]) -> list[str
     routes: list[Route] = list(engine.roles.values())
     with suppress(TunerError):  # `start` reports a broken system, and then calls nothing.
         routes += engine.workspace.versions.working(engine.roots).config.routes.values()
-    names = {*filter(_KEY_NAME.search, os.environ), *(route.provider.api_key_env or "" for route in routes)}
-    values = {os.environ.get(name, "").strip() for name in names}
-    values = {value for value in values if not (value.startswith("/") and os.access(value, os.F_OK))}
+    values = named_like_keys(os.environ.items())
+    values |= {os.environ.get(route.provider.api_key_env or "", "").strip() for route in routes}
     values |= {value for route in routes for value in secrets(route)}
     values |= {webhook, urlsplit(webhook).query, *(header.rpartition(" ")[2] for header in headers)}
-    return sorted((value for value in values if len(value) >= _SHORTEST), key=len, reverse=True)
+    return longest_first(values, _SHORTEST)
 
 
-def without_keys(value: Any, keys: Sequence[str]) -> Any:
+def without_keys(value: Data, keys: Sequence[str]) -> Data:
     """Of JSON data."""
-    if isinstance(value, dict):
-        return {name: without_keys(item, keys) for name, item in value.items()}
-    if isinstance(value, list):
-        return [without_keys(item, keys) for item in value]
-    return masked(value, keys) if isinstance(value, str) else value
+    return on_strings(value, partial(hidden, keys=keys))

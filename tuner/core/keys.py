@@ -1,0 +1,53 @@
+"""Finding keys among variables, and taking them out of text."""
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from io import StringIO
+from pathlib import Path
+from typing import TypeVar, cast
+
+from tuner.core.text import decode
+
+Data = TypeVar("Data")
+Variables = Iterable[tuple[str, str]]
+
+MARK = "[key]"
+_KEY_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|BEARER", re.IGNORECASE)
+
+
+def all_variables(root: Path) -> list[tuple[str, str]]:
+    """Of the environment and then of the project's .env, which is not loaded. A name may come twice."""
+    variables = list(os.environ.items())
+    if (file := root / ".env").is_file():
+        from dotenv import dotenv_values
+
+        written = dotenv_values(stream=StringIO(decode(file.read_bytes())))
+        variables += [(name, value) for name, value in written.items() if value]
+    return variables
+
+
+def named_like_keys(variables: Variables, names: re.Pattern[str] = _KEY_NAME) -> set[str]:
+    """Their values. The path of a key's file is no key, but a key in base64 may begin with a slash too."""
+    values = (value.strip() for name, value in variables if names.search(name))
+    return {value for value in values if not (value.startswith("/") and os.access(value, os.F_OK))}
+
+
+def longest_first(keys: Iterable[str], shortest: int) -> list[str]:
+    """One key may lie inside another."""
+    return sorted({key for key in keys if len(key) >= shortest}, key=len, reverse=True)
+
+
+def hidden(text: str, keys: Iterable[str]) -> str:
+    for key in keys:
+        text = text.replace(key, MARK)
+    return text
+
+
+def on_strings(data: Data, change: Callable[[str], str]) -> Data:
+    """JSON data, with every string in it changed."""
+    if isinstance(data, dict):
+        return cast(Data, {on_strings(name, change): on_strings(value, change) for name, value in data.items()})
+    if isinstance(data, list):
+        return cast(Data, [on_strings(value, change) for value in data])
+    return cast(Data, change(data)) if isinstance(data, str) else data
