@@ -1,11 +1,11 @@
 """Keeping keys out of versions, where they would stay for good."""
 
-import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from tuner.core.errors import InputError
+from tuner.core.keys import all_variables
 from tuner.core.layout import AGENTS_FILES
 from tuner.core.paths import on_disk
 from tuner.core.text import decode
@@ -35,12 +35,6 @@ def refuse_keys(root: Path, paths: Iterable[str]) -> None:
 
 
 def _secrets(root: Path) -> dict[str, str]:
-    variables: dict[str, str | None] = dict(os.environ)
-    if (root / ".env").is_file():
-        from io import StringIO
-
-        from dotenv import dotenv_values
-
-        variables |= dotenv_values(stream=StringIO(decode((root / ".env").read_bytes())))
+    variables = dict(all_variables(root))
     named = {name: value for name, value in variables.items() if value and _SECRET_NAME.search(name)}
     return {name: value for name, value in named.items() if len(value) >= _SHORTEST and not value.startswith("/")}
