@@ -32,6 +32,7 @@ def test_a_section_with_more_lines_than_it_says_is_refused_and_not_cut_short():
     ("section", "before", "after"),
     [
         ("@@ -1 +1 @@\n-\ufeffa\n+\ufeffb\n", "a\n", "b\n"),
+        ("@@ -1 +1 @@\n-\ufeff\n\\ No newline at end of file\n+\ufeffb\n", "", "b\n"),
         ("@@ -2 +2 @@\n-\ufeffb\n+\ufeffc\n", "a\n\ufeffb\n", "a\n\ufeffc\n"),
     ],
 )

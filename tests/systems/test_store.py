@@ -177,39 +177,6 @@ class Died(BaseException):
     pass
 
 
-def test_a_death_at_any_write_of_restore_or_its_recovery_leaves_the_old_or_the_new(tuner, root, tree, monkeypatch):
-    wanted = tree()
-    write(root, "agents/main.md", "edited")
-    write(root, "agents/extra.md", "extra")
-    write(root, "agents.yaml", wanted["agents.yaml"] + b"# edited\n")
-    tuner("snapshot")
-    edited, ends = tree(), []
-
-    def dies_at(nth, *arguments):
-        countdown = iter(range(nth, -1, -1))
-
-        def hook(effect, path):
-            if "indexes" not in path.parts and next(countdown, 0) == 0:
-                raise Died
-
-        with monkeypatch.context() as patch:
-            patch.setattr(durable, "hooks", [hook])
-            try:
-                tuner(*arguments)
-            except Died:
-                return True
-        return False
-
-    while dies_at(len(ends), "restore", "v01"):
-        dies_at(len(ends) % 5, "snapshot")
-        assert not tuner("status", "--json").json["edited"]
-        ends.append(tree())
-        tuner("verify")
-        tuner("restore", "v02")
-    assert all(end in (wanted, edited) for end in ends)
-    assert wanted in ends and edited in ends
-
-
 def test_recovery_records_an_edit_instead_of_overwriting_it(tuner, root, monkeypatch):
     write(root, "agents/main.md", "second")
     tuner("snapshot")

@@ -33,6 +33,8 @@ class FilePatch:
     def apply(self, text: str) -> str:
         """A section may have moved; of several places that fit, the one nearest to its line is taken."""
         lines, shift = text.removesuffix("\n").split("\n") if text else [], 0
+        if not text and [section.old for section in self.sections] == [[""]]:
+            lines = [""]  # To git, a file that is only a byte order mark has a line.
         end = "\n" if text.endswith("\n") or not text else ""
         for section in self.sections:
             bare, wanted = [line.rstrip() for line in lines], [line.rstrip() for line in section.old]

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from tuner.core.errors import TunerError
+from tuner.core.errors import DamageError
 from tuner.core.record import Record
 from tuner.dataset.files import now
 from tuner.dataset.lines import encode
@@ -47,11 +47,7 @@ def rows(log: Path, holding: bytes = b"") -> Iterator[tuple[int, dict[str, Any]]
                 if row := _parse(line, log):
                     yield offset, row
                 elif line.endswith(b"\n"):
-                    raise TunerError(
-                        f"{log}, line {number}, is not a revision.",
-                        "After a merge, keep the rows of both sides and delete git's conflict markers. "
-                        "Otherwise put the file back from git or a backup, or delete that line.",
-                    )
+                    raise DamageError(f"{log}, line {number}, is not a revision.")
             offset += len(line)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tuner.core.errors import TunerError
+from tuner.core.errors import DamageError
 from tuner.dataset.index import Index, pages
 from tuner.dataset.splits import Seat, deal
 from tuner.storage.logs import append_rows, read_rows
@@ -28,7 +28,7 @@ def load(index: Index, log: Path) -> None:
             for split, ids in row["dealt"].items():
                 dealt.update(dict.fromkeys(ids, split))
         else:
-            raise TunerError(f"{log} holds a row that tuner did not write.", "Put the file back from git or a backup.")
+            raise DamageError(f"{log} holds a row that tuner did not write.")
     for page in pages(index.scan("id, given")):
         seats = (Seat(id, "", "", "", given, dealt.get(id, ""), id in seen, False, pos) for id, given, pos in page)
         index.write(_PUT, map(_row, seats))

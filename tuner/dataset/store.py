@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from tuner.core.case import Case, Split
-from tuner.core.errors import InputError, TunerError, suggest
+from tuner.core.errors import DamageError, InputError, suggest
 from tuner.core.events import Event, Listener, ignore
 from tuner.core.layout import Layout
 from tuner.core.record import Record
@@ -140,9 +140,7 @@ class CaseStore:
         try:
             return [Note.model_validate(row) for row in read_rows(self.files.notes) if id in (None, row.get("id"))]
         except ValidationError:
-            raise TunerError(
-                f"{self.files.notes} has a row that is not a note.", "Delete it, and use `tuner dataset note` instead."
-            ) from None
+            raise DamageError(f"{self.files.notes} has a row that is not a note.") from None
 
     def purged(self) -> set[str]:
         """The ids that an import must not bring back."""

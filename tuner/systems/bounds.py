@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tuner.core.errors import TunerError
+from tuner.core.paths import on_disk
 from tuner.storage.journal import Intent
 from tuner.systems.history import Version
 from tuner.systems.tracking import covers, is_in_environment, root_problem
@@ -31,6 +32,15 @@ def require_inside(folder: Path, roots: Sequence[str], paths: Iterable[str], nam
             raise TunerError(f"{name} holds {path}, which is outside its tracked paths.", _UNCHANGED)
         if is_in_environment(folder, path):
             raise TunerError(f"{name} would change {path}, which lies in a Python environment.", _UNCHANGED)
+
+
+def require_unlinked(folder: Path, paths: Iterable[str]) -> None:
+    for path in paths:
+        if any((folder / above).is_symlink() for above in on_disk(Path(), path).parents[:-1]):
+            raise TunerError(
+                f"{path} is reached through a link, and tuner writes only inside the project.",
+                "Replace the linked folder with a real one, then run the command again.",
+            )
 
 
 def is_sound(folder: Path, intent: Intent) -> bool:

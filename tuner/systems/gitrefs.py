@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +14,7 @@ from tuner.core.errors import InputError, TunerError
 from tuner.core.layout import AGENTS_FILES, Layout
 from tuner.core.system import System
 from tuner.storage.objects import ObjectStore
+from tuner.systems.bounds import parse_manifest
 from tuner.systems.evidence import Evidence
 from tuner.systems.history import History
 from tuner.systems.tracking import covers
@@ -93,7 +93,7 @@ class _Tree:
         with suppress(TunerError):
             if (log := self.store("systems/systems.jsonl")) and (head := History(self._objects.path(log)).head):
                 self.store(f"systems/objects/{head.hash[:2]}/{head.hash[2:]}")
-                return head.roots, json.loads(self._objects.read(head.hash))
+                return head.roots, parse_manifest(head.hash, self._objects.read(head.hash))
         return None
 
     def _walk(self, roots: Sequence[str], place: str, name: str, links: int) -> Iterator[tuple[str, str]]:

@@ -17,7 +17,7 @@ from tuner.storage.aside import Aside
 from tuner.storage.journal import FileChange, Intent, Journal
 from tuner.storage.logs import append_rows
 from tuner.storage.objects import MISSING_HINT, ObjectStore
-from tuner.systems.bounds import is_sound, parse_manifest, require_inside
+from tuner.systems.bounds import is_sound, parse_manifest, require_inside, require_unlinked
 from tuner.systems.evidence import Evidence
 from tuner.systems.gitfiles import keep_line_ends, write_git_files
 from tuner.systems.history import History, Origin, Version
@@ -94,15 +94,16 @@ class VersionStore:
         for path, sha in wanted.files.items():
             if before.files.get(path) != sha and not self.objects.intact(sha):
                 raise self._unrestorable(target, path, sha)
-        require_inside(self.layout.root, before.roots, before.files, target.version)
-        head = self._record(before, "")
         outside = {path: sha for path, sha in before.files.items() if not covers(target.roots, path)}
         executable = sorted({*target.executable, *(path for path in before.executable if path in outside)})
         after = Scan(before.roots, outside | dict(wanted.files), executable)
+        moved = sorted({path for path, _ in before.files.items() ^ after.files.items()})
+        require_inside(self.layout.root, before.roots, moved, target.version)
+        require_unlinked(self.layout.root, moved)  # Before what lies behind a link is recorded.
+        head = self._record(before, "")
         if (after.files, after.executable) != (before.files, before.executable):
             head = self._move(before, after, "restore", restores=target.id, message=f"back to {target.version}")
-        moved = {path for path, _ in before.files.items() ^ after.files.items()}
-        if beyond := sorted(path for path in moved if not covers(roots, path)):
+        if beyond := [path for path in moved if not covers(roots, path)]:
             text = f"{target.version} tracked more than tuner.yaml does now, so this also changed {some(beyond)}."
             self._emit(Event("warning", f"{text} `tuner restore {self.history.name(before.hash)}` takes it back."))
         return head, target
