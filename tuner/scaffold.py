@@ -113,7 +113,12 @@ def _endpoint(kind: str | None, written: str | None) -> str:
 
 def _local_name(model: str) -> str:
     folder = Path(model).expanduser()
-    return str(folder.resolve()) if (folder / "config.json").is_file() else model
+    if (folder / "config.json").is_file():
+        return str(folder.resolve())
+    if re.fullmatch(r"[\w./-]{2,}:[\w.-]+", model):
+        hint = "If Ollama serves it, add --provider ollama; for another server, --base-url URL."
+        raise InputError(f"'{model}' is neither a folder nor a hub name, so it cannot run here.", hint)
+    return model
 
 
 def _scalar(text: str) -> str:

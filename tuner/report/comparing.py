@@ -27,6 +27,8 @@ def show_comparison(terminal: Terminal, result: Comparison, *, full: bool = Fals
     terminal.field("", interval(result))
     held = f"proof {result.number} on these cases, so held to" if result.number > 1 else "held to"
     terminal.field("", (result.note or f"p = {result.p:.2g}, {held} {result.alpha:.2g}", "dim"))
+    if not result.counted and result.split != "test" and result.low > 0:
+        terminal.field("", ("--split test compares on those, and counts as a proof", "dim"))
     if result.margin is not None:
         terminal.field("Margin", *margin_answer(dict(result)))
     if result.trials > 1:

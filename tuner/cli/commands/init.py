@@ -34,6 +34,7 @@ def command(app: App, folder: Path, **source: Any) -> None:
     app.folder = app.folder / folder
     with Project.init(app.folder, **source) as project:
         status = project.status()
+        routes = project.workspace.versions.working(project.workspace.roots).config.routes.values()
     cases = sum(status.splits.values())
     result = {"path": str(project.root), "version": status.version, "hash": status.hash, "cases": cases}
 
@@ -41,6 +42,11 @@ def command(app: App, folder: Path, **source: Any) -> None:
         terminal.line(
             f"Made {project.root} as {status.version}" + (f", with {count(cases, 'case')}." if cases else ".")
         )
+        if source["model"] and not source["provider"] and any(route.provider.type == "local" for route in routes):
+            terminal.field(
+                "Model", f"{source['model']} will run on this machine, from a folder or the Hugging Face hub."
+            )
+            terminal.field("", ("If a server has it, name that under `providers:` in agents.yaml.", "dim"))
         steps = [] if project.root == Path.cwd() else [f"cd {shlex.quote(str(app.folder))}"]
         last = "tuner experiment spread.yaml" if source["example"] == "personas" else "tuner start"
         for number, step in enumerate([*steps, *([] if cases else ["tuner dataset add FILE"]), last]):

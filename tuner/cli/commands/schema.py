@@ -9,10 +9,10 @@ from tuner.cli.app import App, pass_app, print_json
 @click.argument("file", type=click.Choice(["agents", "tuner", "experiment"]))
 @pass_app
 def command(app: App, file: str) -> None:
-    """Print the JSON Schema of agents.yaml, tuner.yaml or an experiment.
+    """Print the JSON Schema of a config file, for an editor.
 
     \b
-    For an editor with the YAML language server, save it and begin agents.yaml with:
+    With the YAML language server, save it and begin agents.yaml with:
       # yaml-language-server: $schema=agents.schema.json
 
     \b

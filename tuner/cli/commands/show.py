@@ -1,8 +1,10 @@
+import re
 from functools import partial
 
 import click
 
 from tuner.cli.app import App, pass_app
+from tuner.core.errors import InputError
 from tuner.report.story import show_candidate, show_case
 
 
@@ -23,7 +25,13 @@ def command(app: App, name: str, full: bool) -> None:
     """
     from tuner.loop.story import CandidateStory
 
-    told = app.project.show(name)
+    try:
+        told = app.project.show(name)
+    except InputError as error:
+        if not re.fullmatch(r"v\d+", name, re.IGNORECASE):
+            raise
+        hint = f"For a version, `tuner log` says what made it, and `tuner diff A {name}` what changed since A."
+        raise InputError(error.message, hint) from None
     if isinstance(told, CandidateStory):
         app.show(told, partial(show_candidate, full=full))
     else:
