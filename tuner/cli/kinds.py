@@ -77,11 +77,11 @@ def _versions(ctx: click.Context) -> Offers:
 
     path = _layout(ctx).systems / "systems.jsonl"
     rows = list(read_rows(path))
-    labels = {row["version"]: row.get("message", "") for row in rows}
+    labels = {row["version"]: row.get("message") or row["from"] for row in rows}
     if len(labels) < len(rows):  # A merge has left two rows with one label.
         from tuner.systems.history import History
 
-        labels = {version.version: version.message for version in History(path).versions}
+        labels = {version.version: version.message or version.origin for version in History(path).versions}
     return [*labels.items(), *_tags(ctx)]
 
 

@@ -28,7 +28,7 @@ To tune your own system:
   cd router && tuner dataset add ../tickets.csv
   tuner start --dry-run
 """
-EPILOG = """`tuner COMMAND --help` has options and examples. V is a version: v03, 3, a tag, or a hash's start.
+EPILOG = """`tuner COMMAND --help` has options and examples. V is a version: v03, 3, a tag, or a hash prefix.
 
 Exit codes: 0 done, 1 could not finish, 2 bad usage or input, 3 locked, 4 worse (`check`), 130 interrupted."""
 

@@ -9,7 +9,7 @@ from tuner.cli.menu import Commands
 
 REGENERATE = "python -m tuner.cli.reference > docs/commands.md"
 _WIDTH = 100
-_SHARED = ("project_folder", "as_json", "help")
+_SHARED = {"-C", "--json", "--help"}
 _OPENING = f"""\
 # Commands
 
@@ -49,7 +49,7 @@ def _page(context: click.Context) -> str:
     command.format_usage(context, formatter)
     command.format_help_text(context, formatter)
     own = (param for param in command.get_params(context) if isinstance(param, click.Option))
-    if options := [row for param in own if param.name not in _SHARED and (row := param.get_help_record(context))]:
+    if options := [row for param in own if _SHARED.isdisjoint(param.opts) and (row := param.get_help_record(context))]:
         with formatter.section("Options"):
             formatter.write_dl(options)
     if isinstance(command, click.Group):
