@@ -120,7 +120,7 @@ def _write_weights(form: Form, release: Release, agent: Agent | None, dtype: str
     backend.base.adapter(adapter)
     for name in (CONFIG, WEIGHTS):
         durable.write_atomic(folder / name, system.read(f"{agent.adapter}/{name}"))
-    return Contents(form, release, agent, backend.base.source, backend.identity["dtype"], _end_token(backend.base.chat))
+    return Contents(form, release, agent, backend.base.source, backend.placement.weights, _end_token(backend.base.chat))
 
 
 def _end_token(chat: Chat) -> int:

@@ -5,8 +5,8 @@ from tuner.models.local.batching import choose_prefix, form_batches
 
 
 def sizes(prompts, size):
-    rows = [SimpleNamespace(prompt=prompt, request=request("")) for prompt in prompts]
-    return [[len(row.prompt) for row in batch] for batch in form_batches(rows, size)]
+    rows = [SimpleNamespace(prompt=prompt, limit=100, request=request("")) for prompt in prompts]
+    return [[len(row.prompt) for row in batch] for batch in form_batches(rows, size, room=16384)]
 
 
 def test_rows_of_like_length_run_together():

@@ -5,9 +5,9 @@ import torch
 
 from tests.models.local.harness import Plain, ask, request, route, tokens
 from tests.tiny_model import TOY_CASES, build_tiny_model
-from tuner.models.local import connect, decoding
+from tuner.models.local import attention, connect, decoding, linear
 from tuner.models.local.attention import PACKED_ARCHITECTURES
-from tuner.models.local.linear import OneDnnLinear
+from tuner.models.local.linear import Int8Linear, OneDnnLinear
 from tuner.models.local.prefixes import PrefixCache
 
 EXAMPLES = TOY_CASES[:12]
@@ -64,6 +64,13 @@ def test_prompts_read_in_several_chunks_give_the_same_tokens(tiny, backend, monk
     assert tokens(backend, wave()) == Plain(tiny).tokens(wave())
 
 
+def test_rows_that_attend_in_several_parts_and_outgrow_their_room_give_the_same_tokens(tiny, backend, monkeypatch):
+    for name, value in {"_SLOTS": 3, "_BAND": 12, "_GROWTH": 2}.items():
+        monkeypatch.setattr(attention, name, value)
+    requests = [*wave(), request("what " * 9, system="No.", max_tokens=60), request("pear", max_tokens=45)]
+    assert tokens(backend, requests) == Plain(tiny).tokens(requests)
+
+
 def test_log_probabilities_are_those_of_a_plain_forward_pass(tiny, backend):
     plain = Plain(tiny)
     for one, reply in zip(wave(), ask(backend, wave()), strict=True):
@@ -82,12 +89,31 @@ def test_bfloat16_stays_close_to_float32(tiny, backend):
     assert all(a == pytest.approx(b, abs=0.2) for a, b in agreeing)
 
 
-@pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="oneDNN is used on x86 only")
-def test_onednn_layers_give_the_tokens_of_generate(tmp_path):
-    model = build_tiny_model(tmp_path, intermediate_size=4096, mlp_bias=True)
+@pytest.mark.skipif(not linear.has_onednn(), reason="oneDNN is used on x86 only")
+@pytest.mark.parametrize("copy_bytes", [0, 1 << 30])
+def test_onednn_layers_give_the_tokens_of_generate(tmp_path, monkeypatch, copy_bytes):
+    monkeypatch.setattr(linear, "_COPY_BYTES", copy_bytes)
+    model = build_tiny_model(tmp_path, intermediate_size=1024, mlp_bias=True)
     backend = connect(route(model))
-    assert any(isinstance(module, OneDnnLinear) for module in backend.base.model.modules())
+    layers = [module for module in backend.base.model.modules() if isinstance(module, OneDnnLinear)]
+    assert {layer.laid_out is not None for layer in layers} == {bool(copy_bytes)}
     assert tokens(backend, wave()) == Plain(model).tokens(wave())
+
+
+@pytest.mark.skipif(not linear.has_onednn(), reason="oneDNN is used on x86 only")
+def test_int8_stays_close_to_float32_under_an_identity_of_its_own(tmp_path):
+    model = build_tiny_model(tmp_path, intermediate_size=1024, mlp_bias=True)
+    exact, rounded = connect(route(model)), connect(route(model, dtype="int8"))
+    assert exact.identity != rounded.identity
+    firsts = [request(word, max_tokens=1) for word, _ in TOY_CASES]
+    pairs = zip(ask(exact, firsts), ask(rounded, firsts), strict=True)
+    gaps = [abs(a.logprobs[0] - b.logprobs[0]) for a, b in pairs if a.token_ids == b.token_ids]
+    assert len(gaps) > 0.8 * len(firsts) and 1e-3 < max(gaps) < 0.3
+    layer = next(module for module in rounded.base.model.modules() if isinstance(module, Int8Linear))
+    rows = torch.randn(2, 64, generator=torch.Generator().manual_seed(0)) * torch.tensor([[1], [1000]])
+    with torch.inference_mode():
+        assert torch.equal(layer(rows)[:1], layer(rows[:1]))
+    assert torch.equal(layer(rows), torch.nn.functional.linear(rows, layer.weight, layer.bias))
 
 
 def test_a_prefix_runs_once_across_batches_and_calls_and_finished_rows_run_no_more(tmp_path):
@@ -97,7 +123,7 @@ def test_a_prefix_runs_once_across_batches_and_calls_and_finished_rows_run_no_mo
     seen, _ = count_tokens(backend)
     usages = [reply.usage for reply in ask(backend, requests)]
     own = sum(usage.input_tokens - usage.cached_tokens + usage.output_tokens - 1 for usage in usages)
-    assert usages[0].cached_tokens > 2 * backend.base.prefixes.block
+    assert usages[0].cached_tokens > backend.base.prefixes.block
     assert sum(seen) == usages[0].cached_tokens + own
     seen.clear()
     ask(backend, requests)
@@ -106,15 +132,15 @@ def test_a_prefix_runs_once_across_batches_and_calls_and_finished_rows_run_no_mo
 
 def test_a_full_prefix_cache_gives_up_the_end_of_a_prefix_first(tmp_path):
     backend = connect(route(build_tiny_model(tmp_path)))
-    prefix = list(range(128))
+    prefix = list(range(256))
     whole = backend.base.prefixes.states(prefix, "")
     small = PrefixCache(backend.base.model, capacity=whole.nbytes // 2)
     small.states(prefix, "")
     seen, _ = count_tokens(backend)
-    small.states(prefix[:64], "")
+    small.states(prefix[:128], "")
     assert seen == []
     assert torch.equal(small.states(prefix, ""), whole)
-    assert seen == [64]
+    assert seen == [128]
 
 
 def test_a_resumed_call_with_a_cold_cache_repeats_the_remaining_batches_bit_for_bit(tiny):

@@ -36,8 +36,8 @@ class Provider(Record):
     concurrency: int | None = Field(None, gt=0)
     """The most calls at one time. Without it, as many as there are workers."""
     device: str = "auto"
-    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    batch_size: int = Field(32, gt=0)
+    dtype: Literal["auto", "float32", "bfloat16", "float16", "int8"] = "auto"
+    batch_size: int = Field(64, gt=0)
 
     @property
     def argv(self) -> list[str]:

@@ -4,7 +4,7 @@ The rest of the model treats each token alone, so it never sees padding. Keys an
 shape (layers, 2, key heads, tokens, head size), called states.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -14,7 +14,10 @@ from torch.nn import functional
 from transformers import AttentionInterface
 
 _NAME = "tuner_packed"
-_GROWTH = 32
+_GROWTH = 64
+_SLOTS = 16
+_BAND = 96
+_BATCH_BYTES = 4 << 30
 
 # Each of these mixes tokens only through plain causal attention, and has a test against `generate`.
 PACKED_ARCHITECTURES = ("gemma", "granite", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3", "smollm3")
@@ -33,36 +36,40 @@ class Prefill:
 
     def __init__(self, prefix: Tensor, shared: Sequence[int], lengths: Sequence[int]) -> None:
         self._prefix = prefix
-        self._spans = list(zip(shared, lengths, accumulate(lengths), strict=True))
-        self._masks: list[Tensor] = []
-        self.positions = [at for start, length, _ in self._spans for at in range(start, start + length)]
-        self.last = [end - 1 for _, _, end in self._spans]
+        self._rows = list(zip(shared, lengths, strict=True))
+        self._bands: list[tuple[int, slice, Tensor]] = []
+        self.positions = [at for start, length in self._rows for at in range(start, start + length)]
+        self.last = [end - 1 for end in accumulate(lengths)]
         self.states = prefix.new_empty(*prefix.shape[:3], sum(lengths), prefix.shape[4])
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         own = self.states[layer]
         own[0], own[1] = key, value
-        heads, _, size = key.shape
-        groups = len(query) // heads
-        self._masks = self._masks or [_causal(shared, length, groups, query) for shared, length, _ in self._spans]
-        outputs = []
-        for (shared, length, end), mask in zip(self._spans, self._masks, strict=True):
-            seen = torch.cat([self._prefix[layer, :, :, :shared], own[:, :, end - length : end]], dim=2)
-            asking = query[:, end - length : end].reshape(1, heads, groups * length, size)
+        heads, tokens, size = key.shape
+        self._bands = self._bands or list(_bands(self._rows, len(query) // heads, query))
+        outputs = query.new_empty(tokens, len(query), size)
+        for shared, span, mask in self._bands:
+            seen = torch.cat([self._prefix[layer, :, :, :shared], own[:, :, span]], dim=2)
+            asking = query[:, span].reshape(1, heads, -1, size)
             output = functional.scaled_dot_product_attention(asking, seen[:1], seen[1:], mask, scale=scale)
-            outputs.append(output.reshape(-1, length, size).transpose(0, 1))
-        return torch.cat(outputs)
+            outputs[span] = output.reshape(len(query), -1, size).transpose(0, 1)
+        return outputs
 
 
 class Decode:
-    """Adds one token to every row. It holds the rows' own states, as (layers, 2, rows, key heads, tokens, size)."""
+    """Adds one token to every row. It holds the rows' own states, as (layers, 2, rows, key heads, tokens, size).
+
+    A CPU is held up by reading those, so there each few slots are read only as far as their longest row. For that to
+    pay, the longest rows come first.
+    """
 
     def __init__(self, prefix: Tensor, shared: Sequence[int], states: Sequence[Tensor]) -> None:
         self._prefix = prefix
         self._shared = list(shared)
         self._lengths = [state.shape[3] for state in states]
+        self._together = _SLOTS if prefix.is_cpu else len(states)
         layers, _, heads, _, size = prefix.shape
-        self._own = prefix.new_zeros(layers, 2, len(states), heads, max(self._lengths) + 8, size)
+        self._own = prefix.new_zeros(layers, 2, len(states), heads, max(self._lengths) + 16, size)
         for slot, state in enumerate(states):
             self._own[:, :, slot, :, : state.shape[3]] = state
         self.positions: list[int] = []
@@ -70,9 +77,9 @@ class Decode:
 
     def drop(self, slot: int) -> None:
         """The last row takes the slot, so that only one row's states are copied."""
-        last = len(self._lengths) - 1
+        last, length = len(self._lengths) - 1, self._lengths[-1]
         if slot != last:
-            self._own[:, :, slot] = self._own[:, :, last]
+            self._own[:, :, slot, :, :length] = self._own[:, :, last, :, :length]
         for values in (self._shared, self._lengths):
             values[slot] = values[last]
             values.pop()
@@ -80,34 +87,34 @@ class Decode:
     def begin_step(self) -> None:
         rows, width, device = len(self._lengths), max(self._lengths) + 1, self._own.device
         if width > self._own.shape[4]:
-            self._own = functional.pad(self._own[:, :, :rows], (0, 0, 0, max(_GROWTH, width // 4)))
-        self._live = self._own[:, :, :rows, :, :width]
+            self._own = functional.pad(self._own[:, :, :rows], (0, 0, 0, max(_GROWTH, width // 2)))
         self._slots = torch.arange(rows, device=device)
         self._ends = torch.tensor(self._lengths, device=device)
         unshared = torch.arange(self._prefix.shape[3]) >= torch.tensor(self._shared)[:, None]
         unwritten = torch.arange(width) > torch.tensor(self._lengths)[:, None]
-        self._hidden = torch.cat([unshared, unwritten], dim=1)[:, None].to(device)
+        self._hidden = torch.cat([unshared, unwritten], dim=1)[:, None, None].to(device)
         self.positions = [shared + length for shared, length in zip(self._shared, self._lengths, strict=True)]
         self.last = list(range(rows))
         self._lengths = [length + 1 for length in self._lengths]
+        parts = (slice(at, min(at + self._together, rows)) for at in range(0, rows, self._together))
+        self._parts = [(slots, max(self._lengths[slots])) for slots in parts]
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        keys, values = self._live[layer]
+        keys, values = self._own[layer]
         prefix_keys, prefix_values = self._prefix[layer]
         keys[self._slots, :, self._ends] = key.transpose(0, 1)
         values[self._slots, :, self._ends] = value.transpose(0, 1)
-        heads, rows, size = key.shape
-        asking = (query * scale).unflatten(0, (heads, -1)).transpose(1, 2)
+        (heads, rows, size), split = key.shape, prefix_keys.shape[1]
+        asking = (query.transpose(0, 1) * scale).reshape(rows, heads, -1, size)
+        scores = asking.new_empty(*asking.shape[:3], self._hidden.shape[3])
         # All rows meet the prefix in one product, so its keys are read once a step and not once a row.
-        on_prefix = (asking.flatten(1, 2) @ prefix_keys.mT).unflatten(1, asking.shape[1:3])
-        on_own = (asking.transpose(0, 1) @ keys.mT).transpose(0, 1)
-        scores = torch.cat([on_prefix, on_own], dim=-1).masked_fill_(self._hidden, -torch.inf)
-        weights = scores.softmax(-1, dtype=torch.float32).to(query.dtype)
-        split = prefix_keys.shape[1]
-        from_prefix = (weights[..., :split].flatten(1, 2) @ prefix_values).unflatten(1, asking.shape[1:3])
-        from_own = weights[..., split:].transpose(0, 1) @ values
-        output: Tensor = from_own + from_prefix.transpose(0, 1)
-        return output.reshape(rows, -1, size)
+        scores[..., :split] = torch.einsum("rhgs,hts->rhgt", asking, prefix_keys)
+        for slots, width in self._parts:
+            scores[slots, :, :, split : split + width] = asking[slots] @ keys[slots, :, :width].mT
+        weights = scores.masked_fill_(self._hidden, -torch.inf).softmax(-1, dtype=torch.float32).to(query.dtype)
+        own = [weights[slots, :, :, split : split + width] @ values[slots, :, :width] for slots, width in self._parts]
+        output = torch.cat(own).add_(torch.einsum("rhgt,hts->rhgs", weights[..., :split], prefix_values))
+        return output.flatten(1, 2)
 
 
 def run(model: Any, tokens: Sequence[int], layout: Prefill | Decode, *, logits: bool = True) -> Tensor:
@@ -135,8 +142,25 @@ def no_states(model: Any) -> Tensor:
     return torch.empty(shape, dtype=model.dtype, device=model.device)
 
 
-def _causal(shared: int, length: int, groups: int, like: Tensor) -> Tensor:
-    return like.new_full((length, shared + length), -torch.inf).triu_(shared + 1).repeat(groups, 1)
+def room_for_states(model: Any) -> int:
+    """How many tokens a batch may hold."""
+    layers, both, heads, _, size = no_states(model).shape
+    return int(_BATCH_BYTES // (layers * both * heads * size * model.dtype.itemsize))
+
+
+def _bands(rows: Sequence[tuple[int, int]], groups: int, like: Tensor) -> Iterator[tuple[int, slice, Tensor]]:
+    """Short rows attend together, each hidden from the others: how much of the prefix, their tokens, and the mask."""
+    start, waiting = 0, list(rows)
+    while waiting:
+        fitting = sum(total <= _BAND for total in accumulate(length for _, length in waiting)) or 1
+        band, waiting = waiting[:fitting], waiting[fitting:]
+        most, tokens = max(shared for shared, _ in band), sum(length for _, length in band)
+        mask = like.new_full((tokens, most + tokens), -torch.inf)
+        for (shared, length), end in zip(band, accumulate(length for _, length in band), strict=True):
+            mask[end - length : end, :shared] = 0
+            mask[end - length : end, most + end - length : most + end].triu_(1)
+        yield most, slice(start, start + tokens), mask.repeat(groups, 1)
+        start += tokens
 
 
 def _attend(

@@ -14,6 +14,7 @@ from tuner.core.messages import Request
 from tuner.models.backend import Batch
 from tuner.models.local.batching import form_batches
 from tuner.models.local.hardware import DeviceFullError, Placement, choose_placement
+from tuner.models.local.process import prepare_process
 from tuner.models.local.row import Row
 from tuner.models.local.source import Source, locate
 
@@ -35,6 +36,7 @@ class LocalBackend:
 
     def __init__(self, route: Route) -> None:
         require_extra()
+        prepare_process()
         self.route = route
         self._batch_size = route.provider.batch_size
 
@@ -43,7 +45,7 @@ class LocalBackend:
         return locate(self.route.model.name, self.route.model.revision)
 
     @cached_property
-    def _placement(self) -> Placement:
+    def placement(self) -> Placement:
         return choose_placement(self.route.provider)
 
     @property
@@ -51,15 +53,15 @@ class LocalBackend:
         return {
             "model": self._source.name,
             "revision": self._source.revision,
-            "dtype": self._placement.dtype,
-            "device": self._placement.device,
+            "dtype": self.placement.dtype,
+            "device": self.placement.device,
         }
 
     @cached_property
     def base(self) -> "Base":
         from tuner.models.local.base import load_base
 
-        return load_base(self._source, self._placement)
+        return load_base(self._source, self.placement)
 
     def generate(self, requests: Sequence[Request]) -> Iterator[Batch]:
         if not requests:
@@ -81,7 +83,7 @@ class LocalBackend:
         from tuner.models.local.decoding import decode
 
         base = self.base
-        batches = deque(form_batches(rows, self._batch_size if base.packs else 1))
+        batches = deque(form_batches(rows, self._batch_size if base.packs else 1, base.room))
         while batches:
             batch, began = batches.popleft(), time.perf_counter()
             try:
@@ -91,7 +93,7 @@ class LocalBackend:
                     raise
                 self._batch_size = len(batch) // 2
                 afresh = [Row(row.index, row.request, base.chat, base.context) for row in batch]
-                batches = deque(form_batches([*afresh, *chain(*batches)], self._batch_size))
+                batches = deque(form_batches([*afresh, *chain(*batches)], self._batch_size, base.room))
                 continue
             seconds = (time.perf_counter() - began) / len(batch)
             yield [(row.index, row.reply(f"{base.source.name}@{base.source.revision[:12]}", seconds)) for row in batch]

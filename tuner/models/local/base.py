@@ -17,10 +17,10 @@ import transformers
 from tuner.core.errors import InputError, TunerError
 from tuner.core.messages import Adapter
 from tuner.models.local.adapter_files import read_adapter
-from tuner.models.local.attention import can_pack
+from tuner.models.local.attention import can_pack, room_for_states
 from tuner.models.local.chat import Chat
 from tuner.models.local.hardware import DeviceFullError, Placement
-from tuner.models.local.linear import use_onednn
+from tuner.models.local.linear import speed_up
 from tuner.models.local.lora import Lora
 from tuner.models.local.prefixes import PrefixCache
 from tuner.models.local.source import Source
@@ -41,6 +41,7 @@ class Base:
         self.config = self.model.config.get_text_config(decoder=True)
         self.context: int = getattr(self.config, "max_position_embeddings", None) or sys.maxsize
         self.packs = can_pack(self.model.config)
+        self.room = room_for_states(self.model) if self.packs else 0
         self.prefixes = PrefixCache(self.model)
         self._adapters: dict[str, Lora] = {}
         self._lent: dict[str, Lora] = {}
@@ -95,12 +96,14 @@ def load_base(source: Source, placement: Placement) -> Base:
     with _loading:
         base = _loaded.get((source, placement))
         if base is None:
-            base = _loaded[source, placement] = Base(source, placement)
+            base = Base(source, placement)
+            speed_up(base.model, int8=placement.dtype == "int8")
+            _loaded[source, placement] = base
         return base
 
 
 def _load_model(source: Source, placement: Placement) -> Any:
-    dtype = getattr(torch, placement.dtype)
+    dtype = getattr(torch, placement.weights)
     model, report = _load(transformers.AutoModelForCausalLM, source, dtype=dtype, output_loading_info=True)
     if missing := sorted(report["missing_keys"]):
         raise InputError(
@@ -113,7 +116,6 @@ def _load_model(source: Source, placement: Placement) -> Any:
         raise TunerError(
             f"The model '{source.name}' does not fit on {placement.device}.", "Use a smaller one, or `device: cpu`."
         ) from error
-    use_onednn(model)
     return model
 
 

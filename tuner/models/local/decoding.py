@@ -13,7 +13,7 @@ from tuner.models.local.lora import Lora
 from tuner.models.local.row import Row
 from tuner.models.local.sampling import advance
 
-_PREFILL_TOKENS = 1024
+_PREFILL_TOKENS = 512
 
 
 def decode(base: Base, rows: Sequence[Row], lora: Lora | None) -> None:
@@ -30,8 +30,8 @@ def _decode_packed(base: Base, rows: Sequence[Row], adapter: str | None) -> None
     prefix = base.prefixes.states(tokens, adapter)
     for row in rows:
         row.shared = common_length(tokens, row.prompt[:-1])
-    live = list(rows)
-    layout = Decode(prefix, [row.shared for row in rows], _read_prompts(base.model, rows, prefix))
+    live = sorted(rows, key=lambda row: row.shared - len(row.prompt))
+    layout = Decode(prefix, [row.shared for row in live], _read_prompts(base.model, live, prefix))
     while True:
         for slot in reversed(range(len(live))):
             if live[slot].finish:

@@ -15,10 +15,25 @@ class Placement:
     device: str
     dtype: str
 
+    @property
+    def weights(self) -> str:
+        """The dtype that the model is loaded, trained and exported in."""
+        return "float32" if self.dtype == "int8" else self.dtype
+
 
 def choose_placement(provider: Provider) -> Placement:
+    if provider.dtype == "int8":
+        return _for_int8(provider.device)
     device = _best_device() if provider.device == "auto" else _checked(provider.device)
     return Placement(device, _best_dtype(device) if provider.dtype == "auto" else provider.dtype)
+
+
+def _for_int8(device: str) -> Placement:
+    from tuner.models.local.linear import has_onednn
+
+    if device not in ("auto", "cpu") or not has_onednn():
+        raise InputError("`dtype: int8` runs only on an x86 processor with AVX2.", "Set `dtype: auto`.")
+    return Placement("cpu", "int8")
 
 
 def _best_device() -> str:

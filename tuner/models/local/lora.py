@@ -3,10 +3,13 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from tuner.models.local.lean import lean
 
 
 @dataclass(frozen=True)
@@ -20,16 +23,20 @@ class Lora:
     hash: str | None = None
     """None while it is being trained, so that nothing computed with it is cached."""
 
-    @property
+    @cached_property
     def tensors(self) -> list[Tensor]:
         return [
             weight for layer in self.layers.values() for name, weight in layer.named_parameters() if "lora_" in name
         ]
 
+    @cached_property
+    def _lean(self) -> dict[str, nn.Module]:
+        return {name: lean(layer) for name, layer in self.layers.items()}
+
     @contextmanager
     def attached(self, model: nn.Module) -> Iterator[None]:
         try:
-            for name, layer in self.layers.items():
+            for name, layer in self._lean.items():
                 model.set_submodule(name, layer)
             yield
         finally:

@@ -18,7 +18,7 @@ class PrefixCache:
     """
 
     def __init__(self, model: Any, capacity: int = _CAPACITY_BYTES) -> None:
-        self.block = 64 if model.device.type == "cpu" else 256
+        self.block = 128 if model.device.type == "cpu" else 256
         self._model = model
         self._capacity = capacity
         self._blocks: OrderedDict[tuple[str, tuple[int, ...]], Tensor] = OrderedDict()
