@@ -90,3 +90,14 @@ def test_only_failures_in_a_row_are_an_outage(tmp_path, endpoint):
     outcomes = Rig(tmp_path, endpoint.url).ask_all(map(str, range(2 * most + 1)), 1)
     assert [isinstance(outcome, OutageError) for outcome in outcomes] == [False] * 2 * most + [True]
     assert "down" in str(outcomes[-1])
+
+
+def test_scattered_refusals_cost_no_seat_and_a_burst_of_them_does():
+    throttle = Throttle(16)
+    for refusals, seats in [(1, 16)] * 5 + [(3, 1)]:
+        for _ in range(20):
+            throttle.answered()
+        for _ in range(refusals):
+            with throttle.seat(lambda: None) as seated:
+                throttle.busy(seated, 0)
+        assert throttle.seats == seats

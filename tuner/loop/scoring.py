@@ -1,7 +1,8 @@
 """`eval`: one system's score on one split."""
 
 import secrets
-from collections import defaultdict
+from array import array
+from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -16,6 +17,9 @@ from tuner.loop.engine import Engine
 from tuner.loop.pools import load_pools
 from tuner.models.gateway import OutageError
 from tuner.models.ledger import Spent
+
+_RECORD_EVERY = 1024
+_NO_TRAJECTORY = Trajectory()
 
 
 class Tally(Record):
@@ -77,37 +81,58 @@ def evaluate(engine: Engine, name: str | int | None, split: str | None, fresh: b
     engine.check_models(system)
     engine.meter.step = "eval"
     draw, code = fresh_draw() if fresh else FIRST_DRAW, engine.target.fingerprint(system)
-    tries: list[Try] = []
-    outage, no_trajectory = "", Trajectory()
+    count, unrecorded, outage = _Count(cases), [], ""
     try:
         for result in engine.runner.stream(system, [(case, draw) for case in cases], "eval", label=f"eval: {label}"):
-            tries.append(result.model_copy(update={"trajectory": no_trajectory}))
+            count.add(result)
+            unrecorded.append(result.model_copy(update={"trajectory": _NO_TRAJECTORY}))
+            if len(unrecorded) == _RECORD_EVERY:
+                engine.evidence.add_outcomes(unrecorded, code=code)
+                unrecorded = []
     except OutageError as error:
         outage = error.message
         engine.emit(Event("warning", str(error)))
-    whole = len(tries) == len(cases) and not any(result.failed for result in tries)
-    engine.evidence.add_outcomes(tries, split if whole else None, code=code)
-    by_id = {result.case: result for result in tries}
-    classes = defaultdict(list)
-    for case in cases:
-        classes[case.class_].append(by_id.get(case.id))
-    faults = [Fault(id=t.case, score=t.score and t.value, feedback=t.feedback) for t in tries if not t.passed]
+    engine.evidence.add_outcomes(unrecorded, code=code)
+    total = count.tally(*count.sizes)
+    if not total.errors:
+        outcomes = engine.evidence.outcomes[system.hash]
+        if (bases := {case.id: outcomes[case.id].basis for case in cases}) != engine.evidence.yardstick(split):
+            engine.evidence.add("yardstick", {"split": split, "cases": bases})
     return Evaluation(
-        **dict(_tally([by_id.get(case.id) for case in cases])),
+        **dict(total),
         version=label,
         hash=system.hash,
         split=split,
-        classes={name: _tally(classes[name]) for name in sorted(classes)},
-        faults=faults + [Fault(id=case.id, score=None, feedback=outage) for case in cases[len(tries) :]],
+        classes={name: count.tally(name) for name in sorted(count.sizes)},
+        faults=count.faults + [Fault(id=case.id, score=None, feedback=outage) for case in cases[count.done :]],
         usage=engine.meter.spent,
     )
 
 
-def _tally(tries: Sequence[Try | None]) -> Tally:
-    scored = [result for result in tries if result and not result.failed]
-    return Tally(
-        cases=len(tries),
-        passed=sum(result.passed for result in scored),
-        errors=len(tries) - len(scored),
-        score=fmean(result.value for result in scored) if scored else None,
-    )
+class _Count:
+    """Of tries that come in the order of the cases. It keeps none of them, since there may be millions."""
+
+    def __init__(self, cases: Sequence[Case]) -> None:
+        self._cases = cases
+        self.done = 0
+        self.sizes = Counter(case.class_ for case in cases)
+        self.faults: list[Fault] = []
+        self._passed: Counter[str] = Counter()
+        self._scores = {name: array("d") for name in self.sizes}
+
+    def add(self, result: Try) -> None:
+        name, self.done = self._cases[self.done].class_, self.done + 1
+        self._passed[name] += result.passed
+        if not result.failed:
+            self._scores[name].append(result.value)
+        if not result.passed:
+            self.faults.append(Fault(id=result.case, score=result.score and result.value, feedback=result.feedback))
+
+    def tally(self, *classes: str) -> Tally:
+        cases, scored = sum(self.sizes[name] for name in classes), sum(len(self._scores[name]) for name in classes)
+        return Tally(
+            cases=cases,
+            passed=sum(self._passed[name] for name in classes),
+            errors=cases - scored,
+            score=fmean(score for name in classes for score in self._scores[name]) if scored else None,
+        )

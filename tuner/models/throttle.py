@@ -2,11 +2,15 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _POLL = 0.1
 _REPLIES_A_SEAT = 4
+_LATELY = 8
+_CROWDED = 1 / 3
+"""Refusals that are rarer than this are the provider's own trouble, which fewer calls would not cure."""
 
 
 class Throttle:
@@ -15,6 +19,7 @@ class Throttle:
         self.seats = most
         self._taken = 0
         self._replies = 0
+        self._refused: deque[bool] = deque(maxlen=_LATELY)
         self._lowered = self._resumes = 0.0
         self._changed = threading.Condition()
 
@@ -28,22 +33,25 @@ class Throttle:
         finally:
             with self._changed:
                 self._taken -= 1
-                self._changed.notify_all()
+                self._changed.notify()
 
     def busy(self, seated: float, pause: float) -> bool:
         """Called from a seat. Calls that were already in flight at the last lowering tell nothing new."""
         with self._changed:
             now, before = time.monotonic(), self.seats
             self._resumes = max(self._resumes, now + pause)
-            if seated >= self._lowered:
+            self._refused.append(True)
+            if seated >= self._lowered and sum(self._refused) >= _CROWDED * len(self._refused):
                 self.seats, self._lowered, self._replies = max(min(before or self._taken, self._taken) // 2, 1), now, 0
             return before == self._most and self.seats != before
 
     def answered(self) -> None:
         with self._changed:
             self._replies += 1
+            self._refused.append(False)
             if self.seats and self.seats != self._most and self._replies >= self.seats * _REPLIES_A_SEAT:
                 self.seats, self._replies = self.seats + 1, 0
+                self._changed.notify()
 
     def _take(self) -> bool:
         with self._changed:
