@@ -1,5 +1,5 @@
 from tests.endpoint import Raw
-from tests.routing import make_project
+from tests.routing import learner, make_project
 
 SCRIPT = """\
 import json, os, sys, urllib.request
@@ -32,3 +32,14 @@ def test_start_names_the_version_in_place_and_a_tracked_path_that_matches_nothin
     assert "No file matches 'promts'" in tuner("start").err
     tuner("restore", "v01")
     assert "v03 passes 0 of" in tuner("start").err
+
+
+def test_a_run_whose_first_version_never_ran_is_proved_against_the_mended_one(tuner, endpoint):
+    agents = make_project(tuner, endpoint) / "agents.yaml"
+    good = agents.read_text()
+    endpoint.script = lambda body: learner(body) if body["model"] == "scripted" else Raw(404, "no such model")
+    agents.write_text(good.replace("name: scripted", "name: scirpted"))
+    assert "no such model" in tuner("start", code=1).err
+    agents.write_text(good.replace("temperature: 0", "temperature: 0  # mended"))
+    proof = tuner("start", "--json").json["proof"]
+    assert (proof["first"], proof["verdict"]) == ("v03", "better")

@@ -144,8 +144,10 @@ def _outcome(engine: Engine, run: Run, board: Board, skipped: dict[str, str], en
 
 def open_run(engine: Engine, latest: Run | None, head: str, options: Options) -> Run:
     """The run to go on with, or a new one on the version `head`. One begun on another branch cannot go on."""
-    if latest and not latest.ended and engine.workspace.versions.history.row(latest.first):
+    if latest and not latest.ended and (first := engine.workspace.versions.history.row(latest.first)):
         run = latest
+        if not (engine.evidence.outcomes[first.hash] or engine.workspace.runs.candidates(run.number)):
+            run.first = head  # It never ran, as with a misspelt model, so a proof against it could never end.
         if options.seed not in (None, run.seed):
             engine.emit(Event("warning", f"This run keeps its seed, {run.seed}; --seed holds only for a new run."))
     else:
