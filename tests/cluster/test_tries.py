@@ -34,7 +34,7 @@ def test_a_run_that_loses_a_worker_mid_step_ends_as_a_local_one_and_pays_once_mo
         return routing.learner(body)
 
     endpoint.script = script
-    ran = tuner("-C", "there", "start", "--cluster", rig.address, "--json")
+    ran = tuner("-C", "there", "start", "-N", 2, "--cluster", rig.address, "--json")
     assert killed
     assert ran.json["version"] == local["version"] == "v03"
     assert (ran.json["hash"], ran.json["proof"], ran.json["failed"]) == (local["hash"], local["proof"], [])

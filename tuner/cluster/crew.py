@@ -13,8 +13,8 @@ from tuner.cluster.scheduler import Scheduler
 from tuner.cluster.wire import WorkerLostError
 from tuner.core.events import Event, Listener
 from tuner.core.stop import Stop
-from tuner.core.system import Objects
 from tuner.models.backend import MOST_DROPS, OutageError
+from tuner.storage.objects import ObjectStore
 
 Value = TypeVar("Value")
 Among = Callable[[Sequence[Member]], Sequence[Member]]
@@ -27,7 +27,7 @@ _GREETING = 60.0
 
 
 class Crew:
-    def __init__(self, scheduler: Scheduler, objects: Objects, patience: float, stop: Stop, emit: Listener) -> None:
+    def __init__(self, scheduler: Scheduler, objects: ObjectStore, patience: float, stop: Stop, emit: Listener) -> None:
         self._scheduler = scheduler
         self._objects = objects
         self._patience = patience

@@ -13,10 +13,10 @@ from tuner.core.config.models import Route
 from tuner.core.events import Event, Listener
 from tuner.core.protocols import Context, Target
 from tuner.core.stop import Stop
-from tuner.core.system import Objects
 from tuner.core.text import count
 from tuner.graders.grading import Grading
 from tuner.models.links import Link
+from tuner.storage.objects import ObjectStore
 
 _CONNECTING = 10.0
 
@@ -40,7 +40,7 @@ class Cluster:
 
 
 @contextmanager
-def joined(address: str, objects: Objects, wait: float, stop: Stop, emit: Listener) -> Iterator[Cluster]:
+def joined(address: str, objects: ObjectStore, wait: float, stop: Stop, emit: Listener) -> Iterator[Cluster]:
     """Raises unless there is a worker to use within `wait` seconds."""
     address = checked_address(address)
     with (

@@ -13,8 +13,8 @@ from tuner.cluster.scheduler import Scheduler
 from tuner.cluster.wire import Result, Wanted, WorkerLostError, pack, unpack
 from tuner.core.config.variables import UnsetError
 from tuner.core.errors import LimitError, OutsideError, TunerError
-from tuner.core.system import Objects
 from tuner.core.usercode import describe
+from tuner.storage.objects import ObjectStore
 
 _PARCEL = 8 << 20
 _SAME = "Install the same tuner and Python there as here, and start the worker again."
@@ -23,7 +23,7 @@ _SAME = "Install the same tuner and Python there as here, and start the worker a
 class Member:
     """A worker that comes back after it was lost is a new member, since it has forgotten the visit."""
 
-    def __init__(self, scheduler: Scheduler, address: str, threads: int, objects: Objects) -> None:
+    def __init__(self, scheduler: Scheduler, address: str, threads: int, objects: ObjectStore) -> None:
         self.address = address
         self.threads = threads
         self.declares_gpu = False

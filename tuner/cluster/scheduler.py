@@ -73,22 +73,20 @@ class Scheduler:
         self._open.callback(thread.join, _CLOSING)
         self._open.callback(self._loop.call_soon_threadsafe, self._loop.stop)
 
-        async def connect() -> Any:
-            client = distributed.Client(address, asynchronous=True, set_as_default=False, timeout=seconds, name="tuner")
-            return await asyncio.wait_for(client, 2 * seconds)
+        async def connect() -> None:
+            options: dict[str, Any] = {"asynchronous": True, "set_as_default": False, "name": "tuner"}
+            self._client: Any = distributed.Client(address, timeout=seconds, **options)
+            self._open.callback(self._leave)
+            await asyncio.wait_for(self._client, 2 * seconds)
 
         try:
-            self._client = self._begin(connect()).result()
+            self._begin(connect()).result()
         except Exception as error:  # Dask's checks of its TLS settings raise anything, even AssertionError.
             self._open.close()
             raise _unreachable(address, error) from None
 
     def close(self) -> None:
-        async def leave() -> None:
-            await asyncio.wait_for(self._client.close(), _CLOSING)
-
-        with self._open, suppress(Exception):
-            self._begin(leave()).result()
+        self._open.close()
 
     def workers(self) -> "Future[dict[str, int]]":
         """Each one's address, with its number of threads."""
@@ -130,6 +128,14 @@ class Scheduler:
         except RuntimeError:
             work.close()
             raise ConnectionError("the connection is closed") from None
+
+    def _leave(self) -> None:
+        async def leave() -> None:
+            await asyncio.wait_for(self._client.close(), _CLOSING)
+
+        with suppress(Exception):
+            self._begin(leave()).result()
+        self._client.status = "closed"  # Or it would try again when it is collected, on a loop that has ended.
 
     def _turn(self) -> None:
         self._loop.set_exception_handler(lambda loop, context: None)

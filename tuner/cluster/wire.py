@@ -10,7 +10,8 @@ from typing import Any
 
 from tuner.core.errors import TunerError
 from tuner.core.messages import Adapter
-from tuner.core.system import Objects, System
+from tuner.core.system import System
+from tuner.storage.objects import ObjectStore
 
 Wanted = dict[str, Callable[[], Path]]
 """The objects that a receiver needs, each with a way to find it on this side."""
@@ -56,7 +57,7 @@ class _Packer(pickle.Pickler):
 
 
 class _Unpacker(pickle.Unpickler):
-    def __init__(self, data: bytes, objects: Objects) -> None:
+    def __init__(self, data: bytes, objects: ObjectStore) -> None:
         super().__init__(io.BytesIO(data))
         self._objects = objects
 
@@ -68,7 +69,7 @@ class _Unpacker(pickle.Unpickler):
 
 
 @lru_cache(maxsize=32)
-def _system(files: tuple[tuple[str, str], ...], objects: Objects) -> System:
+def _system(files: tuple[tuple[str, str], ...], objects: ObjectStore) -> System:
     """The same one for each try, since its config and its tools are made once."""
     return System(dict(files), objects)
 
@@ -79,5 +80,5 @@ def pack(value: object) -> tuple[bytes, Wanted]:
     return file.getvalue(), packer.wanted
 
 
-def unpack(data: bytes, objects: Objects) -> Any:
+def unpack(data: bytes, objects: ObjectStore) -> Any:
     return _Unpacker(data, objects).load()
