@@ -19,16 +19,12 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/core
+bench: .venv/local
 	$(BIN)/python -m benchmarks.peers $(BENCH)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "tuner needs Python 3.11 or newer. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-
-.venv/core: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable .
-	@touch $@
 
 .venv/local: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[local]'

@@ -12,6 +12,7 @@ from benchmarks.peers.bench import Bench, BenchError
 from benchmarks.peers.tables import hardware
 
 HOME = Path(__file__).parents[2] / ".bench"
+WITHOUT_DATA = ("harness", "versions")
 
 
 def main() -> int:
@@ -23,11 +24,15 @@ def main() -> int:
     parser.add_argument("--peers", nargs="*", metavar="NAME", help="only these peers (default: all)")
     parser.add_argument("--patience", type=float, default=600, help="leave out a run that would take more seconds")
     parser.add_argument("--home", type=Path, default=HOME, help="for the peers' environments and the work")
+    parser.add_argument("--data", type=Path, help="the folder that holds banking77/ and gsm8k/")
+    parser.add_argument("--llama-server", type=Path, help="a build for this processor, in place of conda-forge's")
     given = parser.parse_args()
     if unknown := set(given.rows) - set(known):
         parser.error(f"there is no row {min(unknown)}; choose from {', '.join(known)}")
     if given.repeats < 1 or min(given.sizes) <= 0:
         parser.error("--repeats and --sizes must be above 0")
+    if given.data is None and (lacking := [name for name in given.rows or known if name not in WITHOUT_DATA]):
+        parser.error(f"the row {lacking[0]} needs --data; without it, name {' or '.join(WITHOUT_DATA)}")
     home, missed = given.home.resolve(), False
     home.mkdir(parents=True, exist_ok=True)
     print(hardware(home), flush=True)
@@ -35,9 +40,8 @@ def main() -> int:
         row = importlib.import_module(f"{rows.__name__}.{name}")
         # Not in the system's temporary folder, which may be memory, where an fsync costs nothing.
         with tempfile.TemporaryDirectory(prefix="work-", dir=home) as work:
-            for table in row.run(
-                Bench(home, Path(work), given.repeats, sorted(given.sizes), given.peers, given.patience)
-            ):
+            options = given.repeats, sorted(given.sizes), given.peers, given.patience, given.data, given.llama_server
+            for table in row.run(Bench(home, Path(work), *options)):
                 print(f"\n{table.markdown()}", flush=True)
                 missed |= table.missed
     return int(missed)

@@ -47,6 +47,9 @@ class Bench:
     peers: Sequence[str] | None
     patience: float
     """The seconds that one run of a peer may be expected to take."""
+    data: Path | None = None
+    """Holds the public data sets."""
+    llama_server: Path | None = None
 
     def wants(self, peer: str) -> bool:
         return self.peers is None or peer.lower() in map(str.lower, self.peers)

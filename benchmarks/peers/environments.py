@@ -34,6 +34,15 @@ def node_program(home: Path, package: str, version: str, *, node: tuple[int, int
     return folder / "node_modules" / ".bin" / package
 
 
+def conda_program(home: Path, package: str, version: str, program: str) -> Path:
+    folder = home / package
+    if not (shutil.which("micromamba") or (folder / "installed").exists()):
+        raise BenchError(f"{package} is installed with micromamba. Install that, or leave it out with --peers.")
+    create = ["micromamba", "create", "--quiet", "--yes", "--prefix", folder / "env", "--channel", "conda-forge"]
+    _install(folder, json.dumps({package: version}), [[*create, f"{package}={version}"]])
+    return folder / "env" / "bin" / program
+
+
 def pinned(name: str, package: str) -> str:
     """The version of a package in tools/NAME.txt."""
     pins = (line.partition("==") for line in (TOOLS / f"{name}.txt").read_text().splitlines())

@@ -14,15 +14,21 @@ from benchmarks.peers.bench import Timed
 
 @dataclass(frozen=True)
 class Target:
-    """A ratio of medians, and the most that it may be."""
+    """A ratio of medians, and its limit."""
 
     what: str
     ratio: float
-    most: float
+    limit: float
+    at_least: bool = False
 
     @property
     def holds(self) -> bool:
-        return self.ratio <= self.most
+        return self.ratio >= self.limit if self.at_least else self.ratio <= self.limit
+
+    @property
+    def cells(self) -> list[str]:
+        wanted = f"at {'least' if self.at_least else 'most'} {self.limit:g}"
+        return [self.what, f"{self.ratio:.2f}", wanted, "yes" if self.holds else "**no**"]
 
 
 @dataclass(frozen=True)
@@ -38,8 +44,8 @@ class Table:
         return not all(target.holds for target in self.targets)
 
     def markdown(self) -> str:
-        verdicts = [[t.what, f"{t.ratio:.2f}", f"{t.most:g}", "yes" if t.holds else "**no**"] for t in self.targets]
-        grids = [_grid(self.headers, self.rows), _grid(["ratio", "reached", "at most", "holds"], verdicts)]
+        verdicts = [target.cells for target in self.targets]
+        grids = [_grid(self.headers, self.rows), _grid(["ratio", "reached", "target", "holds"], verdicts)]
         return "\n\n".join([f"### {self.title}", *filter(None, [*grids, self.note])])
 
 

@@ -1,6 +1,6 @@
 """Write a SmolLM2 model as a GGUF file, since conda-forge's llama.cpp has no converter. Needs `pip install gguf`.
 
-python benchmarks/prose/to_gguf.py HuggingFaceTB/SmolLM2-1.7B-Instruct analyst.gguf
+python benchmarks/peers/tools/to_gguf.py HUB_NAME_OR_FOLDER OUT.gguf [float16|float32]
 """
 
 import json
@@ -39,8 +39,9 @@ def add_tokenizer(writer: gguf.GGUFWriter, folder: Path) -> None:
     writer.add_chat_template(json.loads((folder / "tokenizer_config.json").read_bytes())["chat_template"])
 
 
-def convert(model: str, out: str) -> None:
-    folder = Path(snapshot_download(model, allow_patterns=["*.json", "*.safetensors", "*.txt"]))
+def convert(model: str, out: str, dtype: str = "float16") -> None:
+    wanted = ["*.json", "*.safetensors", "*.txt"]
+    folder = Path(model if Path(model).is_dir() else snapshot_download(model, allow_patterns=wanted))
     config, writer = json.loads((folder / "config.json").read_bytes()), gguf.GGUFWriter(out, "llama")
     describe(writer, config)
     add_tokenizer(writer, folder)
@@ -51,7 +52,7 @@ def convert(model: str, out: str) -> None:
             tensor = file.get_tensor(name)
             if count := heads.get(name.split(".")[-2]):  # llama.cpp rotates neighbours, and transformers halves.
                 tensor = tensor.reshape(count, 2, -1, tensor.shape[1]).swapaxes(1, 2).reshape(tensor.shape)
-            data = (tensor.half() if tensor.dim() == 2 else tensor.float()).numpy()
+            data = tensor.float().numpy().astype(dtype if tensor.dim() == 2 else "float32")
             writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), data)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

@@ -1,0 +1,64 @@
+"""Local generation beside transformers' `generate` and llama.cpp's server, all in float32."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from functools import partial
+from operator import eq
+
+from benchmarks.peers import workloads
+from benchmarks.peers.bench import Bench
+from benchmarks.peers.environments import TOOLS, conda_program, python_with
+from benchmarks.peers.race import OURS, Results, Tools, Worked, against, model_folder, ours, race, timings
+from benchmarks.peers.tables import Table
+from benchmarks.peers.workloads import Work
+from tuner.graders.number import read_number
+from tuner.models.local.linear import has_onednn
+
+LLAMA_CPP = "9222"
+SINGLY, BATCHED, LLAMA = "`generate`, one at a time", "`generate`, batched", "llama.cpp"
+STEPWISE = "Solve the problem step by step."
+
+
+def run(bench: Bench) -> Iterator[Table]:
+    def intents(size: float) -> Work:
+        return workloads.intents(bench.data, round(64 * size), examples=24) | {"max_tokens": 16}
+
+    def sums(size: float) -> Work:
+        return workloads.sums(bench.data, round(40 * size), STEPWISE) | {"max_tokens": 256}
+
+    yield from race(bench, _tools(bench, slots=(1, 4)), intents, partial(_table, "Banking77, 24 fixed examples"))
+    yield from race(bench, _tools(bench, slots=(40,)), sums, partial(_table, "GSM8K, replies of up to 256 tokens"))
+
+
+def _tools(bench: Bench, slots: Sequence[int]) -> Tools:
+    tools = {OURS: ours("generate", "float32")}
+    if has_onednn():
+        tools["tuner, `dtype: int8`"] = ours("generate", "int8")
+    if bench.wants("transformers"):
+        script = [python_with(bench.home, "trl"), TOOLS / "generate_transformers.py"]
+        tools |= {SINGLY: [*script, "1"], BATCHED: [*script, "16"]}
+    if bench.wants(LLAMA):
+        server = bench.llama_server or conda_program(bench.home, LLAMA, LLAMA_CPP, "llama-server")
+        gguf = bench.work / "model.gguf"
+        if not gguf.exists():
+            bench.time(
+                [python_with(bench.home, "trl"), TOOLS / "to_gguf.py", model_folder(), gguf, "float32"], bench.work
+            )
+        script = [sys.executable, TOOLS / "generate_llama.py", server.absolute(), gguf]
+        tools |= {f"{LLAMA}, slots: {count}": [*script, str(count)] for count in slots}
+    return tools
+
+
+def _table(title: str, work: Work, results: Results) -> Table:
+    answers, texts = [answer for _, answer in work["cases"]], results[OURS][0].said["texts"]
+
+    def right(run: Worked) -> str:
+        return str(sum(map(_is_right, run.said["texts"], answers)))
+
+    columns = {"same text as tuner": lambda run: str(sum(map(eq, run.said["texts"], texts))), "right": right}
+    targets = [*against(results, SINGLY, 10), *against(results, BATCHED, 2), *against(results, LLAMA, 1)]
+    return timings(f"{title}: {len(answers)} cases", results, columns, *targets)
+
+
+def _is_right(text: str, answer: str) -> bool:
+    return read_number(text) == read_number(answer) if "####" in answer else text.strip().lower() == answer
