@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tuner.core.errors import InputError
 from tuner.core.events import Listener, ignore
+from tuner.core.starters import starters
 from tuner.project.learning import Learning
 from tuner.project.measuring import Measuring
 from tuner.project.reporting import Reporting
@@ -42,7 +43,7 @@ class Project(Tuning, Learning, Measuring, Versioning, Shipping, Studying, Repor
         elif model:
             scaffold.around_model(Path(folder), model, base_url, analyst, Path(prompt) if prompt else None, provider)
         else:
-            names = ", ".join(scaffold.starters())
+            names = ", ".join(starters())
             raise InputError("Say what the project starts from.", f"Give --model NAME, or --example NAME ({names}).")
         return cls(folder, on_event=on_event)
 
