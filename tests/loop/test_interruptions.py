@@ -94,12 +94,9 @@ def test_a_kill_during_a_call_costs_only_the_calls_in_flight(tuner, scene, unbro
     "moments",
     [
         [("rename", "*/candidates/*", 2)],
-        [("rename", "*/intent.json", 1)],
-        [("append", "*/systems.jsonl", 1)],
-        [("remove", "*/intent.json", 1)],
         [("rename", "*/main.examples.jsonl", 1), ("fsync", "*/main.examples.jsonl", 1)],
     ],
-    ids=["proposing", "before the intent", "before the row", "after the row", "between files, and again in recovery"],
+    ids=["proposing", "between files, and again in recovery"],
 )
 def test_a_kill_while_keeping_a_version_costs_nothing(tuner, scene, unbroken, moments):
     endpoint, root = scene

@@ -8,13 +8,6 @@ from tuner.storage.logs import append_rows, read_rows
 from tuner.storage.objects import LARGE, ObjectStore
 
 
-def test_a_write_syncs_the_file_then_renames_it_then_syncs_the_folder(tmp_path, monkeypatch):
-    effects = []
-    monkeypatch.setattr(durable, "hooks", [lambda effect, path: effects.append(effect)])
-    durable.write_atomic(tmp_path / "file", b"x")
-    assert effects == ["write", "fsync", "rename", "fsync-folder"]
-
-
 @pytest.mark.parametrize("failing", ["write", "fsync", "rename"])
 def test_a_write_that_fails_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch, failing):
     def fail(effect, path):

@@ -57,5 +57,5 @@ def _damage(app: App) -> TunerError | None:
 
         with suppress(TunerError, OSError, sqlite3.Error):
             if problems := find_damage(app.project.workspace):
-                return DamageError(problems[0])
+                return DamageError(" ".join(problems))
     return None

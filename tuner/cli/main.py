@@ -41,8 +41,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    # torch's threads spin while they wait, which makes them many times slower as soon as anything else runs.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     app, code = App(), None
     try:
         code = cli.main(arguments, prog_name="tuner", standalone_mode=False, obj=app)

@@ -26,7 +26,7 @@ def verify(workspace: Workspace) -> Verification:
     workspace.attend()
     if rebuild := is_writable(layout.local) and not workspace.running:
         drop_answers(workspace)
-    problems = [*_recovery(workspace), *find_damage(workspace)]
+    problems = [*_recovery(workspace), *find_damage(workspace, torn=workspace.is_at_rest)]
     # A store whose log cannot be read has been named already.
     unreadable = {said.partition("/")[0] for said in problems}
     if "systems" not in unreadable:
@@ -36,9 +36,9 @@ def verify(workspace: Workspace) -> Verification:
     return Verification(ok=not problems, problems=list(dict.fromkeys(problems)))
 
 
-def find_damage(workspace: Workspace) -> list[str]:
+def find_damage(workspace: Workspace, *, torn: bool = False) -> list[str]:
     """In what has no hash, so that other commands find it out only by tripping over it."""
-    logs = _named(check_logs(workspace.layout, at_rest=workspace.is_at_rest))
+    logs = _named(check_logs(workspace.layout, torn=torn))
     return logs + (_named(check_state(workspace)) or _named(check_steps(workspace)))
 
 

@@ -17,6 +17,7 @@ from tuner.core.system import System
 from tuner.dataset.store import CaseStore
 from tuner.loop.rounds import RoundStore
 from tuner.loop.runs import RunStore
+from tuner.storage import durable
 from tuner.storage.aside import Aside
 from tuner.storage.database import Database
 from tuner.storage.locks import is_locked, locked, shared
@@ -135,13 +136,19 @@ class Workspace:
         """The one writer's lock, after recovery."""
         with self._writers_lock():
             self.versions.recover()
-            yield
+            try:
+                yield
+            except Exception:  # Whichever file was missed first, this is the cause.
+                durable.require_in_place(self.layout.root)
+                raise
 
     def attend(self) -> None:
         """From now until `close`, keep `alone` from taking away what this process may be using."""
         if self._attending is None and not self._is_alone:
             attending, busy = ExitStack(), "`tuner gc` or a repair is at work on this project."
             attending.enter_context(shared(self.layout.use_lock, wait=60, busy=busy))
+            durable.anchors.append(self.layout.root)
+            attending.callback(durable.anchors.remove, self.layout.root)
             self._attending = attending
 
     @contextmanager

@@ -33,12 +33,12 @@ def _problems(out: Terminal, result: Verification, advice: str) -> None:
 
 
 def show_collection(out: Terminal, result: Collection) -> None:
-    named = f": {some(result.candidates)}" if result.candidates else ""
+    whose = f"those of {some(result.candidates)}, and any " if result.candidates else ""
     parts = [
         (
             result.objects,
             "Candidates",
-            f"{count(result.objects.count, 'file')} of rejected candidates, or second copies",
+            f"{count(result.objects.count, 'file')}: {whose}spare copies",
         ),
         (result.workspaces, "Workspaces", f"{count(result.workspaces.count, 'leftover')} of finished or killed work"),
         (result.replies, "Replies", count(result.replies.count, "stored reply", "stored replies")),
@@ -46,7 +46,7 @@ def show_collection(out: Terminal, result: Collection) -> None:
     ]
     for freed, title, what in parts:
         if freed.count:
-            out.field(title, f"{_size(freed.bytes)}, {what}{named if freed is result.objects else ''}")
+            out.field(title, f"{_size(freed.bytes)}, {what}")
     if not any(freed.count for freed, _, _ in parts):
         out.line("There is nothing to free.")
     else:

@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import sqlite3
 from pathlib import Path
 
 from tuner.core.errors import TunerError
@@ -21,8 +22,20 @@ HINTS = {
 }
 
 
+def is_disks_fault(error: BaseException) -> bool:
+    """Whether it is full or has turned read-only."""
+    if isinstance(error, sqlite3.Error):
+        return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY"))
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
+
+
 def full(folder: Path) -> TunerError:
     return TunerError(f"The disk that holds {folder} is full.", _FULL)
+
+
+def read_only(path: Path) -> TunerError:
+    hint = "Check its owner and permissions, or copy the project to a folder that can be written."
+    return TunerError(f"{_nearest(path)} is read-only.", hint)
 
 
 def is_writable(path: Path) -> bool:
@@ -38,8 +51,7 @@ def obstacle(*paths: Path) -> TunerError | None:
     """What keeps tuner from writing to these, if anything does."""
     for path in paths:
         if not is_writable(path):
-            hint = "Check its owner and permissions, or copy the project to a folder that can be written."
-            return TunerError(f"{_nearest(path)} is read-only.", hint)
+            return read_only(path)
     return next((full(_nearest(path)) for path in paths if is_full(path)), None)
 
 

@@ -7,10 +7,20 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from tuner.core.errors import TunerError
+
 TEMP_SUFFIX = ".tuner-tmp"
 
 hooks: list[Callable[[str, Path], None]] = []
 """Each is called just before every effect, with its name and path. Tests watch the order or inject faults here."""
+
+anchors: list[Path] = []
+"""The folders of projects that are in use. One that is gone was moved, and must not be made again."""
+
+
+def require_in_place(folder: Path) -> None:
+    if folder in anchors and not folder.is_dir():
+        raise TunerError(f"{folder} was moved or deleted.", "If it was moved, run the command again there.")
 
 
 def announce(effect: str, path: Path) -> None:
@@ -84,6 +94,7 @@ def remove(path: Path) -> None:
 
 def make_folder(folder: Path) -> None:
     if not folder.is_dir():
+        require_in_place(folder)
         make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
         sync_folder(folder.parent)

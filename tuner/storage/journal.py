@@ -57,9 +57,6 @@ class Journal:
             name = self._file.relative_to(self._root).as_posix()
             raise DamageError(f"{name} is damaged, so a change that was cut short cannot be finished.") from None
 
-    def drop(self) -> None:
-        durable.remove(self._file)
-
     def abandon(self, aside: Aside) -> None:
         """The files stay as the change left them."""
         for path in (*self._aside.glob("*"), self._file):
@@ -91,7 +88,7 @@ class Journal:
             ordered = sorted(intent.changes, key=lambda change: change.after is not None)
             edited = [change.path for change in ordered if not self._apply(change)]
             append_rows(self._log, [intent.row])
-        self.drop()
+        durable.remove(self._file)
         return edited
 
     def _apply(self, change: FileChange) -> bool:

@@ -10,8 +10,8 @@ from tuner.storage.database import Database
 
 _HEADER = 100
 _BATCH = 256
-_MISSES = 20_000
-"""Row numbers in a row that cannot be read, after which a table is given up. The steps between them widen."""
+_MISSES = 4000
+"""Ever wider steps past unreadable rows, after which a table is given up. They span 200,000 rows."""
 TABLES = "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'"
 _UNREADABLE = (sqlite3.DatabaseError, UnicodeError, MemoryError)
 
@@ -76,7 +76,7 @@ def _rows(source: sqlite3.Connection, table: str) -> Iterator[sqlite3.Row]:
             if str(error).startswith(("no such ", "file is not a database")):
                 return
             if batch == 1:
-                position, misses = position + 1 + misses // 1000, misses + 1
+                position, misses = position + 1 + misses**2 // 100_000, misses + 1
             batch = 1
             continue
         if not rows:

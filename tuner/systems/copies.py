@@ -37,8 +37,11 @@ def _asking(root: Path) -> Iterator[Git | None]:
     except ImportError:  # GitPython raises this where git itself is not installed.
         yield None
         return
+    asked = git.Git(root)
+    # Fetching a blob that a partial clone lacks would run whatever command the repository's config names.
+    asked.update_environment(GIT_ALLOW_PROTOCOL="", GIT_NO_LAZY_FETCH="1")
     with suppress(git.GitError):
-        yield git.Git(root)
+        yield asked
 
 
 def _blob(git: Git, name: str) -> bytes:

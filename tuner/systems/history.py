@@ -119,6 +119,8 @@ class History:
             )
         if matches:
             return matches[0]
+        if name in ("train", "dev", "test", "all"):
+            raise InputError(f"There is no version '{name}'.", f"For that split, write --split {name}.")
         nearest = suggest(name, tags) + " " if tags and not number else ""
         raise InputError(f"There is no version '{name}'.", f"{nearest}`tuner log` lists the versions.")
 

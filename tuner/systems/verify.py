@@ -1,9 +1,9 @@
 """Checking the versions against their hashes."""
 
-import json
 from collections.abc import Iterator
 
 from tuner.storage.objects import ObjectStore
+from tuner.systems.bounds import parse_manifest
 from tuner.systems.evidence import Evidence
 from tuner.systems.store import VersionStore
 from tuner.systems.tracking import covers
@@ -44,4 +44,4 @@ def needs(objects: ObjectStore, system: str, damaged: set[str]) -> Iterator[tupl
     """The objects of a system, as far as they can be known, each with its path."""
     yield system, MANIFEST
     if system not in damaged and objects.find(system):
-        yield from ((sha, path) for path, sha in json.loads(objects.read(system)).items())
+        yield from ((sha, path) for path, sha in parse_manifest(system, objects.read(system)).items())

@@ -1,9 +1,10 @@
 """`gc`: freeing rejected candidates, old workspaces and stored replies. It deletes no version's object."""
 
 import json
+import math
 import sqlite3
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from tuner.loop.upkeep.needs import Needs, Studies, find_needs
 from tuner.loop.workspace import Workspace
 from tuner.models.ledger import Ledger
 from tuner.models.replies import ReplyStore
-from tuner.storage.database import is_unavailable
+from tuner.storage.disk import is_disks_fault, is_full, is_writable, read_only
 
 _REPLIES = """
 SELECT model, count(*), sum(length(CAST(body AS BLOB))),
@@ -66,7 +67,13 @@ class _Stored:
 def collect(workspace: Workspace, studies: Callable[[], Studies], *, dry_run: bool, replies: bool) -> Collection:
     """Files go first, since on a full disk the database needs their space to shrink in."""
     layout = workspace.layout
-    with nullcontext() if dry_run else workspace.alone(), nullcontext() if dry_run else workspace.cases.lock():
+    if not (dry_run or is_writable(layout.local)):
+        raise read_only(layout.local)
+    with ExitStack() as held:
+        # On a full disk, state.db can be read only by a process that has it to itself.
+        if not dry_run or (is_writable(layout.local) and is_full(layout.local)):
+            held.enter_context(workspace.alone())
+            held.enter_context(workspace.cases.lock())
         needs = find_needs(workspace, studied := studies())
         objects, labels = _objects(workspace, needs)
         finished = [folder for folder in studied.finished if inside(folder)]
@@ -75,17 +82,13 @@ def collect(workspace: Workspace, studies: Callable[[], Studies], *, dry_run: bo
         spaces += [path for path in half_written(layout) if not any(map(path.is_relative_to, spaces))]
         spaces += dead_tries()
         stored = _stored(workspace, needs) if replies and workspace.has_state and not needs.unfinished else _Stored()
-        freed = {
-            "objects": _measured(objects),
-            "workspaces": _measured(spaces),
-            "replies": stored.replies,
-            "tries": Freed(count=len(stored.tries), bytes=stored.try_bytes),
-        }
+        freed = {"objects": _measured(objects), "workspaces": _measured(spaces)}
         if not dry_run:
             # Notes that name objects go before the objects, and a list of files before its files.
             for path in (*spaces, *objects):
                 delete(path)
-            _forget(workspace, stored)
+            stored = _forget(workspace, stored) if workspace.has_state else stored
+    freed |= {"replies": stored.replies, "tries": Freed(count=len(stored.tries), bytes=stored.try_bytes)}
     return Collection(
         dry_run=dry_run,
         candidates=labels,
@@ -130,24 +133,25 @@ def _stored(workspace: Workspace, needs: Needs) -> _Stored:
     return stored
 
 
-def _forget(workspace: Workspace, stored: _Stored) -> None:
-    """Only these two tables: the spending, the rounds and the results of tools with side effects stay."""
-    if not workspace.has_state:
-        return
-    database = workspace.database
-    if stored.replies.count or stored.tries:
-        database.query("PRAGMA secure_delete = OFF")  # It would write every freed page once more.
-        with database.transaction() as connection:
-            connection.execute("DELETE FROM replies")
-            connection.execute(f"DELETE FROM tries WHERE {_NUMBERED}", [json.dumps(stored.tries)])
+def _forget(workspace: Workspace, stored: _Stored) -> _Stored:
+    """Returns what did go. The spending, the rounds and the results of tools with side effects always stay."""
+    database, gone = workspace.database, _Stored()
     try:
+        if stored.replies.count or stored.tries:
+            database.query("PRAGMA secure_delete = OFF")  # It would write every freed page once more.
+            with database.transaction() as connection:
+                connection.execute("DELETE FROM replies")
+                connection.execute(f"DELETE FROM tries WHERE {_NUMBERED}", [json.dumps(stored.tries)])
+            gone = stored
         if database.query("PRAGMA freelist_count")[0][0]:
             database.shrink()
-    except sqlite3.OperationalError as error:
-        if not is_unavailable(error):
+    except sqlite3.Error as error:
+        if not is_disks_fault(error):
             raise
-        text = "There is no room to make .tuner/state.db smaller. It will use its freed space again."
+        size = math.ceil(2 * database.path.stat().st_size / 1e6)
+        text = f"There is no room to make .tuner/state.db smaller. With {size:,} MB free, `tuner gc` can."
         workspace.emit(Event("warning", text))
+    return gone
 
 
 def _kept(needs: Needs) -> list[str]:

@@ -27,7 +27,11 @@ def half_written(layout: Layout) -> Iterator[Path]:
 
 def dead_tries() -> Iterator[Path]:
     """The folders that this user's killed tries ran in. Nothing but its age tells that one is dead."""
-    for path in Path(tempfile.gettempdir()).glob("tuner-*"):
+    try:
+        folder = Path(tempfile.gettempdir())
+    except FileNotFoundError:  # It is chosen by writing to it, which a full disk refuses.
+        return
+    for path in folder.glob("tuner-*"):
         with suppress(OSError):
             found = path.lstat()
             is_own = os.name == "nt" or found.st_uid == os.getuid()

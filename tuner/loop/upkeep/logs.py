@@ -53,15 +53,15 @@ def _faults(path: Path, check: Check) -> dict[int, str]:
     return found
 
 
-def check_logs(layout: Layout, *, at_rest: bool) -> Iterator[str]:
-    """A sentence begins with the log's name if that cannot be read. Beside a writer, a line may be half written."""
+def check_logs(layout: Layout, *, torn: bool) -> Iterator[str]:
+    """A sentence begins with the log's name if that cannot be read. Beside a writer, a last line only looks `torn`."""
     for path, check in _logs(layout).items():
         name = path.relative_to(layout.root).as_posix()
         if faults := _faults(path, check):
             (first, fault), *others = faults.items()
             more = f" Also damaged: line {some([number for number, _ in others])}." if others else ""
             yield f"{name}, line {first}, {fault}.{more}"
-        if at_rest and torn_line(path):
+        if torn and torn_line(path):
             yield f"The last line of {name} was cut short."
 
 
@@ -117,7 +117,7 @@ def _mend_history(layout: Layout, aside: Aside) -> Iterator[str]:
         return
     copies = _versions(committed(layout.root, "systems/systems.jsonl"))
     good = {version.id: (version, line) for version, line in copies if version.id == version.content_id}
-    lines, labels = [], []
+    lines, labels = list[bytes](), list[str]()
     for version, line in rows:
         if version.id != version.content_id and (copy := good.get(version.id) or good.get(version.content_id)):
             aside.write(path, line + b"\n")

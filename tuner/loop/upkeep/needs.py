@@ -1,6 +1,5 @@
 """What `gc` must leave: whatever a version or unfinished work could still ask for."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -12,6 +11,7 @@ from tuner.core.protocols import Candidate
 from tuner.levers.weights.step import is_begun
 from tuner.loop.runs import Run
 from tuner.loop.workspace import Workspace
+from tuner.systems.bounds import parse_manifest
 
 _SHA = re.compile(rb"[0-9a-f]{64}")
 
@@ -63,7 +63,7 @@ def find_needs(workspace: Workspace, studies: Studies) -> Needs:
 
 def objects_of(workspace: Workspace, system: str) -> set[str]:
     with suppress(TunerError):
-        return {system, *json.loads(workspace.versions.drafts.read(system)).values()}
+        return {system, *parse_manifest(system, workspace.versions.drafts.read(system)).values()}
     return {system}
 
 

@@ -23,6 +23,7 @@ from tuner.loop.watch.health import at_rest
 from tuner.loop.watch.hiding import without_keys
 from tuner.loop.watch.outlets import Outlets
 from tuner.loop.watch.pulse import Pulse, read_pulse, utc_now
+from tuner.storage.disk import is_disks_fault
 from tuner.storage.locks import locked
 from tuner.storage.volatile import overwrite
 
@@ -66,6 +67,8 @@ class Monitor:
                         yield
             except BaseException as error:
                 with suppress(OSError, sqlite3.Error, TunerError):  # The first error is the one to show.
+                    if is_disks_fault(error):  # Should the ending not fit either, the run must not pass for killed.
+                        self._layout.attempt.unlink(missing_ok=True)
                     self._close(self._after(error))
                 raise
             self._close(self._ended(self._ending, self._message))
@@ -170,6 +173,8 @@ class Monitor:
             return self._ended("stopped", "")
         if isinstance(error, TunerError) and not no_memory:
             return self._ended("error", str(error))
+        if is_disks_fault(error):
+            return self._ended("error", f"The disk refused a write: {error}. Mend that, then run `tuner start` again.")
         workspace, pulse = self._engine.workspace, self._beat()
         lines = without_keys("".join(traceback.format_exception(error)), self._outlets.keys).splitlines()
         frames = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
