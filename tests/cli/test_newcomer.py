@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests import analyst, reports, routing
+from tests.endpoint import Raw
 
 PATCH = "--- a/agents/main.md\n+++ b/agents/main.md\n@@ -1 +1,2 @@\n Reply with the answer and nothing else.\n+{}\n"
 
@@ -30,6 +31,14 @@ def test_a_gain_on_dev_that_cannot_be_a_proof_leads_to_the_test_split(tuner, end
     tuner("start")
     assert "--split test compares" in tuner("compare", "v01", "v02").out
     assert "--split test compares" not in tuner("compare", "v01", "v02", "--split", "test").out
+
+
+@pytest.mark.parametrize("command", ["eval", "start"])
+def test_an_outage_is_told_once_for_all_the_cases_that_it_failed(tuner, endpoint, command):
+    reports.few(tuner, endpoint)
+    endpoint.script = lambda body: Raw(500, "It is down.")
+    shown = tuner(command, code=1).out
+    assert shown.count("It is down.") == 1 and "and 2 more" in shown
 
 
 def test_propose_keeps_to_a_limit_and_then_refreshes_the_report(tuner, endpoint, patient):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tuner.core.money import money
@@ -15,7 +16,7 @@ from tuner.report.terminal import Terminal, duration, percent, points
 if TYPE_CHECKING:
     from tuner.loop.retry import RetryPlan
     from tuner.loop.scoring import Evaluation
-    from tuner.loop.start import Summary, Trouble
+    from tuner.loop.start import Summary
     from tuner.loop.status import Counts, Status
     from tuner.models.ledger import Spent
 
@@ -68,8 +69,9 @@ def show_summary(terminal: Terminal, summary: Summary) -> None:
     if summary.proof:
         show_proof(terminal, summary.proof.model_dump())
     terminal.field("Train", _counts(summary.cases))
-    _show_troubles(terminal, "Difficult", summary.difficult)
-    _show_troubles(terminal, "Failed", summary.failed)
+    _show_troubles(terminal, "Difficult", [([case.id], case.feedback, case.why) for case in summary.difficult])
+    failed = _by_cause((case.id, case.feedback) for case in summary.failed)
+    _show_troubles(terminal, "Failed", [(ids, cause, "") for cause, ids in failed.items()])
     terminal.field("Spent", f"{spend(summary.usage)}, {duration(summary.seconds)}")
     steps = [] if summary.ending in ("stopped", "unfinished") else _after_proof(summary)
     for number, step in enumerate([*steps, *([_next(summary)] if _has_next(summary) or not steps else [])]):
@@ -87,9 +89,12 @@ def show_evaluation(terminal: Terminal, result: Evaluation) -> None:
         terminal.table(["class", "passed", "score"], rows, right=["passed", "score"])
         _more(terminal, len(result.classes) - _CLASSES, "classes")
     terminal.line()
-    for fault in sorted(result.faults, key=lambda fault: fault.score is not None)[:_LISTED]:
-        terminal.line((fault.id, "red" if fault.score is None else "yellow"), f"  {clip(fault.feedback, 160)}")
-    _more(terminal, len(result.faults) - _LISTED, "cases")
+    failed = _by_cause((fault.id, fault.feedback) for fault in result.faults if fault.score is None)
+    lines = [(ids, cause, "red") for cause, ids in failed.items()]
+    lines += [([fault.id], fault.feedback, "yellow") for fault in result.faults if fault.score is not None]
+    for ids, feedback, style in lines[:_LISTED]:
+        terminal.line((some(ids, 2), style), f"  {clip(feedback, 160)}")
+    _more(terminal, sum(len(ids) for ids, _, _ in lines[_LISTED:]), "cases")
     terminal.line((f"Spent {spend(result.usage)}.", "dim"))
 
 
@@ -132,12 +137,20 @@ def show_proof(terminal: Terminal, proof: Mapping[str, Any]) -> None:
         terminal.field("Margin", *margin_answer(proof))
 
 
-def _show_troubles(terminal: Terminal, title: str, troubles: Sequence[Trouble]) -> None:
-    for number, trouble in enumerate(troubles[:_LISTED]):
-        why = (f" ({clip(trouble.why, 160)})" if trouble.why else "", "dim")
-        terminal.field("" if number else title, (trouble.id, "bold"), f" {clip(trouble.feedback, 160)}", why)
-    if len(troubles) > _LISTED:
-        terminal.field("", (f"and {len(troubles) - _LISTED:,} more; --json lists them", "dim"))
+def _by_cause(failures: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    """An outage fails many cases in the same words."""
+    ids = defaultdict(list)
+    for id, cause in failures:
+        ids[cause].append(id)
+    return ids
+
+
+def _show_troubles(terminal: Terminal, title: str, troubles: Sequence[tuple[list[str], str, str]]) -> None:
+    for number, (ids, feedback, why) in enumerate(troubles[:_LISTED]):
+        reason = (f" ({clip(why, 160)})" if why else "", "dim")
+        terminal.field("" if number else title, (some(ids, 2), "bold"), f" {clip(feedback, 160)}", reason)
+    if more := sum(len(ids) for ids, _, _ in troubles[_LISTED:]):
+        terminal.field("", (f"and {more:,} more; --json lists them", "dim"))
 
 
 def _after_proof(summary: Summary) -> list[str]:
