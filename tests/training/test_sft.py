@@ -14,7 +14,8 @@ from tuner.core.errors import InputError, StoppedError, TunerError
 from tuner.core.messages import Message, ToolCall, ToolSpec
 from tuner.models.local import connect
 from tuner.models.local.adapter_files import CONFIG, WEIGHTS
-from tuner.training import learner, memory, packing, sft
+from tuner.models.local.attention import PACKED_ARCHITECTURES
+from tuner.training import learner, memory, packing, sft, tree
 from tuner.training.lessons import Example, Lesson
 from tuner.training.variation import varied
 
@@ -74,7 +75,7 @@ def reference_loss(plain, conversations):
     [
         ("llama", {}, 512),
         ("llama", {}, 10),
-        ("qwen3", {}, 512),
+        *((name, {"sliding_window": None}, 512) for name in PACKED_ARCHITECTURES if name != "llama"),
         ("mistral", {"sliding_window": 8}, 512),
         ("gpt2", {}, 512),
     ],
@@ -82,6 +83,7 @@ def reference_loss(plain, conversations):
 @pytest.mark.filterwarnings("ignore:fan_in_fan_out")
 def test_losses_agree_with_a_plain_loop_on_peft(tmp_path, monkeypatch, architecture, config, extra_tokens):
     monkeypatch.setattr(learner, "Thrift", partial(memory.Thrift, room=extra_tokens))
+    monkeypatch.setattr(tree, "_BAND", 9)
     model = build_tiny_model(tmp_path / "model", architecture, **config)
     first = train(model, tmp_path)
     start = store_adapter(first.files, tmp_path)

@@ -2,26 +2,28 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, enable_grad
 
 from tuner.core.config.weights import WeightsSettings
 from tuner.core.errors import TunerError
 from tuner.core.hashing import derive_seed
 from tuner.core.messages import Adapter
 from tuner.models.local.adapter_files import read_adapter, write_adapter
+from tuner.models.local.attention import by_layout
 from tuner.models.local.base import Base
 from tuner.models.local.hardware import DeviceFullError
 from tuner.models.local.lora import Lora, build_lora
 from tuner.training.checkpoint import Checkpoint
 from tuner.training.lessons import Example, Figures, Progress, Trained
 from tuner.training.memory import Thrift, recomputing
-from tuner.training.packing import pack
+from tuner.training.packing import Pack, pack
 
 CHECKPOINT_SECONDS = 20.0
 
@@ -76,8 +78,7 @@ class Learner:
         """The log-probabilities of the reply tokens with the adapter switched off."""
 
         def measure() -> Tensor:
-            with self.base.using(None), torch.no_grad():
-                packs = pack(batch, together=self.base.packs, room=self._thrift.room)
+            with self._packed(batch, None) as packs, torch.no_grad():
                 return torch.cat([part.logprobs(self.base.model, temperature) for part in packs])
 
         return self._fitting(measure)
@@ -85,13 +86,19 @@ class Learner:
     def _gradient(self, batch: Sequence[Example], loss: Loss, scoring: dict[str, float]) -> float:
         base, total, done = self.base, 0.0, 0
         self._optimiser.zero_grad()
-        with base.using(self.lora), recomputing(base.model, self._thrift.recompute), torch.enable_grad():
-            for part in pack(batch, together=base.packs, room=self._thrift.room):
+        with self._packed(batch, self.lora) as packs, recomputing(base.model, self._thrift.recompute), enable_grad():
+            for part in packs:
                 logprobs = part.logprobs(base.model, **scoring)
                 share = loss(logprobs, slice(done, done + len(logprobs)))
                 share.backward()
                 total, done = total + share.item(), done + len(logprobs)
         return total
+
+    @contextmanager
+    def _packed(self, batch: Sequence[Example], lora: Lora | None) -> Iterator[Iterator[Pack]]:
+        base = self.base
+        with base.using(lora), by_layout(base.model) if base.packs else nullcontext():
+            yield pack(batch, together=base.packs, room=self._thrift.room)
 
     def _fitting(self, work: Callable[[], Result]) -> Result:
         while True:

@@ -8,15 +8,17 @@ from torch import Tensor
 
 from tuner.models.local.sampling import held
 from tuner.training.lessons import Example
+from tuner.training.tree import Tree
 
 ROOM = 512
-"""How far a pack may grow past its first example. Attention over a pack costs the square of its length."""
+"""How far a pack may grow past its first example. It bounds the memory of a backward pass."""
 
 
 class Pack:
     """A tree of tokens, where each sees only its ancestors: exactly what it would see in its own example."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, together: bool) -> None:
+        self._together = together
         self.tokens: list[int] = []
         self._positions: list[int] = []
         self._children: dict[tuple[int, int], int] = {}
@@ -56,8 +58,9 @@ class Pack:
         device = model.device
         askers, rows = torch.tensor(self._askers, device=device).unique(return_inverse=True)
         inputs: dict[str, Any] = {"input_ids": torch.tensor([self.tokens], device=device), "use_cache": False}
-        if len(self._paths) > 1:
-            inputs["attention_mask"] = self._mask().to(device, model.dtype)
+        if self._together:
+            groups = model.config.num_attention_heads // model.config.num_key_value_heads
+            inputs["layout"] = Tree(self._paths, model.get_input_embeddings().weight, groups)
             inputs["position_ids"] = torch.tensor([self._positions], device=device)
         logits: Tensor = model(**inputs, logits_to_keep=askers).logits[0]
         # Some architectures ignore `logits_to_keep`.
@@ -73,22 +76,14 @@ class Pack:
         shares = torch.tensor([smoothing if tokens else 0.0 for tokens in choices], device=device)
         return wanted.lerp(means[rows], shares[rows])
 
-    def _mask(self) -> Tensor:
-        on_path = torch.zeros(len(self._paths), len(self.tokens))
-        for row, path in enumerate(self._paths):
-            on_path[row, path] = 1
-        # A token comes after its ancestors, and shares a path with no other earlier token.
-        sees = (on_path.T @ on_path > 0).tril()
-        return torch.where(sees, 0.0, -torch.inf)[None, None]
-
 
 def pack(examples: Sequence[Example], *, together: bool, room: int = ROOM) -> Iterator[Pack]:
-    """`together` is false for architectures that cannot take a mask of this kind; each example is then alone."""
-    current, limit = Pack(), 0
+    """Packs of examples `together` run `by_layout`. For other architectures, each example is alone."""
+    current, limit = Pack(together=together), 0
     for example in examples:
         if current.tokens and (not together or len(current.tokens) + current.growth(example) > limit):
             yield current
-            current = Pack()
+            current = Pack(together=together)
         if not current.tokens:
             limit = current.growth(example) + room
         current.add(example)

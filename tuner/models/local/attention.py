@@ -5,6 +5,7 @@ shape (layers, 2, key heads, tokens, head size), called states.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any
 
@@ -117,11 +118,19 @@ class Decode:
         return output.flatten(1, 2)
 
 
+@contextmanager
+def by_layout(model: Any) -> Iterator[None]:
+    """The model's `forward` then takes a `layout`, whose `attend` does the attention of every layer."""
+    usual, model.config._attn_implementation = model.config._attn_implementation, _NAME
+    try:
+        yield
+    finally:
+        model.config._attn_implementation = usual
+
+
 def run(model: Any, tokens: Sequence[int], layout: Prefill | Decode, *, logits: bool = True) -> Tensor:
     """One forward pass, which gives the logits after each row's last token."""
-    usual = model.config._attn_implementation
-    model.config._attn_implementation = _NAME
-    try:
+    with by_layout(model):
         output = model(
             input_ids=torch.tensor([tokens], device=model.device),
             position_ids=torch.tensor([layout.positions], device=model.device),
@@ -129,8 +138,6 @@ def run(model: Any, tokens: Sequence[int], layout: Prefill | Decode, *, logits: 
             use_cache=False,
             layout=layout,
         )
-    finally:
-        model.config._attn_implementation = usual
     result: Tensor = output.logits[0]
     return result
 

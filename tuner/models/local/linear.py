@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 _LEAST_WEIGHTS = 1 << 16
 """With fewer, calling oneDNN takes longer than the product."""
-_MOST_ROWS = 64
-"""With more, torch's own product is as fast as oneDNN's on weights that are not laid out for it."""
+_MOST_ROWS = 128
+"""With more, torch's own product is as fast."""
 _COPY_BYTES = 2 << 30
 _STEPS = 63
 """Inputs get 7 bits: without VNNI, the processor adds pairs of 8-bit products in 16 bits, where they would overflow."""
@@ -19,8 +19,7 @@ class OneDnnLinear(nn.Linear):
     """A copy of the weights in the order that oneDNN reads them. Otherwise each product puts them so anew."""
 
     def forward(self, input: Tensor) -> Tensor:
-        many = self.laid_out is None and input.numel() > _MOST_ROWS * self.in_features
-        if torch.is_grad_enabled() or many or not input.numel():
+        if torch.is_grad_enabled() or not 0 < input.numel() <= _MOST_ROWS * self.in_features:
             return super().forward(input)
         weight = self.weight if self.laid_out is None else self.laid_out
         output: Tensor = torch.ops.mkldnn._linear_pointwise(input, weight, self.bias, "none", [], "")
