@@ -121,6 +121,8 @@ class _Import:
 
     def _origin(self, path: Path, known: dict[str, Origin]) -> Origin:
         file = locate(path, self.store.layout.root) if self.watch else path.name
+        if file != file.encode(errors="replace").decode():
+            raise InputError(f"The path {file} is not valid UTF-8, so the cases cannot name it.", "Rename the file.")
         name = f"{file}#{self.options.sheet}" if self.options.sheet else file
         return Origin(
             name=name, file=file, options=self.options.over(known[name].options if name in known else Options())
