@@ -48,7 +48,7 @@ def show_collection(out: Terminal, result: Collection) -> None:
         if freed.count:
             out.field(title, f"{_size(freed.bytes)}, {what}")
     if not any(freed.count for freed, _, _ in parts):
-        out.line("There is nothing to free.")
+        out.line("There is nothing to free." if result.dry_run else "Nothing was freed.")
     else:
         out.line((f"{'Would free' if result.dry_run else 'Freed'} {_size(result.bytes)}.", "bold"))
     if result.replies.count:

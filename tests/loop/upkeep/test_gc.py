@@ -33,7 +33,7 @@ def test_a_dry_run_changes_nothing_and_says_what_gc_then_frees(tuner, root):
     assert plan["objects"] == {"count": len(before[0]), "bytes": sum(map(len, before[0].values()))}
     assert plan["repeat"]["calls"] == len(before[1]) and plan["tries"]["count"]
     assert (root / ".tuner/state.db").stat().st_size <= before[2] - plan["replies"]["bytes"]
-    assert "nothing to free" in tuner("gc").out
+    assert "nothing to free" in tuner("gc", "--dry-run").out
 
 
 def test_versions_their_results_and_the_spending_outlast_gc(tuner, root, served):
