@@ -28,8 +28,8 @@ class Tree:
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         (first, *queries), (heads, _, size) = query.split(self._sizes, dim=1), key.shape
-        trunk = (states[None, :, : first.shape[1]] for states in (key, value))
-        outputs = [attention(first[None], *trunk, is_causal=True, scale=scale, enable_gqa=True)[0]]
+        keys, values = (states[None, :, : first.shape[1]] for states in (key, value))
+        outputs = [attention(first[None], keys, values, is_causal=True, scale=scale, enable_gqa=True)[0]]
         for asking, (seen, mask) in zip(queries, self._views, strict=True):
             keys, values = (states.index_select(1, seen)[None] for states in (key, value))
             output = attention(asking.reshape(1, heads, -1, size), keys, values, mask, scale=scale)

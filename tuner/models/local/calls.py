@@ -3,11 +3,14 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from tuner.core.messages import Message, ToolCall, ToolSpec
 
 _TAGGED = re.compile(r"<tool_call>(.*?)(?:</tool_call>|(?=<tool_call>)|\Z)", re.DOTALL)
+_OPENING = re.compile(r"<tool_call>\s*(?=[\[{])")
+_TAG_START = re.compile(r"<(?=/?tool_call>)")
 _NAME = re.compile(r'"name"\s*:\s*"([^"\n]+)"')
 _HOW = (
     "You can call these tools:\n{tools}\n\n"
@@ -27,7 +30,7 @@ def parse_tagged(text: str) -> tuple[str, list[ToolCall]]:
         found.extend(calls)
         return "" if calls else block[0]
 
-    rest = _TAGGED.sub(take, text)
+    rest = _TAGGED.sub(take, _tags_escaped(text))
     return (rest.strip(), _numbered(found)) if found else (text, [])
 
 
@@ -68,6 +71,18 @@ def _spell(call: ToolCall) -> str:
     return (
         f"<tool_call>{json.dumps({'name': call.name, 'arguments': arguments_of(call)}, ensure_ascii=False)}</tool_call>"
     )
+
+
+def _tags_escaped(text: str) -> str:
+    """Inside a valid call a tag is part of an argument. With `<` as an escape it is the same JSON, and ends nothing."""
+    pieces, at = [], 0
+    for opening in _OPENING.finditer(text):
+        with suppress(ValueError, RecursionError):
+            if opening.start() >= at:
+                end = json.JSONDecoder().raw_decode(text, opening.end())[1]
+                pieces += [text[at : opening.end()], _TAG_START.sub(r"\\u003c", text[opening.end() : end])]
+                at = end
+    return "".join(pieces) + text[at:]
 
 
 def _read(source: str, absent: dict[str, Any] | None) -> list[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """What peft's LoRA layer computes, without the passes over its output that scale it and add it to the base's."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -16,8 +17,8 @@ class LeanLora(nn.Module):
 
     def forward(self, input: Tensor) -> Tensor:
         rows = input.reshape(-1, input.shape[-1])
-        output: Tensor = _Product.apply(rows, *self._parts) if torch.is_grad_enabled() else _add(rows, *self._parts)[0]
-        return output.unflatten(0, input.shape[:-1])
+        output: Tensor = _product(rows, *self._parts) if torch.is_grad_enabled() else _add(rows, *self._parts)[0]
+        return output.view(*input.shape[:-1], output.shape[1])
 
 
 def lean(layer: Any) -> nn.Module:
@@ -46,3 +47,6 @@ class _Product(torch.autograd.Function):
         of_narrow = (of_output @ up).mul_(context.scale)
         of_rows = (of_output @ weight).addmm_(of_narrow, down) if context.needs_input_grad[0] else None
         return of_rows, None, of_narrow.T @ rows, of_output.T @ (narrow * context.scale), None
+
+
+_product: Callable[..., Tensor] = _Product.apply

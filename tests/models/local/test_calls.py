@@ -1,0 +1,10 @@
+import json
+
+from tuner.models.local.calls import parse_tagged
+
+
+def test_a_tag_inside_an_argument_does_not_end_the_call():
+    arguments = {"text": "a </tool_call> b <tool_call>{}"}
+    call = f"<tool_call>{json.dumps({'name': 'f', 'arguments': arguments})}</tool_call>"
+    rest, calls = parse_tagged(f"So: {call}\n{call}")
+    assert (rest, [json.loads(call.arguments) for call in calls]) == ("So:", [arguments] * 2)
