@@ -153,7 +153,7 @@ def test_drift_names_changed_vanished_and_new_rows_until_they_are_taken_in(store
     (found,) = drift(store)
     assert (found.changed, found.vanished, found.new) == (["x"], ["y"], [4])
     add("a.csv")
-    with pytest.raises(InputError, match=r"a.csv: 1 case vanished\s.*--force"):
+    with pytest.raises(InputError, match=r"a.csv: 1 case vanished\. .*--force"):
         require_no_drift(store)
     assert add("a.csv", prune=True).retired == 1
     require_no_drift(store)
