@@ -1,0 +1,97 @@
+"""Writes the fixture of today's format, once: `python -m tests.formats.write_fixture`. The cases are model-written."""
+
+import os
+import shutil
+import sys
+import tempfile
+from contextlib import chdir, closing
+from pathlib import Path
+
+from tests import analyst, routing
+from tests.endpoint import Endpoint, Raw
+from tests.formats.frozen import HOME, URL, freeze
+from tests.tiny_model import build_tiny_model
+from tuner.cli.main import main
+from tuner.storage.formats import FORMAT
+
+SETTINGS = """\
+analyst: {provider: default, name: analyst}
+examples: {nearest: 0, steps: 1}
+weights: {rank: 1, alpha: 4, among_labels: true, epochs: 20, learning_rate: 0.02, steps: 1, trim: false}
+workers: 1
+"""
+LOCAL = """\
+providers: {default: {type: local, device: cpu, dtype: float32}}
+models: {main: {provider: default, name: ../tiny, temperature: 0, max_tokens: 12}}
+agents: {main: {model: main, prompt: agents/main.md, labels: [billing, shipping]}}
+"""
+
+
+def tuner(*arguments, code=0):
+    assert main(arguments) == code, arguments
+
+
+def add_cases():
+    topics = [("invoice", "billing"), ("parcel", "shipping")]
+    rows = [f"t{n},{topics[n % 2][0]} {n},{topics[n % 2][1]}\n" for n in range(41)]
+    Path("tickets.csv").write_text("".join(["id,input,expected\n", *rows]))
+    tuner("dataset", "add", "tickets.csv")
+    tuner("dataset", "update", "t0", "--input", "invoice für Zoë", "--tag", "pinned")
+    tuner("dataset", "note", "t0", "Finance confirmed this label.")
+    tuner("dataset", "retire", "t1", "-m", "A test message.")
+    private = {"id": "private", "input": "invoice of a named customer", "expected": "billing", "split": "train"}
+    tuner("dataset", "add", routing.write_cases("private.jsonl", [private]))
+    tuner("dataset", "drift", "--forget", "private.jsonl")
+    Path("private.jsonl").unlink()
+
+
+def make_history():
+    """A version of examples that a purge then spoils, an adapter, and restores of the first version."""
+    tuner("tag", "first")
+    tuner("start", "--lever", "examples", "--id", "private")
+    tuner("tag", "gone")
+    tuner("tag", "gone", "--delete")
+    tuner("restore")
+    tuner("dataset", "purge", "private", "--yes")
+    build_tiny_model(Path("../tiny"), hidden_size=32, intermediate_size=32, num_hidden_layers=1, head_dim=8)
+    Path("agents.yaml").write_text(LOCAL)
+    tuner("snapshot", "-m", "Try a small model")
+    tuner("start", "--lever", "weights")
+    tuner("tag", "small", "v05")
+    tuner("compare", "first", "small", "--split", "test")
+    tuner("restore", "first")
+
+
+def leave_a_run_open(endpoint):
+    """In a fresh clone, so that state.db stays small. The key is refused half way through the candidate's gate."""
+    shutil.rmtree(".tuner")
+    answer, changed = endpoint.script, []
+
+    def until_refused(body):
+        if body["model"] != "analyst" and "=" in body["messages"][0]["content"]:
+            changed.append(body)
+        return Raw(401, "The key has expired.") if len(changed) > 5 else answer(body)
+
+    endpoint.script = until_refused
+    tuner("start", "--lever", "prose", "--limit", "1")  # One case is too few for a rule, so it ends `difficult`.
+    tuner("retry", "--difficult", "--yes")
+    tuner("start", "--lever", "prose", "--class", "shipping", "--limit", "2", code=1)
+
+
+def write(fixture):
+    with closing(Endpoint(analyst.script())) as endpoint, tempfile.TemporaryDirectory() as folder:
+        os.environ[URL] = endpoint.url
+        (project := Path(folder, "project")).mkdir()
+        with chdir(project):
+            tuner("init", "--model", "scripted", "--base-url", f"${{{URL}}}")
+            Path("tuner.yaml").write_text(SETTINGS)
+            add_cases()
+            make_history()
+            leave_a_run_open(endpoint)
+        freeze(project, fixture)
+
+
+if __name__ == "__main__":
+    if (fixture := HOME / f"format{FORMAT}").exists():
+        sys.exit(f"{fixture} is frozen. A change that cannot read it needs a new format number.")
+    write(fixture)
