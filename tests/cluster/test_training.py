@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import threading
 
 import pytest
 
@@ -76,17 +77,24 @@ def test_a_stopped_training_leaves_its_checkpoint_here_and_goes_on_without_the_c
     assert steps_of(heard).count(1) == 1
 
 
-def test_the_seeds_of_an_experiment_train_on_workers_to_the_local_results(small, rig):
+def test_the_seeds_of_an_experiment_train_at_the_same_time_to_the_local_results(small, rig):
     small.tune("epochs: 2")
     small.add([{"input": text, "expected": kind} for text, kind in TOY_CASES[13:24:4]], "--split", "dev")
     small.add([{"input": text, "expected": kind} for text, kind in TOY_CASES[:12:2]], "--split", "train")
     (small.root / "study.yaml").write_text("seeds: 2\nconditions: {trained: {lever: weights}}\n")
     local = locally(small, lambda project: project.experiment("study.yaml"))
     workers, heard = {rig.worker().address, rig.worker().address}, []
-    with Project(small.root, on_event=heard.append) as project:
+    both = threading.Barrier(2, timeout=120)
+
+    def listen(event):
+        heard.append(event)
+        if event.text.endswith(": training") and event.data["done"] == 1:
+            both.wait()
+
+    with Project(small.root, on_event=listen) as project:
         report = project.experiment("study.yaml", cluster=rig.address)
     assert json.loads(report.model_dump_json())["cells"] == json.loads(local.model_dump_json())["cells"]
-    assert set(trainers(heard)) <= workers and trainers(heard)
+    assert set(trainers(heard)) == workers
 
 
 def test_a_worker_without_the_local_extra_is_named(small, rig):

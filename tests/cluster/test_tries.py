@@ -9,6 +9,8 @@ import pytest
 from tests import routing
 from tests.experiments import rig as studies
 from tuner import Project
+from tuner.agent.workspace import lay_out
+from tuner.core.hunks import Hunk
 
 FEW = routing.cases(2)
 
@@ -36,7 +38,7 @@ def test_a_run_that_loses_a_worker_mid_step_ends_as_a_local_one_and_pays_once_mo
     endpoint.script = script
     ran = tuner("-C", "there", "start", "-N", 2, "--cluster", rig.address, "--json")
     assert killed
-    assert ran.json["version"] == local["version"] == "v03"
+    assert "kept" in [candidate["state"] for candidate in ran.json["candidates"]]
     assert (ran.json["hash"], ran.json["proof"], ran.json["failed"]) == (local["hash"], local["proof"], [])
     assert endpoint.calls - calls == ran.json["usage"]["calls"] == calls + 1
     tuner("-C", "there", "verify")
@@ -174,6 +176,23 @@ def test_an_application_runs_on_a_worker_from_its_own_copy(tuner, endpoint, rig)
     endpoint.script = lambda body: body["messages"][0]["content"]
     rig.worker({"WHO": "worker"})
     assert tuner("eval", "--cluster", rig.address, "--json").json["faults"] == []
+
+
+def test_a_repo_and_a_code_grader_give_on_a_worker_what_they_give_here(tuner, endpoint, rig):
+    rows = [
+        {"id": "repo", "input": "Mend it.", "setup": {"repo": "repos/a"}, "checks": [{"type": "reward"}]},
+        {"id": "code", "input": "Write one().", "checks": [{"type": "code", "tests": ["assert one() == 1"]}]},
+    ]
+    root = routing.make_project(tuner, endpoint, rows, "sandbox: {engine: none}")
+    script = b"echo 1..1; grep -q yes src/said && echo ok 1 - said || { echo not ok 1 - said; exit 1; }"
+    manifest = b"test: sh test.sh\nruns: 1\nsteps: 1"
+    lay_out(root / "repos/a", {"repo.yaml": manifest, "test.sh": script, "src/said": b"no\n"})
+    replies = {"Mend": f"CAUSE: It says no.\n{Hunk('src/said', 'no', 'yes')}", "Write": "def one():\n    return 1"}
+    endpoint.script = lambda body: replies["Mend" if "src/said" in str(body) else "Write"]
+    rig.worker()
+    there = tuner("eval", "--cluster", rig.address, "--json").json
+    assert there["score"] > 0.5
+    assert tuner("eval", "--fresh", "--json").json["faults"] == there["faults"]
 
 
 def test_a_stop_lets_the_calls_in_flight_be_stored(tuner, endpoint, rig):

@@ -20,8 +20,8 @@ from tuner.core.config.variables import expanded
 from tuner.core.errors import TunerError
 from tuner.core.events import Event
 from tuner.models.links import open_link
-from tuner.models.local.backend import require_extra
-from tuner.models.local.hardware import Placement, choose_placement
+from tuner.models.local.backend import LocalBackend
+from tuner.models.local.hardware import Placement
 
 Value = TypeVar("Value")
 _AT_ONCE = 32
@@ -38,8 +38,7 @@ class Opened:
 
 
 def _place(visit: Visit, route: Route) -> Placement:
-    require_extra()
-    return choose_placement(expanded(route).provider)
+    return LocalBackend(expanded(route)).placement
 
 
 def _open(visit: Visit, key: str, route: Route, listing: Listing) -> Opened:
