@@ -16,7 +16,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import tuner
 from tuner.cluster.wire import Result, pack, unpack
 from tuner.core.errors import TunerError
 from tuner.core.usercode import describe
@@ -58,7 +57,7 @@ class Visit:
 @cache
 def release() -> str:
     """A version number alone would not tell two checkouts apart."""
-    package, seen = Path(tuner.__file__).parent, hashlib.sha256()
+    package, seen = Path(__file__).parents[1], hashlib.sha256()
     for name in sorted(path.relative_to(package).as_posix() for path in package.rglob("*.py")):
         if not name.startswith("starters/"):
             seen.update((package / name).read_bytes().replace(b"\r\n", b"\n"))
