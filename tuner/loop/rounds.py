@@ -1,7 +1,9 @@
 """Rounds: where each train case stands."""
 
+import sys
 from collections.abc import Iterable
-from typing import Literal
+from functools import lru_cache
+from typing import Any, Literal
 
 from tuner.core.record import Record
 from tuner.core.tries import Try
@@ -45,18 +47,18 @@ class Round(Record):
 
     def after(self, result: Try) -> "Round":
         again = (self.system, self.graders) == (result.system, result.graders) and self.state != "failed"
-        return self.model_copy(
-            update={
-                "state": "failed" if result.failed else "completed" if result.passed else "parked",
-                "rev": result.rev,
-                "system": result.system,
-                "graders": result.graders,
-                "served": result.served,
-                "feedback": result.feedback,
-                "outage": self.outage if self.state == "parked" else "",
-                "tokens": self.tokens + (0 if again else result.usage.tokens),
-            }
-        )
+        moved: dict[str, Any] = {
+            "state": "failed" if result.failed else "completed" if result.passed else "parked",
+            "rev": result.rev,
+            "system": sys.intern(result.system),
+            "graders": sys.intern(result.graders),
+            "served": _shared(tuple(result.served.items())),
+            "feedback": result.feedback,
+            "outage": self.outage if self.state == "parked" else "",
+            "tokens": self.tokens + (0 if again else result.usage.tokens),
+        }
+        # A run holds a round for every case. With its own copy of what all share, each would grow by a kilobyte.
+        return Round.model_construct(_FIELDS, **dict(self) | moved)
 
     def given_up(self, why: str) -> "Round":
         """An outage says nothing about a case, so one that a lever never got to work on is `failed`."""
@@ -66,6 +68,14 @@ class Round(Record):
 
     def next(self) -> "Round":
         return Round(case=self.case, key=self.key, number=self.number + 1, rev=self.rev)
+
+
+_FIELDS = set(Round.model_fields)
+
+
+@lru_cache(maxsize=64)
+def _shared(served: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    return dict(served)
 
 
 class RoundStore:
