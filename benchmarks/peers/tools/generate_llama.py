@@ -17,8 +17,8 @@ with socket.create_server(("127.0.0.1", 0)) as probe:
 client = httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=3600, trust_env=False)
 context = 1024 if WORK["examples"] else 512
 options = {"model": gguf, "host": "127.0.0.1", "port": port, "threads": os.cpu_count(), "parallel": slots}
-# Its cache of keys and values is float16 unless told otherwise.
-options |= {"ctx-size": context * int(slots), "cache-type-k": "f32", "cache-type-v": "f32"}
+# Its keys and values are float16 unless told otherwise, and in float32 its flash attention is the slower one.
+options |= {"flash-attn": "off", "ctx-size": context * int(slots), "cache-type-k": "f32", "cache-type-v": "f32"}
 
 
 def answer(messages: list, limit: int = WORK["max_tokens"]) -> str:
