@@ -31,5 +31,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[local,mcp,openenv,parquet,dev]'
+	$(INSTALL) --editable '.[cluster,local,mcp,openenv,parquet,dev]'
 	@touch $@ .venv/local
