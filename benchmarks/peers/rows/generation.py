@@ -26,17 +26,20 @@ def run(bench: Bench) -> Iterator[Table]:
     def sums(size: float) -> Work:
         return workloads.sums(bench.data, round(40 * size), STEPWISE) | {"max_tokens": 256}
 
-    yield from race(bench, _tools(bench, slots=(1, 4)), intents, partial(_table, "Banking77, 24 fixed examples"))
-    yield from race(bench, _tools(bench, slots=(40,)), sums, partial(_table, "GSM8K, replies of up to 256 tokens"))
+    yield from race(
+        bench, _tools(bench, batches=(16,), slots=(1, 4)), intents, partial(_table, "Banking77, 24 fixed examples")
+    )
+    tools = _tools(bench, batches=(16, 40), slots=(40,))
+    yield from race(bench, tools, sums, partial(_table, "GSM8K, replies of up to 256 tokens"))
 
 
-def _tools(bench: Bench, slots: Sequence[int]) -> Tools:
+def _tools(bench: Bench, batches: Sequence[int], slots: Sequence[int]) -> Tools:
     tools = {OURS: ours("generate", "float32")}
     if has_onednn():
         tools["tuner, `dtype: int8`"] = ours("generate", "int8")
     if bench.wants("transformers"):
         script = [python_with(bench.home, "trl"), TOOLS / "generate_transformers.py"]
-        tools |= {SINGLY: [*script, "1"], BATCHED: [*script, "16"]}
+        tools |= {SINGLY: [*script, "1"]} | {f"{BATCHED} by {size}": [*script, str(size)] for size in batches}
     if bench.wants(LLAMA):
         server = bench.llama_server or conda_program(bench.home, LLAMA, LLAMA_CPP, "llama-server")
         gguf = bench.work / "model.gguf"

@@ -44,7 +44,7 @@ def _sft(bench: Bench, title: str, least: float, work: Work, results: Results) -
     measured = bench.time([python_with(bench.home, "trl"), TOOLS / "loss_plain.py", *folders], folders[0])
     before, *after = json.loads(measured.output)
     losses = dict(zip(folders, after, strict=True))
-    targets = against(results, TRL, least)
+    targets = _against_both(results, least)
     if TRL in results:
         targets.append(Target("tuner's loss, over trl's", after[0] / losses[results[TRL][0].folder], 1.05))
     columns = {f"loss, from {before:.3f}": lambda run: f"{losses[run.folder]:.3f}"}
@@ -57,4 +57,8 @@ def _grpo(work: Work, results: Results) -> Table:
         "reward, first step": lambda run: f"{run.said['rewards'][0]:.2f}",
         "last": lambda run: f"{run.said['rewards'][-1]:.2f}",
     }
-    return timings(f"GRPO: {work['steps']} steps of 4 groups of 8", results, columns, *against(results, TRL, 3))
+    return timings(f"GRPO: {work['steps']} steps of 4 groups of 8", results, columns, *_against_both(results, 3))
+
+
+def _against_both(results: Results, least: float) -> list[Target]:
+    return [*against(results, TRL, least), *against(results, TUNED, least)]

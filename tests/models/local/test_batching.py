@@ -4,8 +4,8 @@ from tests.models.local.harness import request
 from tuner.models.local.batching import choose_prefix, form_batches
 
 
-def sizes(prompts, size):
-    rows = [SimpleNamespace(prompt=prompt, limit=100, request=request("")) for prompt in prompts]
+def sizes(prompts, size, limit=100):
+    rows = [SimpleNamespace(prompt=prompt, limit=limit, request=request("")) for prompt in prompts]
     return [[len(row.prompt) for row in batch] for batch in form_batches(rows, size, room=16384)]
 
 
@@ -16,6 +16,10 @@ def test_rows_of_like_length_run_together():
 def test_long_prompts_make_smaller_batches_unless_they_share_their_length():
     assert sizes([[first] * 8000 for first in range(4)], 32) == [[8000] * 2] * 2
     assert sizes([[7] * 7999 + [last] for last in range(4)], 32) == [[8000] * 4]
+
+
+def test_room_is_kept_for_the_longest_replies():
+    assert sizes([[first] * 10 for first in range(4)], 32, limit=5000) == [[10] * 3, [10]]
 
 
 def test_a_prompt_that_leaves_early_does_not_shorten_the_prefix():

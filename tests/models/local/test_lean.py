@@ -16,7 +16,7 @@ def test_the_lean_layer_gives_the_output_and_the_gradients_of_pefts(backend, con
     generator = torch.Generator().manual_seed(0)
     rows, pull = (torch.randn(2, 5, size, generator=generator) for size in (plain.in_features, plain.out_features))
     inputs = [tensor.requires_grad_() for tensor in (rows, *plain.lora_A.parameters(), *plain.lora_B.parameters())]
-    assert isinstance(lean(plain), LeanLora)
+    assert isinstance(lean(plain), LeanLora) and lean(plain).weight is plain.weight
     ours, theirs = lean(plain)(rows), plain(rows)
     torch.testing.assert_close(ours, theirs)
     gradients = (torch.autograd.grad(output, inputs, pull) for output in (ours, theirs))

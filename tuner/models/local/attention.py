@@ -18,7 +18,9 @@ _NAME = "tuner_packed"
 _GROWTH = 64
 _SLOTS = 16
 _BAND = 96
-_BATCH_BYTES = 4 << 30
+_BATCH_BYTES = 2 << 30
+_CUDA_BATCH_BYTES = 16 << 30
+"""There a batch that does not fit raises an error and is halved. Elsewhere it may get the process killed."""
 
 # Each of these mixes tokens only through plain causal attention, and has a test against `generate`.
 PACKED_ARCHITECTURES = ("gemma", "granite", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3", "smollm3")
@@ -152,7 +154,8 @@ def no_states(model: Any) -> Tensor:
 def room_for_states(model: Any) -> int:
     """How many tokens a batch may hold."""
     layers, both, heads, _, size = no_states(model).shape
-    return int(_BATCH_BYTES // (layers * both * heads * size * model.dtype.itemsize))
+    most = _CUDA_BATCH_BYTES if model.device.type == "cuda" else _BATCH_BYTES
+    return int(most // (layers * both * heads * size * model.dtype.itemsize))
 
 
 def _bands(rows: Sequence[tuple[int, int]], groups: int, like: Tensor) -> Iterator[tuple[int, slice, Tensor]]:

@@ -3,20 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from tuner.models.local.row import DEFAULT_MAX_TOKENS, Row
+from tuner.models.local.row import Row
 
 
 def form_batches(rows: Sequence[Row], size: int, room: int) -> Iterator[list[Row]]:
     """Cut from the front of one fixed order, so that dropping the first batches leaves the others as they were.
 
-    `room` is for the tokens that the rows do not share. A reply is not expected to be longer than the default limit.
+    `room` is for the tokens that the rows do not share, with their replies at the longest.
     """
     batch: list[Row] = []
     shared = 0
     for row in sorted(rows, key=lambda row: (_adapter(row), len(row.prompt), row.prompt, row.request.seed)):
         if batch:
             shared = min(shared, common_length(batch[0].prompt, row.prompt))
-            too_long = (len(batch) + 1) * (len(row.prompt) - shared + min(row.limit, DEFAULT_MAX_TOKENS)) > room
+            too_long = (len(batch) + 1) * (len(row.prompt) - shared + max(r.limit for r in (*batch, row))) > room
             if len(batch) == size or too_long or _adapter(row) != _adapter(batch[0]):
                 yield batch
                 batch = []

@@ -1,7 +1,7 @@
 """What peft's LoRA layer computes, without the passes over its output that scale it and add it to the base's."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,15 @@ class LeanLora(nn.Module):
         super().__init__()
         (name,) = layer.active_adapters
         self._parts = layer.base_layer, layer.lora_A[name].weight, layer.lora_B[name].weight, layer.scaling[name]
+
+    # Some architectures read these of a layer.
+    @property
+    def weight(self) -> Tensor:
+        return cast(Tensor, self._parts[0].weight)
+
+    @property
+    def bias(self) -> Tensor | None:
+        return cast(Tensor | None, self._parts[0].bias)
 
     def forward(self, input: Tensor) -> Tensor:
         rows = input.reshape(-1, input.shape[-1])
