@@ -235,3 +235,19 @@ def test_seeds_of_an_experiment_run_side_by_side_to_the_same_results_and_account
 def test_comparisons_take_the_option(tuner, endpoint, command):
     routing.make_project(tuner, endpoint, FEW)
     assert "not the address of a Dask scheduler" in tuner(*command, "--cluster", "somewhere", code=2).err
+
+
+def test_a_worker_that_joins_after_a_version_was_kept_gets_the_graders_files(tuner, endpoint, rig):
+    settings = "levers: [examples]\ngraders: [{type: python, function: 'grader.py:grade'}]"
+    root = routing.make_project(tuner, endpoint, routing.cases(10), settings)
+    (root / "grader.py").write_text("def grade(case, trajectory):\n    return trajectory.text == case.expected\n")
+    first, late = rig.worker(), []
+
+    def hear(event):
+        if event.kind == "version" and "v02" in event.text and not late:
+            late.append(rig.worker())
+            first.kill()
+
+    with Project(root, on_event=hear) as project:
+        summary = project.start(cluster=rig.address)
+    assert late and (summary.version, summary.ending) == ("v02", "proved")

@@ -91,7 +91,7 @@ class Member:
             return
         with self._preparing:
             if unsure := sorted(wanted.keys() - self._known):
-                for parcel in _parcels(self.call_aside(visits.lacking, unsure), wanted):
+                for parcel in _parcels(self.call_aside(visits.lacking, unsure), wanted, self._objects):
                     self.call_aside(visits.receive, parcel)
                 self._known.update(unsure)
 
@@ -131,11 +131,12 @@ class Member:
             self._pending.discard(future)
 
 
-def _parcels(hashes: Sequence[str], wanted: Wanted) -> Iterator[list[tuple[str, bytes, bool]]]:
+def _parcels(hashes: Sequence[str], wanted: Wanted, objects: ObjectStore) -> Iterator[list[tuple[str, bytes, bool]]]:
     """Small objects share one, and a large one takes several, so that the scheduler never holds a whole model."""
     parcel, size = [], 0
     for sha in hashes:
-        with wanted[sha]().open("rb") as file:
+        # A working file may have been replaced since it was listed, and then a version holds what it was.
+        with (objects.find(sha) or wanted[sha]()).open("rb") as file:
             last = False
             while not last:
                 data = file.read(_PARCEL)

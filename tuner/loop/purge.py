@@ -50,7 +50,8 @@ def purge(workspace: Workspace, names: Sequence[str], confirm: Callable[[Purge],
         cases = list(select(workspace.cases, Filter(ids=names, status="all")))
         ids = {case.id for case in cases}
         finder = _Finder(Traces(workspace.cases, ids), ids)
-        objects = {sha for sha in workspace.versions.objects if finder.holds(workspace.versions.objects.path(sha))}
+        store = workspace.versions.objects
+        objects = {sha for sha in store if finder.holds(store.unchecked(sha))}
         plan = Purge(
             cases=sorted(ids),
             versions=_made_from(workspace, ids, objects),
@@ -125,7 +126,7 @@ def _purge_system(workspace: Workspace, plan: Purge, finder: _Finder, objects: s
     version = versions.snapshot(workspace.roots, "purged a case", quiet=True).version if plan.files else None
     evidence.add_once("purge", {"cases": plan.cases, "objects": sorted(objects)})
     for sha in objects:
-        durable.remove(versions.objects.path(sha))
+        durable.remove(versions.objects.unchecked(sha))
     with evidence.lock():
         if finder.traces.are_in_file(evidence.path):
             durable.write_atomic(evidence.path, finder.traces.redact(evidence.path.read_bytes()))

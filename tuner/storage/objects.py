@@ -44,15 +44,18 @@ class ObjectStore:
 
     def path(self, sha: str) -> Path:
         """For a reader that cannot check the bytes, such as the loader of an adapter. They are hashed once."""
-        path = self._found(sha)
+        path = self.unchecked(sha)
         if self._checked.get(path) != (now := mark(path.stat())):
             if hash_file(path) != sha:
                 raise DamageError(f"Object {sha} is damaged.")
             self._checked[path] = now
         return path
 
+    def size(self, sha: str) -> int:
+        return self.unchecked(sha).stat().st_size
+
     def read(self, sha: str) -> bytes:
-        data = self._found(sha).read_bytes()
+        data = self.unchecked(sha).read_bytes()
         if hash_bytes(data) != sha:
             raise DamageError(f"Object {sha} is damaged.")
         return data
@@ -78,7 +81,7 @@ class ObjectStore:
             names = (path.parent.name + path.name for path in self.folder.glob(pattern))
             yield from sorted(filter(_SHA.fullmatch, names))
 
-    def _found(self, sha: str) -> Path:
+    def unchecked(self, sha: str) -> Path:
         if path := self.find(sha):
             return path
         raise TunerError(f"Object {sha} is missing.", MISSING_HINT)

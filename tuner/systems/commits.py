@@ -66,10 +66,10 @@ class Committer:
         parent, staged = git.head(), git.index()
         before, files = git.tree(parent) if parent else {}, self._versions.system(version.hash).files
         store = self._versions.objects
-        objects = {store.path(sha).relative_to(self._root).as_posix() for sha in store}
+        objects = {store.unchecked(sha).relative_to(self._root).as_posix() for sha in store}
         tracked = before | staged
         paths = self._admitted([*files, *objects, _LOG, _EVIDENCE], tracked)
-        sizes = {path: store.path(sha).stat().st_size for path, sha in files.items() if path in paths}
+        sizes = {path: store.size(sha) for path, sha in files.items() if path in paths}
         too_large = [path for path, size in sizes.items() if size >= LARGE and path not in tracked]
         wanted = self._system(version, [path for path in sizes if path not in too_large])
         wanted |= self._history(version, [path for path in objects if path in paths and path not in before], paths)

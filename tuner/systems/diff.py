@@ -86,7 +86,7 @@ def _file_diff(path: str, a: System, b: System) -> FileDiff:
 def _text(system: System, path: str) -> str | None:
     if path not in system.files:
         return ""
-    if system.objects.path(system.files[path]).stat().st_size > _LONGEST_TEXT:
+    if system.objects.size(system.files[path]) > _LONGEST_TEXT:
         return None
     data = system.read(path)
     return None if path.endswith(".safetensors") or (b"\0" in data and not marked_encoding(data)) else decode(data)
@@ -114,7 +114,7 @@ def _adapter(folder: str, system: System) -> tuple[AdapterInfo | None, dict[str,
     try:
         config = json.loads(system.text(f"{folder}/{_CONFIG}"))
         info = AdapterInfo(base=config.get("base_model_name_or_path"), rank=config.get("r")).compact()
-        info["size"] = sum(system.objects.path(sha).stat().st_size for sha in system.under(folder).values())
+        info["size"] = sum(system.objects.size(sha) for sha in system.under(folder).values())
         tensors = _tensor_hashes(system, f"{folder}/{_WEIGHTS}")
     except (TunerError, ValueError, KeyError, AttributeError, TypeError, struct.error):
         return AdapterInfo(**info), None

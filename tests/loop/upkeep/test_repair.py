@@ -246,3 +246,23 @@ def test_a_wrong_index_does_not_outlive_verify(tuner, root, monkeypatch):
     (root / ".tuner/indexes/cases.db").write_text("rotten" * 99)
     tuner("verify")
     assert tuner("status", "--json").json == right
+
+
+@pytest.mark.parametrize(("name", "key"), [("dataset/splits.jsonl", b'"test"'), ("systems/evidence.jsonl", b'"on"')])
+def test_a_row_that_guards_the_test_cases_is_not_dropped(tuner, root, name, key):
+    whole = (root / name).read_bytes()
+    (root / name).write_bytes(spoilt := whole.replace(key, key[:-1], 1))
+    assert spoilt != whole and name in tuner("verify", "--repair", code=1).out
+    assert (root / name).read_bytes() == spoilt
+
+
+def test_a_case_can_be_purged_beside_a_damaged_object(tuner, root):
+    place, case = object_of(root, EXAMPLES), json.loads((root / EXAMPLES).read_text().splitlines()[0])["case"]
+    prompt = (root / PROMPT).read_bytes()
+    (root / PROMPT).write_text("Only here.")
+    tuner("snapshot")
+    other = object_of(root, PROMPT)
+    (root / PROMPT).write_bytes(prompt)
+    flip(other)
+    tuner("dataset", "purge", case, "--yes")
+    assert not place.exists() and other.exists()

@@ -91,7 +91,7 @@ def _files(system: System) -> list[str]:
 def _is_prose(system: System, path: str) -> bool:
     if _CODE.fullmatch(PurePosixPath(path).suffix.lower()):
         return False
-    if system.objects.path(system.files[path]).stat().st_size > _LONGEST:
+    if system.objects.size(system.files[path]) > _LONGEST:
         return False
     data = system.read(path)
     return not data.startswith(b"#!") and (b"\0" not in data or bool(marked_encoding(data)))

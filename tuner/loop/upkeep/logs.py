@@ -1,5 +1,6 @@
 """Damaged lines in the logs, and in cases.jsonl."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -85,8 +86,8 @@ def _mend_lines(layout: Layout, path: Path, check: Check, places: list[int], asi
         line, twin = lines[place], copy[place] if copy[:place] == lines[:place] and place < len(copy) else b""
         if twin not in present and not fault_of(parse_row(twin), path, check):
             lines[place] = twin
-        elif path == Files(layout.dataset).purged or b'"kind": "purge"' in line:
-            continue  # Without its row, what was purged would pass for lost, and be brought back.
+        elif _is_irreplaceable(layout, path, line):
+            continue
         else:
             dropped.add(place)
         damaged.append(line + b"\n")
@@ -95,6 +96,12 @@ def _mend_lines(layout: Layout, path: Path, check: Check, places: list[int], asi
         durable.write_atomic(path, b"\n".join(line for place, line in enumerate(lines) if place not in dropped))
         back = f", and put {len(damaged) - len(dropped):,} back from git" if len(damaged) > len(dropped) else ""
         yield f"Moved {count(len(damaged), 'damaged line')} out of {name}{back}."
+
+
+def _is_irreplaceable(layout: Layout, path: Path, line: bytes) -> bool:
+    """Without it, what was purged would come back, held-out cases be dealt anew, or a later proof be too lenient."""
+    files = Files(layout.dataset)
+    return path in (files.purged, files.splits) or bool(re.search(rb'"kind": "(purge|proof|look)"', line))
 
 
 def _mend_end(layout: Layout, path: Path, aside: Aside) -> str:
