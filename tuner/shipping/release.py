@@ -36,6 +36,9 @@ class _Held:
     def path(self, sha: str) -> Path:
         return self._paths[sha]
 
+    def size(self, sha: str) -> int:
+        return self.path(sha).stat().st_size
+
     def intact(self, sha: str) -> bool:
         return sha in self._data or self._objects.intact(sha)
 
