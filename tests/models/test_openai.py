@@ -74,7 +74,7 @@ def test_a_key_that_is_echoed_reaches_no_error_and_no_store(tmp_path, endpoint, 
     endpoint.script = in_turn(f"you sent {KEY} second-secret", refusal(401, f"Bad key {KEY}, second-secret"))
     rig = Rig(tmp_path, endpoint.url, api_key_env="MY_KEY", headers={"X-Gate": "${GATE}"})
     assert rig.ask().text == "you sent [key] [key]"
-    with pytest.raises(TunerError, match=r"Bad key \[key\], \[key\] Check the key in MY_KEY"):
+    with pytest.raises(TunerError, match=r"Bad key \[key\], \[key\]\. Check the key in MY_KEY"):
         rig.ask("more")
     assert endpoint.headers[0]["x-gate"] == "second-secret"
     assert not any(KEY.encode() in file.read_bytes() for file in tmp_path.iterdir())

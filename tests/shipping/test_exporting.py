@@ -63,7 +63,7 @@ def test_the_card_follows_an_adapter_back_through_its_trainings_even_without_the
         {"adapter": "rejected", "parent_adapter": "first", "method": "sft", "cases": 5},
         {"adapter": adapter, "parent_adapter": "first", "method": "grpo", "cases": 9, "rewards": [0.1, 0.9]},
     ):
-        Evidence(Layout(root)).add("training", row | more)
+        Evidence(Layout(root)).add("training", {"system": "trained"} | row | more)
     next(root.glob("systems/objects/large/*/*")).unlink()
     assert "git does not carry" in tuner("-C", root, "export", code=1).err
     tuner("-C", root, "export", "--as", "prompts", "-o", "out")
