@@ -11,7 +11,7 @@ demo: .venv/local
 
 test: .venv/dev
 	bash .ci/test-tools
-	OMP_WAIT_POLICY=PASSIVE PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n 2 --dist worksteal --durations 5
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n 2 --dist worksteal --durations 5
 
 lint: .venv/dev
 	$(BIN)/ruff check
