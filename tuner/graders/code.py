@@ -82,8 +82,6 @@ class Code(BaseGrader):
         passed = faults.count(None)
         share = passed / len(faults)
         reasons = list(dict.fromkeys(filter(None, faults)))[:3]
-        if reasons and trajectory.finish == "length":
-            reasons.append("The reply was cut off at `max_tokens`.")
         return Score(
             value=share if self.partial else float(share == 1),
             feedback=" ".join([f"{passed} of {count(len(faults), 'test')} passed.", *reasons]),

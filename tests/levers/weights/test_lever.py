@@ -95,7 +95,7 @@ def test_a_shorter_prompt_is_kept_after_training_only_if_it_is_no_worse(toy):
     trained, *trims = summary["candidates"]
     assert [trim["summary"] for trim in trims] == [
         "the adapter without its examples",
-        "the adapter without its examples and all but the prompt's opening",
+        "the adapter without its examples and the prompt's later paragraphs",
     ]
     assert all(trim["gated"] and (trim["state"] == "rejected") == bool(trim["lost"]) for trim in trims)
     assert all(trim["tokens"] < trained["tokens"] for trim in trims)

@@ -13,7 +13,7 @@ def trimmed(brief: Brief) -> list[Draft]:
     cuts: list[str] = []
     if system.config.agents[system.config.entry].adapter is None:
         return []
-    for words, cut in (("its examples", _without_examples), ("all but the prompt's opening", _opening_only)):
+    for words, cut in (("its examples", _without_examples), ("the prompt's later paragraphs", _opening_only)):
         if (shorter := cut(system)).hash != system.hash and not brief.fault(shorter):
             system, cuts = shorter, [*cuts, words]
             drafts.append(Draft(system, f"the adapter without {' and '.join(cuts)}", role="trim"))
