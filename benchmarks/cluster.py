@@ -2,8 +2,8 @@
 
 python benchmarks/cluster.py [--cases 160] [--latency 2] [--threads 2]
 
-The scheduler and each worker are processes on loopback, started with `dask`. Throughput is taken from the first
-call to the last reply, and it fails under 3.5 times.
+The scheduler and each worker are processes on loopback, started with `dask`. It fails if the whole command
+is under 3.5 times as fast.
 """
 
 import argparse
@@ -88,7 +88,7 @@ def main() -> int:
             print(f"{workers:7}  {whole:10.1f}  {options.cases / calling:14.1f}  {calling:27.1f}", flush=True)
     whole, calling = (one / four for one, four in zip(seconds[1], seconds[4], strict=True))
     print(f"Four workers are {calling:.2f} times as fast as one, and {whole:.2f} times with the command's start.")
-    return int(calling < TARGET)
+    return int(whole < TARGET)
 
 
 if __name__ == "__main__":
