@@ -37,6 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # The process is tuner's own.
         restart_in_utf8()
         atexit.register(gc.freeze)  # Its last collection would only walk every loaded module.
+        gc.set_threshold(20_000)
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):

@@ -51,7 +51,14 @@ class System:
         return self.objects.read(self.files[path])
 
     def text(self, path: str) -> str:
-        return decode(self.read(path))
+        if path not in self._texts:
+            self._texts[path] = decode(self.read(path))
+        return self._texts[path]
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        """Every try reads the prompt."""
+        return {}
 
     def under(self, folder: str) -> dict[str, str]:
         prefix = folder.rstrip("/") + "/"

@@ -3,6 +3,7 @@
 import copy
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -79,20 +80,25 @@ class Gateway:
     def batches(self, backend: str) -> bool:
         return backend in self._batched
 
+    def alone(self, key: str, link: Link) -> AbstractContextManager[object]:
+        """Held from the look in the store to the end of the fetch, so that duplicate cases make one call, not two."""
+        if link.batched:
+            return nullcontext()
+        with self._lock:
+            return self._in_flight.setdefault(key, threading.Lock())
+
     def fetch(self, call: Call) -> Reply:
+        """A remote call is made whatever is stored."""
         if call.link.remote is None:
             result = self.fetch_many([call])[0]
             if isinstance(result, TunerError):
                 raise result
             return result
-        with self._lock:
-            alone = self._in_flight.setdefault(call.key, threading.Lock())
-        with alone:  # Duplicate cases wait for one call instead of making two.
-            try:
-                return self.replies.get(call.key) or self._call(call, call.link.remote)
-            except OutsideError as error:
-                call.link.failing[call.key] = str(error)
-                raise
+        try:
+            return self._call(call, call.link.remote)
+        except OutsideError as error:
+            call.link.failing[call.key] = str(error)
+            raise
 
     def fetch_many(self, calls: Sequence[Call]) -> list[Reply | TunerError]:
         """For back ends that batch."""

@@ -46,11 +46,15 @@ class Session:
         drawn = 0
         for attempt in count():
             key = reply_key(backend, request, self.draw, attempt)
-            stored = self.gateway.replies.get(key)
-            if stored and not self.gateway.replies.is_current(backend, stored.served_by):
-                continue
-            seeded = request.model_copy(update={"seed": derive_seed(key)})
-            reply = fetch(Call(key, link, seeded, self.stage, self.case or request.case, self.gateway.step))
+            with self.gateway.alone(key, link):
+                stored = self.gateway.replies.get(key)
+                if stored and not self.gateway.replies.is_current(backend, stored.served_by):
+                    continue
+                if stored and not link.batched:  # In lockstep a stored reply takes its turn too.
+                    reply = stored
+                else:
+                    seeded = request.model_copy(update={"seed": derive_seed(key)})
+                    reply = fetch(Call(key, link, seeded, self.stage, self.case or request.case, self.gateway.step))
             self._add(route, reply)
             if usable is None or usable(reply):
                 self.served[backend] = reply.served_by

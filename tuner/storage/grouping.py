@@ -59,7 +59,7 @@ class Group:
     def _commit(self, writes: list[Write[Any]]) -> None:
         with self._transaction() as connection:
             for write in writes:
-                connection.execute("SAVEPOINT one")
+                connection.execute("SAVEPOINT one")  # The commit releases them all.
                 try:
                     write.value = write.work()
                 except Exception as error:
@@ -67,7 +67,6 @@ class Group:
                         raise
                     write.error = error
                     connection.execute("ROLLBACK TO one")
-                connection.execute("RELEASE one")
 
     def _finish(self, writes: list[Write[Any]]) -> None:
         with self._changed:
