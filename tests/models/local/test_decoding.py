@@ -101,7 +101,9 @@ def test_onednn_layers_give_the_tokens_of_generate(tmp_path, monkeypatch, copy_b
 
 
 @pytest.mark.skipif(not linear.has_onednn(), reason="oneDNN is used on x86 only")
-def test_int8_stays_close_to_float32_under_an_identity_of_its_own(tmp_path):
+@pytest.mark.parametrize("has_fbgemm", [linear._has_fbgemm, lambda: False], ids=["as installed", "without fbgemm"])
+def test_int8_stays_close_to_float32_under_an_identity_of_its_own(tmp_path, monkeypatch, has_fbgemm):
+    monkeypatch.setattr(linear, "_has_fbgemm", has_fbgemm)
     model = build_tiny_model(tmp_path, intermediate_size=1024, mlp_bias=True)
     exact, rounded = connect(route(model)), connect(route(model, dtype="int8"))
     assert exact.identity != rounded.identity

@@ -1,5 +1,7 @@
 """Faster matrix products on an x86 processor, through oneDNN. The layers keep their float32 weights for training."""
 
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,6 +12,7 @@ _LEAST_WEIGHTS = 1 << 16
 _MOST_ROWS = 128
 """With more, torch's own product is as fast."""
 _COPY_BYTES = 2 << 30
+_FBGEMM = "linear_with_input_q_dq_qweight_dq_output_fp32"
 _STEPS = 63
 """Inputs get 7 bits: without VNNI, the processor adds pairs of 8-bit products in 16 bits, where they would overflow."""
 
@@ -29,17 +32,14 @@ class OneDnnLinear(nn.Linear):
 class Int8Linear(nn.Linear):
     """Each token has a scale of its own, so that the rows of a batch cannot affect one another."""
 
-    rounded: tuple[Tensor, Tensor, Tensor]
-    """The weights, with a scale and a zero point for each output."""
+    product: Callable[[Tensor], Tensor]
+    """Of the rounded weights and inputs within ±`_STEPS`, which it rounds."""
 
     def forward(self, input: Tensor) -> Tensor:
         if not torch.is_inference_mode_enabled() or not input.numel():
             return super().forward(input)
         scale = _scale(input, _STEPS)
-        whole = (input / scale).add_(_STEPS + 1.5).to(torch.uint8)
-        output: Tensor = torch.ops.onednn.qlinear_pointwise(
-            whole, 1.0, _STEPS + 1, *self.rounded, None, 1.0, 0, torch.float32, "none", [], ""
-        ).mul_(scale)
+        output = self.product(input / scale).mul_(scale)
         return output if self.bias is None else output.add_(self.bias)
 
 
@@ -54,16 +54,34 @@ def speed_up(model: Any, *, int8: bool) -> None:
     layers = {name: layer for name, layer in layers.items() if layer.weight.numel() >= _LEAST_WEIGHTS}
     copying = sum(layer.weight.nbytes for layer in layers.values()) <= _COPY_BYTES
     for name, layer in layers.items():
-        # A few of the inputs to `down_proj` are thousands of times the rest, which rounding would leave at zero.
+        # A few of the inputs to `down_proj` are thousands of times the rest, so rounding costs the most there.
         if int8 and not name.endswith("down_proj"):
             scale = _scale(layer.weight, 127)
-            whole = torch.ops.onednn.qlinear_prepack((layer.weight / scale).round().to(torch.int8), None)
-            vars(layer)["rounded"] = whole, scale[:, 0], torch.zeros(len(scale), dtype=torch.long)
+            whole, zeros = (layer.weight / scale).round().to(torch.int8), torch.zeros(len(scale), dtype=torch.long)
+            vars(layer)["product"] = (_by_fbgemm if _has_fbgemm() else _by_onednn)(whole, scale[:, 0], zeros)
             layer.__class__ = Int8Linear
         else:
             layer.__class__ = OneDnnLinear
             if copying:
                 layer.laid_out = torch.ops.mkldnn._reorder_linear_weight(layer.weight, _MOST_ROWS)
+
+
+def _has_fbgemm() -> bool:
+    """It is two or three times as fast as oneDNN on a few rows, but torch means to drop it."""
+    return hasattr(torch, "_make_per_channel_quantized_tensor") and hasattr(torch.ops.quantized, _FBGEMM)
+
+
+def _by_fbgemm(whole: Tensor, scales: Tensor, zeros: Tensor) -> Callable[[Tensor], Tensor]:
+    with warnings.catch_warnings(action="ignore"):
+        rounded = torch._make_per_channel_quantized_tensor(whole, scales.double(), zeros, 0)
+    weights, multiply = torch.ops.quantized.linear_prepack(rounded, None), getattr(torch.ops.quantized, _FBGEMM)
+    return lambda rows: multiply(rows, 1.0, _STEPS + 1, weights)
+
+
+def _by_onednn(whole: Tensor, scales: Tensor, zeros: Tensor) -> Callable[[Tensor], Tensor]:
+    weights, multiply = torch.ops.onednn.qlinear_prepack(whole, None), torch.ops.onednn.qlinear_pointwise
+    rest = (1.0, _STEPS + 1, weights, scales, zeros, None, 1.0, 0, torch.float32, "none", [], "")
+    return lambda rows: multiply(rows.add_(_STEPS + 1.5).to(torch.uint8), *rest)
 
 
 def _scale(rows: Tensor, steps: int) -> Tensor:
