@@ -18,6 +18,8 @@ CREATE INDEX IF NOT EXISTS tries_by_key ON tries (key);
 CREATE INDEX IF NOT EXISTS tries_by_case ON tries (case_id);
 """
 _PAGE = 2000
+_SMALL_WINDOW = 12
+"""In bits. For a short try, setting up zlib's usual tables takes several times as long as the packing."""
 _HEAD = 200
 """Bytes of a try's JSON that reach past `system`, not counting the case's id."""
 
@@ -84,7 +86,11 @@ class TryStore:
 
 
 def pack(result: Try) -> bytes:
-    return zlib.compress(result.model_dump_json(exclude_defaults=True).encode(), 1)
+    data = result.model_dump_json(exclude_defaults=True).encode()
+    if len(data) > 1 << _SMALL_WINDOW:
+        return zlib.compress(data, 1)
+    packer = zlib.compressobj(1, wbits=_SMALL_WINDOW, memLevel=4)
+    return packer.compress(data) + packer.flush()
 
 
 def unpack(body: bytes) -> Try:

@@ -4,6 +4,7 @@ import json
 import os
 import time
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from tuner.core.config.models import Route
@@ -80,7 +81,7 @@ class Endpoint:
             with self._connections.client() as client:
                 deadline = time.monotonic() + seconds
                 request = client.build_request(
-                    "POST", url + path, json=body, headers=self._headers, params=query or None, timeout=seconds
+                    "POST", _parsed(url + path), json=body, headers=self._headers, params=query or None, timeout=seconds
                 )
                 response = client.send(request, stream=True)
                 data = _read(response, deadline)
@@ -119,6 +120,13 @@ class Endpoint:
                 "Raise the server's context size (Ollama: OLLAMA_CONTEXT_LENGTH), and set the model's `context` to it.",
                 reply,
             )
+
+
+@lru_cache
+def _parsed(url: str) -> Any:
+    import httpx2
+
+    return httpx2.URL(url)
 
 
 def _read(response: Any, deadline: float) -> bytes | None:
