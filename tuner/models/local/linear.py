@@ -80,7 +80,7 @@ def _by_fbgemm(whole: Tensor, scales: Tensor, zeros: Tensor) -> Callable[[Tensor
 
 def _by_onednn(whole: Tensor, scales: Tensor, zeros: Tensor) -> Callable[[Tensor], Tensor]:
     weights, multiply = torch.ops.onednn.qlinear_prepack(whole, None), torch.ops.onednn.qlinear_pointwise
-    rest = (1.0, _STEPS + 1, weights, scales, zeros, None, 1.0, 0, torch.float32, "none", [], "")
+    rest: tuple[object, ...] = (1.0, _STEPS + 1, weights, scales, zeros, None, 1.0, 0, torch.float32, "none", [], "")
     return lambda rows: multiply(rows.add_(_STEPS + 1.5).to(torch.uint8), *rest)
 
 
