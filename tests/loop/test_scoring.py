@@ -22,6 +22,14 @@ def test_eval_again_is_free_unless_it_is_fresh(tuner, endpoint):
         assert endpoint.calls == calls
 
 
+def test_a_stopped_eval_says_that_it_resumes_only_if_it_does(tuner, endpoint):
+    make_project(tuner, endpoint)
+    for arguments, said, calls in (([], "goes on from here", 20), (["--fresh"], "starts over", 45)):
+        assert said in tuner("eval", *arguments, "--max-calls", "5", "--json", code=1).json["hint"]
+        tuner("eval", *arguments)
+        assert endpoint.calls == calls
+
+
 def test_an_error_is_counted_apart_and_is_no_part_of_the_score(tuner, endpoint):
     root = make_project(tuner, endpoint, cases(per_class=2))
     (root / "agents/main.md").write_text("invoice=billing")

@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+RESUMES = "goes on from here"
+"""What a hint says of a command that is run again. One that cannot resume replaces these words."""
+
 
 class TunerError(Exception):
     """The work could not finish. Raised inside a try, it stops the run and fails no case."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tuner.core.errors import StoppedError
+from tuner.core.errors import RESUMES, StoppedError
 
 _POLL = 0.1
 
@@ -38,7 +38,7 @@ class Stop:
 
     def check(self) -> None:
         if self._asked or (self._file is not None and self._file.exists()):
-            raise StoppedError("Stopped.", "Nothing is lost: the same command goes on from here.")
+            raise StoppedError("Stopped.", f"The same command {RESUMES}.")
 
     def sleep(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds

@@ -8,7 +8,7 @@ from itertools import islice
 from statistics import fmean
 
 from tuner.core.case import Case
-from tuner.core.errors import TunerError
+from tuner.core.errors import RESUMES, TunerError
 from tuner.core.system import System
 from tuner.core.text import count
 from tuner.core.tries import Try
@@ -118,5 +118,5 @@ def require_resolved(errors: Sequence[str], total: int, what: str, command: str 
     if len(found) > max(min(2, total // 4), total // 20):
         raise UndecidedError(
             f"{what} is undecided: {len(found)} of {count(total, 'case')} could not be run. {found[-1]}",
-            f"Mend that, then run `tuner {command}` again; it goes on from here.",
+            f"Mend that, then run `tuner {command}` again; it {RESUMES}.",
         )

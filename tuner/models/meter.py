@@ -14,7 +14,7 @@ from typing import TypeVar
 from tuner.core.config.budget import BudgetSettings, Price
 from tuner.core.config.models import Route
 from tuner.core.config.variables import expand
-from tuner.core.errors import BudgetError, InputError
+from tuner.core.errors import RESUMES, BudgetError, InputError
 from tuner.core.messages import Reply, Request, Usage
 from tuner.models.ledger import Account, Ledger, Line, Spent
 from tuner.models.limits import FREE, UNLIMITED, Amount, affordable, worst_case
@@ -184,7 +184,7 @@ class Meter:
             )
         return BudgetError(
             f"The limit of {self.limits.words(kind)} is reached.",
-            f"The same command goes on from here; {_FLAGS[kind]} sets the limit.",
+            f"The same command {RESUMES}; {_FLAGS[kind]} sets the limit.",
         )
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tuner.core.errors import RESUMES, TunerError
 from tuner.models.limits import Amount
 from tuner.project.base import Base, Name, listed, require_positive
 
@@ -37,7 +39,8 @@ class Measuring(Base):
         """Score a version, a candidate or the working files, on dev by default."""
         from tuner.loop.scoring import evaluate
 
-        with self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time), cluster=cluster) as engine:
+        limits = Amount.limit(max_calls, max_tokens, max_cost, max_time)
+        with _starting_over(fresh), self._engine(workers, limits, cluster=cluster) as engine:
             return evaluate(engine, version, split, fresh)
 
     def compare(
@@ -60,7 +63,8 @@ class Measuring(Base):
         from tuner.loop.comparing import compare_versions
 
         require_positive(trials=trials)
-        with self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time), cluster=cluster) as engine:
+        limits = Amount.limit(max_calls, max_tokens, max_cost, max_time)
+        with _starting_over(fresh), self._engine(workers, limits, cluster=cluster) as engine:
             return compare_versions(engine, a, b, split=split, margin=margin, trials=trials, fresh=fresh)
 
     def check(
@@ -85,7 +89,8 @@ class Measuring(Base):
 
         require_positive(trials=trials)
         terms = Terms(split, listed(pins), margin, fail_on_unsure, trials, fresh)
-        with self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time), cluster=cluster) as engine:
+        limits = Amount.limit(max_calls, max_tokens, max_cost, max_time)
+        with _starting_over(fresh), self._engine(workers, limits, cluster=cluster) as engine:
             return check(engine, against, terms)
 
     def run(
@@ -116,3 +121,13 @@ class Measuring(Base):
         from tuner.loop.spending import spending
 
         return spending(self.workspace, by, case)
+
+
+@contextmanager
+def _starting_over(fresh: bool) -> Iterator[None]:
+    try:
+        yield
+    except TunerError as error:
+        if fresh:
+            error.hint = error.hint.replace(RESUMES, "starts over, as --fresh reuses nothing")
+        raise
