@@ -7,6 +7,7 @@ from tuner.core.errors import InputError
 from tuner.core.messages import Message
 from tuner.core.record import Record
 from tuner.core.thinking import joined
+from tuner.core.transcript import transcript
 from tuner.evaluation.runner import FIRST_DRAW
 from tuner.loop.engine import Engine
 from tuner.loop.workspace import Workspace
@@ -27,6 +28,8 @@ class Answer(Record):
     """If the agent is held to labels."""
     turns: list[Message]
     """All that followed the question, tool calls and their results included."""
+    transcript: str = ""
+    """For an application: every model call that it made, the files that it changed, and its stderr."""
     usage: Spent
 
 
@@ -50,5 +53,6 @@ def answer(
         finish=trajectory.finish,
         confidence=trajectory.confidence,
         turns=trajectory.own_turns(case),
+        transcript=transcript(trajectory) if system.config.app else "",
         usage=engine.meter.spent,
     )

@@ -34,7 +34,9 @@ def show_checkup(terminal: Terminal, checkup: Checkup) -> None:
 
 def show_steps(terminal: Terminal, answer: Answer) -> None:
     """Show the tool calls and the cost of an answer, but not the reply itself."""
-    for message in answer.turns:
+    if answer.transcript:
+        terminal.line((answer.transcript, "dim"))
+    for message in [] if answer.transcript else answer.turns:
         for call in message.tool_calls:
             terminal.field("calls", (call.name, "cyan"), f" {clip(call.arguments, 200)}")
         if message.role == "tool":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from textwrap import indent
 from typing import TYPE_CHECKING
 
 from tuner.core.text import clip, count, some
@@ -89,7 +90,7 @@ def _show_analysis(terminal: Terminal, title: str, analysis: ShownAnalysis, full
 
 
 def _show_try(terminal: Terminal, number: int, result: ShownTry, case: Case, full: bool, phases: bool) -> None:
-    from tuner.core.episodes import is_episode
+    from tuner.core.transcript import transcript
 
     word, style = ("failed", "red") if result.failed else ("passed", "green") if result.passed else ("missed", "yellow")
     score = f" with {result.value:.2f}" if 0 < result.value < 1 else ""
@@ -97,6 +98,18 @@ def _show_try(terminal: Terminal, number: int, result: ShownTry, case: Case, ful
     phase = f", {result.phase}" if phases else ""
     details = f"  {result.stage}{phase}{round}, revision {result.rev}, {count(result.usage.tokens, 'token')}"
     terminal.line((f"try {number} on {result.version}: ", "bold"), (word + score, style), (details, "dim"))
+    if "calls" in result.trajectory.state or "stderr" in result.trajectory.state:
+        terminal.line(indent(transcript(result.trajectory, limit=None if full else _WIDTH), "  "))
+    else:
+        _show_turns(terminal, result, case, full)
+    if result.trajectory.finish == "length":
+        terminal.field("", ("cut off at `max_tokens`", "yellow"))
+    terminal.field("  error" if result.failed else "  feedback", _text(result.feedback, full))
+
+
+def _show_turns(terminal: Terminal, result: ShownTry, case: Case, full: bool) -> None:
+    from tuner.core.episodes import is_episode
+
     turns = result.trajectory.turns
     first_reply = next((n for n, message in enumerate(turns) if message.role == "assistant"), len(turns))
     if is_episode(case) and first_reply and not full:  # Its first observation was joined to the input.
@@ -109,9 +122,6 @@ def _show_try(terminal: Terminal, number: int, result: ShownTry, case: Case, ful
     for title, key in (("  recalled", "recalled"), ("  noted", "memory")):
         if isinstance(notes := result.trajectory.state.get(key), list) and notes:
             terminal.field(title, _text(" | ".join(map(str, notes)), full))
-    if result.trajectory.finish == "length":
-        terminal.field("", ("cut off at `max_tokens`", "yellow"))
-    terminal.field("  error" if result.failed else "  feedback", _text(result.feedback, full))
 
 
 def _show_message(terminal: Terminal, message: Message, full: bool) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import socket
 import subprocess
@@ -20,6 +21,7 @@ from tuner.agent.app.proxy import Proxy
 from tuner.core.case import as_text
 from tuner.core.config.programs import App, words
 from tuner.core.errors import InputError, LimitError, OutsideError, TunerError
+from tuner.core.keys import Mask, named_like_keys
 from tuner.core.text import clip
 from tuner.sandbox.trusted import (
     MAX_OUTPUT,
@@ -39,10 +41,14 @@ _CHILD = str(Path(__file__).with_name("child.py"))
 _CAN_FORK = hasattr(os, "fork")
 _PATIENCE = 300.0
 _KILLED = -9
+_MOST_STDERR = 64 << 10
+_PROXY_URL = re.compile(r"http://127\.0\.0\.1:\d+/[0-9a-f]{32}")
 
 
 class CrashError(OutsideError):
     """The application ended with an error."""
+
+    stderr = ""
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,7 @@ class AppReply:
     text: str
     sent: list[str] = field(default_factory=list)
     """The texts that an application without the proxy says it sent to its model."""
+    stderr: str = ""
 
 
 class AppProcesses:
@@ -87,10 +94,13 @@ class AppProcesses:
             proxy.serve_until(lambda: process.poll() is not None or files.flooded)
             if files.flooded:
                 raise LimitError(f"The application wrote more than {MAX_OUTPUT >> 20} MB.")
+            stderr = _stderr(files, folder)
             if status := process.poll():
                 complaint = files.complaint().replace(f"{folder}{os.sep}", "")
-                raise CrashError(f"The application exited with status {status}. {complaint}".strip())
-            return AppReply(files.output())
+                crash = CrashError(f"The application exited with status {status}. {complaint}".strip())
+                crash.stderr = stderr
+                raise crash
+            return AppReply(files.output(), stderr=stderr)
 
     def close(self) -> None:
         with self._lock:
@@ -112,6 +122,14 @@ class AppProcesses:
             if (key := json.dumps([python, app.preload, app.env])) not in self._forkers:
                 self._forkers[key] = _Forker(python, app.preload, _plain_environment(app))
             return self._forkers[key].running
+
+
+def _stderr(files: Streams, folder: Path) -> str:
+    """Read the end of what the application logged, without keys, and without the path that differs in each try."""
+    start = files.stderr.seek(max(files.stderr.seek(0, os.SEEK_END) - _MOST_STDERR, 0))
+    text = files.stderr.read().decode(errors="replace").replace(f"{folder}{os.sep}", "")
+    text = Mask(named_like_keys(os.environ.items()))(_PROXY_URL.sub("PROXY", text))
+    return ("[…]\n" + text.partition("\n")[2] if start else text).strip()
 
 
 def post(app: App, question: Mapping[str, Any], files: Mapping[str, str], proxy: Proxy) -> AppReply:

@@ -61,10 +61,12 @@ class OwnApp:
                     if isinstance(error, CrashError) and len(proxy.exchanges) == earlier:
                         raise
                     turns += [*added, *_steps(proxy.exchanges[earlier:])]
+                    _add_stderr(state, error.stderr if isinstance(error, CrashError) else "")
                     raise OverrunError(str(error), "", _trajectory(turns, proxy.exchanges, state, "limit")) from None
                 heard.append(Message(role="assistant", content=answer.text.encode(errors="replace").decode()))
                 turns += [*added, *_steps(proxy.exchanges[earlier:]), heard[-1]]
                 state |= {"sent": list(answer.sent)} if answer.sent else {}
+                _add_stderr(state, answer.stderr)
         return _trajectory(turns, proxy.exchanges, state, "stop")
 
     def check(self, system: System) -> None:
@@ -114,6 +116,8 @@ class OwnApp:
             yield partial(self._processes.ask, app, folder=folder, proxy=proxy)
             if left := written(folder, before, list(setup.files)):
                 state["files"] = dict(left)
+            if removed := sorted(before.keys() - stamps(folder).keys()):
+                state["removed"] = list(removed)
             state |= as_they_stand(folder, case, [(sources.root / path).resolve() for path in sources.linked])
 
 
@@ -125,6 +129,11 @@ def _app(system: System) -> App:
 def _question(case: Case, heard: Sequence[Message]) -> dict[str, Any]:
     said = next((message.text for message in reversed(heard) if message.role == "user"), "")
     return {"input": said, "messages": [{"role": m.role, "content": m.content} for m in heard], "vars": case.vars}
+
+
+def _add_stderr(state: dict[str, JsonValue], text: str) -> None:
+    if text:
+        state["stderr"] = f"{state.get('stderr', '')}\n{text}".strip()
 
 
 def _steps(exchanges: Sequence[Exchange]) -> Iterator[Message]:
