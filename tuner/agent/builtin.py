@@ -18,6 +18,7 @@ from tuner.agent.try_state import TryState
 from tuner.core.case import Case
 from tuner.core.config.agents import Agent
 from tuner.core.config.document import Problem
+from tuner.core.config.settings import Settings
 from tuner.core.errors import LimitError, suggest
 from tuner.core.messages import Message, Request, ToolCall, Usage
 from tuner.core.protocols import Model
@@ -32,9 +33,9 @@ MAX_CALLS_A_REPLY = 32
 class BuiltinAgent:
     """Runs a case on the agents of `agents.yaml`: for each user message, model and tool calls until a reply."""
 
-    def __init__(self, root: Path, *, live: bool = False) -> None:
+    def __init__(self, root: Path, settings: Settings | None = None, *, live: bool = False) -> None:
         """A `live` agent answers real requests for one system, and is not being scored."""
-        self._toolbox = LiveToolbox(root) if live else Toolbox(root)
+        self._toolbox = (LiveToolbox if live else Toolbox)(root, settings)
 
     def run(self, system: System, case: Case, model: Model) -> Trajectory:
         with TryState(case) as try_state:

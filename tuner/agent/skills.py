@@ -1,6 +1,7 @@
 """Skills: Markdown files whose description an agent always sees, and whose text it loads when it needs it."""
 
 import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -22,6 +23,20 @@ class Skill:
     description: str
     body: str
     path: str
+    files: Mapping[str, str]
+    """The other files in its folder: each one's path from that folder, with its path in the system."""
+
+
+def skill_folder(paths: Collection[str], path: str) -> str | None:
+    """Find the folder of the skill that a path lies in, or would: the nearest one that has a SKILL.md in `paths`."""
+    folders = {folder for folder, _, name in (each.rpartition("/") for each in paths) if name.lower() == "skill.md"}
+    parents = () if ".." in path.split("/") else map(str, PurePosixPath(path).parents)
+    return next((parent for parent in parents if parent in folders - {FOLDER}), None)
+
+
+def skill_files(paths: Collection[str], folder: str) -> list[str]:
+    """List what a skill's folder holds beside its SKILL.md: references, scripts, assets and anything else."""
+    return sorted(p for p in paths if p.startswith(f"{folder}/") and p[len(folder) :].lower() != "/skill.md")
 
 
 @lru_cache(maxsize=8)
@@ -29,7 +44,7 @@ def read_skills(system: System) -> dict[str, Skill]:
     """Read each `agents/skills/NAME.md` and `agents/skills/NAME/SKILL.md`, by name."""
     skills: dict[str, Skill] = {}
     for path in sorted(filter(_is_skill, system.under(FOLDER))):
-        skill = _parse(path, system.text(path))
+        skill = _parse(system, path)
         if (other := skills.setdefault(skill.name, skill)) is not skill:
             raise InputError(f"{other.path} and {path} are both the skill '{skill.name}'.", "Rename one of them.")
     return skills
@@ -52,8 +67,8 @@ def _is_skill(path: str) -> bool:
     return parts[1:] == ["skill.md"] or (len(parts) == 1 and parts[0].endswith(".md") and parts[0] != "readme.md")
 
 
-def _parse(path: str, text: str) -> Skill:
-    found = _FRONT_MATTER.match(text)
+def _parse(system: System, path: str) -> Skill:
+    found = _FRONT_MATTER.match(text := system.text(path))
     front = Document(path, found[1].encode()).data if found else {}
     if not found or not isinstance(front.get("description"), str) or not front["description"].strip():
         raise InputError(
@@ -62,4 +77,6 @@ def _parse(path: str, text: str) -> Skill:
         )
     file = PurePosixPath(path)
     name = str(front.get("name") or (file.stem if str(file.parent) == FOLDER else file.parent.name))
-    return Skill(name, " ".join(front["description"].split()), text[found.end() :].strip(), path)
+    others = [] if str(file.parent) == FOLDER else skill_files(system.files, str(file.parent))
+    files = {other.removeprefix(f"{file.parent}/"): other for other in others}
+    return Skill(name, " ".join(front["description"].split()), text[found.end() :].strip(), path, files)

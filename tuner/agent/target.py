@@ -26,7 +26,7 @@ class ProjectTarget:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._agent = BuiltinAgent(context.root)
+        self._agent = BuiltinAgent(context.root, context.settings)
         self._app = OwnApp(context)
         self._known: tuple[str, list[Case]] = ("", [])
 

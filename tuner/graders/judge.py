@@ -147,7 +147,8 @@ def _steps(case: Case, trajectory: Trajectory) -> list[Message]:
         own = own[:-1]
     if own and own[0].role == "user" and not case.messages and not is_episode(case):
         own = own[1:]  # The prompt, filled in with the variables.
-    loads = {call.id for call in trajectory.tool_calls if call.name == "load_skill" and "skills" in trajectory.state}
+    reading = ("load_skill", "read_skill_file") if "skills" in trajectory.state else ()
+    loads = {call.id for call in trajectory.tool_calls if call.name in reading}
     hidden = {"content": "(the skill's instructions, which are left out)"}
     return [step.model_copy(update=hidden) if step.tool_call_id in loads else step for step in own]
 

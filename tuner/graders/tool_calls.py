@@ -17,7 +17,7 @@ from tuner.graders.base import BaseGrader
 from tuner.graders.exact import comparable, same
 
 _OPTIONAL = ""
-_HOUSEKEEPING = re.compile(r"load_skill|remember|transfer_to_.+")
+_HOUSEKEEPING = re.compile(r"load_skill|read_skill_file|run_skill_script|remember|transfer_to_.+")
 """The tools that tuner gives an agent, which no case can know of."""
 _UNIMPORTANT = re.compile(r"[ ,./\-_*^]")
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tuner.core.errors import TunerError
 from tuner.core.scratch import scratch_folder
+from tuner.sandbox.tree import Executable, write_tree
 
 _BLOCK = 4096
 
@@ -56,12 +57,7 @@ def sandbox_folder(files: Mapping[str, bytes], executable: Collection[str] = ())
         try:
             folder.work.mkdir()
             folder.tmp.mkdir()
-            for name, data in files.items():
-                path = folder.work / name
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(data)
-                if name in executable:
-                    path.chmod(0o755)
+            write_tree(folder.work, {n: Executable(data) if n in executable else data for n, data in files.items()})
         except OSError as error:
             hint = "Free some space there, or set TMPDIR."
             raise TunerError(f"The sandbox's folder {home} cannot be filled: {error.strerror}.", hint) from None

@@ -1,17 +1,18 @@
-"""The tools that need no user's code: loading a skill, writing a note, handing off, and those that a case brings."""
+"""The tools that need no user's code: those of skills, writing a note, handing off, and those that a case brings."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
-from tuner.agent.skills import Skill, skills_of
+from tuner.agent.skills import skills_of
 from tuner.agent.tools.base import Arguments, BoundTool, failure, strings
+from tuner.agent.tools.skills import SkillTools
 from tuner.agent.try_state import OfferedTool, TryState
 from tuner.core.case import as_text
 from tuner.core.config.agents import Agent
 from tuner.core.messages import ToolSpec
+from tuner.core.protocols import Context
 from tuner.core.system import System
 
-LOAD_SKILL = "load_skill"
 REMEMBER = "remember"
 MAX_NOTE = 1000
 
@@ -19,9 +20,8 @@ _PYTHON_TYPES = {"dict": "object", "float": "number", "tuple": "array", "list": 
 _PYTHON_TYPES |= {"int": "integer", "bool": "boolean"}
 
 
-def native_tools(system: System, agent: Agent) -> Iterator[BoundTool]:
-    if skills := skills_of(system, agent):
-        yield _skill_loader(skills)
+def native_tools(system: System, agent: Agent, context: Context) -> Iterator[BoundTool]:
+    yield from SkillTools(system, skills_of(system, agent), context)
     if agent.memory and agent.memory.remember:
         description = "Keep a short, general note that would help with other tasks of this kind."
         yield BoundTool(ToolSpec(name=REMEMBER, description=description, parameters=strings({"text": ""})), _remember)
@@ -32,22 +32,6 @@ def native_tools(system: System, agent: Agent) -> Iterator[BoundTool]:
 def offered_tool(tool: OfferedTool) -> BoundTool:
     spec = ToolSpec(name=tool.name, description=tool.description, parameters=_as_json_schema(tool.parameters))
     return BoundTool(spec, None if tool.result is None else lambda arguments, try_state: as_text(tool.result))
-
-
-def _skill_loader(skills: Mapping[str, Skill]) -> BoundTool:
-    def load(arguments: Arguments, try_state: TryState) -> str:
-        skill = skills[arguments["name"]]
-        try_state.skills += [] if skill.name in try_state.skills else [skill.name]
-        return skill.body
-
-    catalogue = "".join(f"\n- {skill.name}: {skill.description}" for skill in skills.values())
-    parameters = {
-        "type": "object",
-        "properties": {"name": {"type": "string", "enum": list(skills)}},
-        "required": ["name"],
-    }
-    description = f"Read a skill's instructions before you do a task that it covers. The skills:{catalogue}"
-    return BoundTool(ToolSpec(name=LOAD_SKILL, description=description, parameters=parameters), load)
 
 
 def _remember(arguments: Arguments, try_state: TryState) -> str:

@@ -10,21 +10,26 @@ from functools import partial
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
+from tuner.agent.skills import skills_of
 from tuner.agent.tools.base import BoundTool, schema_fault
 from tuner.agent.tools.copies import lay_out_copy, named_files, needs_copy
 from tuner.agent.tools.effects import Effects, may_be_unedited, statements_hash
 from tuner.agent.tools.native import native_tools
 from tuner.agent.tools.programs import command_tool, function_tool
 from tuner.agent.tools.servers import Server
+from tuner.agent.tools.skills import scripts_of
 from tuner.core.config.document import Problem
 from tuner.core.config.programs import Tool, is_url, words
+from tuner.core.config.settings import Settings
 from tuner.core.errors import InputError
 from tuner.core.fingerprints import unknown
 from tuner.core.hashing import digest
+from tuner.core.protocols import Context
 from tuner.core.scratch import scratch_folder
 from tuner.core.system import System
 from tuner.core.usercode import command_code, function_code, load_function, loading
 from tuner.core.usercode.search import Code
+from tuner.sandbox.sandbox import sandbox_fingerprint
 from tuner.sandbox.trusted import find_program
 
 
@@ -41,8 +46,9 @@ class _ToolCode:
 class Toolbox:
     """Makes and keeps the tools of each system's agents, with the servers and folders that they need."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, settings: Settings | None = None) -> None:
         self.root = root
+        self._context = Context(root, settings or Settings())
         self._effects = Effects(root)
         self._found: WeakKeyDictionary[System, _ToolCode] = WeakKeyDictionary()
         self._servers: dict[str, Server] = {}
@@ -57,7 +63,7 @@ class Toolbox:
             if agent not in made:
                 settings = system.config.agents[agent]
                 own = [tool for name in settings.tools for tool in self._make(system, name)]
-                made[agent] = _distinct(agent, [*own, *native_tools(system, settings)])
+                made[agent] = _distinct(agent, [*own, *native_tools(system, settings, self._context)])
             return made[agent]
 
     def fingerprint(self, system: System) -> str:
@@ -65,7 +71,11 @@ class Toolbox:
         with self._lock:
             codes = self._refresh(system).codes
         visible = {name: mark for name, code in codes.items() if (mark := code.visible)}
-        return (digest(visible) if visible else "") + ("" if all(c.known for c in codes.values()) else self._unknown)
+        skills = (skill for agent in system.config.agents.values() for skill in skills_of(system, agent).values())
+        runs_scripts = any(scripts_of(system, skill) for skill in skills)
+        found = digest(visible) if visible else ""
+        found += sandbox_fingerprint(self._context.settings.sandbox) if runs_scripts else ""
+        return found + ("" if all(code.known for code in codes.values()) else self._unknown)
 
     def close(self) -> None:
         with self._lock:
@@ -172,8 +182,8 @@ def _distinct(agent: str, tools: Iterable[BoundTool]) -> list[BoundTool]:
 class LiveToolbox(Toolbox):
     """Makes the tools of one system in real use, where they act every time."""
 
-    def __init__(self, root: Path) -> None:
-        super().__init__(root)
+    def __init__(self, root: Path, settings: Settings | None = None) -> None:
+        super().__init__(root, settings)
         self._codes: dict[str, Code] = {}
         self._functions: dict[str, list[BoundTool]] = {}
 

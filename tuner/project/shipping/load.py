@@ -67,8 +67,9 @@ class Tuned:
         self.tags = release.tags
         self._system = release.system
         self._client = ServingClient(Stop(), emit, release.root)
-        context = Context(release.root, Settings(track=release.version.roots))
-        self._target = OwnApp(context) if release.system.config.app else BuiltinAgent(release.root, live=True)
+        settings = Settings(track=release.version.roots, sandbox=release.sandbox)
+        root, app = release.root, release.system.config.app
+        self._target = OwnApp(Context(root, settings)) if app else BuiltinAgent(root, settings, live=True)
         # MCP servers and forked processes must end even if the application never calls `close`.
         self._ending = weakref.finalize(self, self._target.close)
         try:

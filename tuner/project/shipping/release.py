@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from tuner.core.config.sandbox import SandboxSettings
 from tuner.core.config.variables import load_environment
 from tuner.core.errors import InputError, TunerError
 from tuner.core.events import Event
@@ -27,6 +28,8 @@ class Release:
     version: Version
     tags: list[str]
     system: System
+    sandbox: SandboxSettings
+    """Where its skills' scripts run."""
 
 
 class _ObjectsInMemory:
@@ -70,9 +73,11 @@ def take(workspace: Workspace, name: str | int | None, *, with_weights: bool = T
         raise TunerError(f"{path} of {version.version} is missing or damaged (object {sha}).", MISSING_HINT)
     load_environment(workspace.layout.root)
     tags = sorted(tag for tag, id in evidence.tags.items() if id == version.id)
-    return Release(
-        workspace.layout.root, version, tags, System(files, _ObjectsInMemory(objects, needed.values(), weights))
-    )
+    system = System(files, _ObjectsInMemory(objects, needed.values(), weights))
+    sandbox = SandboxSettings()
+    with suppress(InputError):  # A slip in tuner.yaml must not keep a recorded version from being served.
+        sandbox = workspace.settings.sandbox
+    return Release(workspace.layout.root, version, tags, system, sandbox)
 
 
 def warn_if_behind(workspace: Workspace, name: str | int | None, release: Release) -> None:
