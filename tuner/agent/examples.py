@@ -44,7 +44,8 @@ class Example(Record):
     def of(cls, case: Case, reply: str, steps: Sequence[Message] = (), given: Collection[str] = ()) -> "Example":
         """Make an example of a case. It keeps the `given` variables, or all if they are the case's only question."""
         variables = {name: v for name, v in case.vars.items() if name in given or not (given or case.messages)}
-        return cls(case=case.id, key=case.key, input=case.input, vars=variables, steps=list(steps), reply=reply)
+        steps = [step.portable() for step in steps]
+        return cls(case=case.id, key=case.key, input=case.input, vars=variables, steps=steps, reply=reply)
 
 
 def dump_examples(examples: Iterable[Example]) -> bytes:

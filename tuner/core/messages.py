@@ -1,10 +1,14 @@
 """What goes to a model, and what comes back."""
 
+from collections.abc import Callable
+from operator import not_
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
+from tuner.core.raw import RawReply, RawRequest
 from tuner.core.record import Record
 from tuner.core.thinking import split_thinking
 
@@ -16,6 +20,8 @@ class ToolCall(Record):
     name: str
     arguments: str
     """The model's own text, which may not be valid JSON."""
+    extra: dict[str, Any] = Field(default={}, exclude_if=not_)
+    """The provider's own fields, such as a signature. They go back to it as they came."""
 
 
 class ToolSpec(Record):
@@ -24,6 +30,8 @@ class ToolSpec(Record):
     name: str
     description: str = ""
     parameters: dict[str, Any] = {"type": "object", "properties": {}}
+    strict: bool | None = Field(default=None, exclude_if=lambda strict: strict is None)
+    """Whether the provider should hold the model's arguments to `parameters`."""
 
 
 class Message(Record):
@@ -34,6 +42,13 @@ class Message(Record):
     """Text, or OpenAI-style parts (`text`, `image_url`)."""
     tool_calls: list[ToolCall] = []
     tool_call_id: str | None = None
+    extra: dict[str, Any] = Field(default={}, exclude_if=not_)
+    """The provider's own fields, such as its signed thinking. They go back to it as they came."""
+
+    def portable(self) -> "Message":
+        """Return the message without the fields that only its own provider understands."""
+        calls = [call.model_copy(update={"extra": {}}) for call in self.tool_calls]
+        return self.model_copy(update={"tool_calls": calls, "extra": {}})
 
     @property
     def text(self) -> str:
@@ -78,6 +93,12 @@ class Request(Record):
     """Tells apart requests that are otherwise equal, and seeds a local model's sampling."""
     case: str = ""
     """The case that its cost is booked to, outside a try. It decides no reply."""
+    raw: RawRequest | None = None
+    """The request as an application sent it, to be passed on unchanged."""
+    on_text: SkipJsonSchema[Callable[[str], None] | None] = Field(default=None, exclude=True, repr=False)
+    """Gets each piece of the answer as it is written, from a back end that can stream."""
+    on_chunk: SkipJsonSchema[Callable[[RawReply], None] | None] = Field(default=None, exclude=True, repr=False)
+    """Gets each piece of the provider's response to `raw`, as it arrives."""
 
 
 class Usage(Record):
@@ -88,6 +109,10 @@ class Usage(Record):
     output_tokens: int = 0
     cached_tokens: int = 0
     """The part of `input_tokens` that the provider read from its cache."""
+    cache_write_tokens: int = Field(default=0, exclude_if=not_)
+    """The part of `input_tokens` that the provider wrote to its cache."""
+    cache_write_1h_tokens: int = Field(default=0, exclude_if=not_)
+    """The part of `cache_write_tokens` that is kept for an hour, which costs more."""
     reasoning_tokens: int = 0
     """The part of `output_tokens` that the reply does not show."""
 
@@ -107,6 +132,8 @@ class Reply(Record):
     thinking: str = ""
     """What the back end gave apart from the text."""
     tool_calls: list[ToolCall] = Field(default_factory=list)
+    extra: dict[str, Any] = Field(default={}, exclude_if=not_)
+    """The provider's own fields on the message."""
     finish: Literal["stop", "length", "tool_calls", "filtered"] = "stop"
     usage: Usage = Usage(calls=1)
     cost: float | None = None
@@ -118,6 +145,8 @@ class Reply(Record):
     logprobs: list[float] | None = None
     confidence: float | None = None
     """Of a model that is held to labels: the probability that it gives this one, among them."""
+    raw: RawReply | None = Field(default=None, exclude_if=not_)
+    """The provider's response to a `Request.raw`, as it came."""
 
     @property
     def answer(self) -> str:
@@ -126,4 +155,4 @@ class Reply(Record):
 
     @property
     def message(self) -> Message:
-        return Message(role="assistant", content=self.text, tool_calls=self.tool_calls)
+        return Message(role="assistant", content=self.text, tool_calls=self.tool_calls, extra=self.extra)

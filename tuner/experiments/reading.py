@@ -11,7 +11,7 @@ from tuner.agent.readable import read_prompt
 from tuner.core.case import Case
 from tuner.core.config.agents import unknown
 from tuner.core.config.document import MAX_BYTES, Document, Location, Problem, explain
-from tuner.core.config.models import ModelSpec
+from tuner.core.config.models import ModelSpec, with_built_in
 from tuner.core.config.settings import Settings
 from tuner.core.episodes import is_episode
 from tuner.core.system import System
@@ -137,7 +137,7 @@ def _settings_problems(at: Location, condition: Condition, settings: Mapping[str
         yield from explain(Settings, error, at)
         return
     if analyst and "analyst" in condition.settings:
-        yield from unknown((*at, "analyst", "provider"), "provider", analyst.provider, changed.providers)
+        yield from unknown((*at, "analyst", "provider"), "provider", analyst.provider, with_built_in(changed.providers))
 
 
 def _model_problems(at: Location, condition: Condition, system: System) -> Iterator[Problem]:
@@ -153,7 +153,7 @@ def _model_problems(at: Location, condition: Condition, system: System) -> Itera
         except ValidationError as error:
             yield from explain(ModelSpec, error, at)
             return
-        yield from unknown((*at, "provider"), "provider", model.provider, config.providers)
+        yield from unknown((*at, "provider"), "provider", model.provider, with_built_in(config.providers))
         if model.name != config.models[name].name and any(a.adapter for a in config.agents.values() if a.model == name):
             hint = "Begin from a `version` without one."
             yield Problem(at, f"the system has an adapter, which was made for {config.models[name].name}.", hint)

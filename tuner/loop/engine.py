@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from tuner.agent.target import ProjectTarget
 from tuner.core.config.agents import unknown
 from tuner.core.config.document import Document
-from tuner.core.config.models import Route
+from tuner.core.config.models import Route, with_built_in
 from tuner.core.config.settings import Settings
 from tuner.core.config.variables import load_environment
 from tuner.core.errors import InputError
@@ -137,7 +137,7 @@ class Engine:
         models = {role: model for role, model in named.items() if model}
         providers = self.settings.providers
         if any(model.provider not in providers for model in models.values()):
-            providers = self.versions.working(self.roots).config.providers | providers
+            providers = with_built_in(self.versions.working(self.roots).config.providers | providers)
         document.refuse(
             problem
             for role, model in models.items()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, runtime_checkable
 
-from tuner.core.errors import LimitError, OutsideError, TunerError
+from tuner.core.errors import FilteredError, LimitError, OutsideError, TunerError
 from tuner.core.messages import Reply, Request
 
 Batch = list[tuple[int, Reply | TunerError]]
@@ -90,12 +90,24 @@ class QuirkError(OutsideError):
         self.quirk = quirk
 
 
-class CutError(LimitError):
-    """The server dropped part of the prompt. Its reply is of no use, but is paid for."""
+class PaidError(TunerError):
+    """A reply came that is of no use, but is paid for."""
 
     def __init__(self, message: str, hint: str = "", reply: Reply | None = None) -> None:
         super().__init__(message, hint)
         self.reply = reply or Reply()
+
+
+class CutError(PaidError, LimitError):
+    """The server dropped part of the prompt."""
+
+
+class UnfinishedError(PaidError, RetryableError):
+    """The provider ended the reply before the model had finished it."""
+
+
+class BlockedError(PaidError, FilteredError):
+    """The provider's content filter ended the reply."""
 
 
 class OutageError(TunerError):

@@ -18,6 +18,8 @@ from tuner.models.plugins import Plugin
 from tuner.models.providers import provider_class, traits
 
 FIRST_CAP = 4096
+ANALYST_CAP = 16_384
+"""The analyst writes whole prompts, and a reply that a cap cuts off is paid for in vain."""
 
 
 @dataclass(eq=False)
@@ -36,6 +38,8 @@ class Connection:
     """What a reply without `max_tokens` is held to under a token or cost limit. It grows when replies need more."""
     surplus: int = 0
     """The most tokens that a call has been billed beyond what could be foreseen, as for a server's own prompt."""
+    markup: float = 1.0
+    """The most that a call has cost, as the provider reported it, as a multiple of what its price comes to."""
     former: str = ""
     """The name that format 1 gave the back end, while the replies stored under that are still its own."""
     fatal: TunerError | None = None

@@ -37,7 +37,7 @@ class Spent(Usage):
     """The calls whose cost is unknown, for want of a price, a token count or a reply."""
 
     def plus(self, other: "Spent", sign: int = 1) -> "Spent":
-        return Spent(**{name: getattr(self, name) + sign * getattr(other, name) for name in _FIGURES})
+        return Spent(**{name: getattr(self, name) + sign * getattr(other, name) for name in Spent.model_fields})
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,14 @@ from tuner.core.config.models import Route
 from tuner.core.config.variables import expand
 from tuner.core.errors import RESUMES, BudgetError, InputError
 from tuner.core.messages import Reply, Request, Usage
+from tuner.models.connection import ANALYST_CAP
 from tuner.models.ledger import Account, Ledger, Line, Spent
 from tuner.models.limits import FREE, UNLIMITED, Amount, affordable, worst_case
+from tuner.models.prices import listed_price, with_cache_rates
 from tuner.models.providers import traits
 from tuner.models.replies import Call
 from tuner.models.sizes import most_tokens
+from tuner.models.wire.anthropic import thinking_budget
 
 Result = TypeVar("Result")
 _FLAGS = {"calls": "--max-calls", "tokens": "--max-tokens", "cost": "--max-cost", "seconds": "--max-time"}
@@ -99,13 +102,21 @@ class Meter:
     def price(self, route: Route) -> Price | None:
         """Return the model's price. Raises if there is none and a cost limit needs one."""
         name = expand(route.model.name, strict=False)
-        price = self._prices.get(name) or (FREE if traits(route.provider, self._root).free else None)
+        if (price := self._prices.get(name)) is None:
+            price = FREE if traits(route.provider, self._root).free else listed_price(route.provider.type, name)
         if price is None and "cost" in self.limited:
             raise InputError(
                 f"A cost limit cannot be kept, because {name} has no price.",
                 f'Add `"{name}": {{input: …, output: …}}`, for a million tokens, under budget.prices in tuner.yaml.',
             )
-        return price
+        return price and with_cache_rates(price, route.provider.type, name)
+
+    def cost_of(self, route: Route, reply: Reply) -> float | None:
+        """Return what a reply cost: what the provider says it charged, or else what its tokens come to."""
+        price = self.price(route)
+        if reply.cost or not price or (any(price.dearest) and not reply.usage.tokens):
+            return reply.cost
+        return price.of(reply.usage)
 
     def admit(self, calls: Sequence[Call]) -> list[Grant]:
         """Grant as many of the first calls as fit: at least one, after a wait for those in flight, or `BudgetError`."""
@@ -153,8 +164,9 @@ class Meter:
             return grant.held
         if self.counts_tokens:
             connection.surplus = max(connection.surplus, connection.surplus + usage.tokens - grant.held.tokens)
-        price = self.price(connection.route)
-        cost = price.of(usage) if price and (usage.tokens or not any(price.dearest)) else reply.cost
+        price, cost = self.price(connection.route), self.cost_of(connection.route, reply)
+        if cost and price and (expected := price.of(usage)):
+            connection.markup = max(connection.markup, cost / expected)
         return Spent(**dict(usage), cost=cost or 0, unpriced=int(cost is None))
 
     def _fitting(self, calls: Sequence[Call]) -> list[Grant]:
@@ -167,10 +179,11 @@ class Meter:
     def _grant(self, call: Call) -> Grant | None:
         """Hold the most that a call can come to. None if it does not fit beside the calls in flight."""
         known = self.price(call.connection.route)
-        price, asked = known or FREE, call.request.params.max_tokens or call.connection.longest
+        price = (known or FREE).times(call.connection.markup)
+        asked = call.request.params.max_tokens or call.connection.longest
         read = wanted = 0
         if self.counts_tokens:
-            read, wanted = most_tokens(call.request) + call.connection.surplus, asked or call.connection.cap
+            read, wanted = most_tokens(call.request) + call.connection.surplus, asked or _cap(call)
         written, tight = wanted, None
         if self.limited and (kind := worst_case(read, wanted, price).over(room := self.left() - self.reserved)):
             if self._held.calls:
@@ -202,6 +215,12 @@ class Meter:
             f"The limit of {self.limits.words(kind)} is reached.",
             f"The same command {RESUMES}; {_FLAGS[kind]} sets the limit.",
         )
+
+
+def _cap(call: Call) -> int:
+    """Choose the `max_tokens` for a request that has none, under a token or cost limit."""
+    least = ANALYST_CAP if call.request.model == "analyst" else 0
+    return max(call.connection.cap, least) + thinking_budget(call.request.params.extra)
 
 
 def _amount(spent: Spent) -> Amount:

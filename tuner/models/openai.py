@@ -2,13 +2,17 @@
 
 import json
 import os
+import socket
 import ssl
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from tuner.core.config.models import Route
 from tuner.core.config.variables import unset
@@ -24,12 +28,17 @@ from tuner.models.wire import chat, responses
 from tuner.models.wire.chat import Body
 
 if TYPE_CHECKING:
-    from httpx2 import Response
+    from httpx2 import Client, Response
 
 MAX_BYTES = 32 << 20
 _PLAIN_HEADERS = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "tuner"}
-_ADDED_HEADERS = ("Authorization", "X-Stainless-Retry-Count", "X-Stainless-Read-Timeout")
-"""What the `openai` package adds to a request beyond its default headers."""
+_ADDED_HEADERS = ("Authorization", "X-Stainless-Retry-Count", "X-Stainless-Read-Timeout", "X-Stainless-Timeout")
+"""What an SDK adds to a request beyond its default headers."""
+_KEEP_ALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)]
+"""A router drops a connection that is silent for minutes, as it is while a model writes a long reply."""
+_KEEP_ALIVE += [
+    (socket.IPPROTO_TCP, n, 60) for name, n in vars(socket).items() if name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE")
+]
 
 
 class Endpoint:
@@ -56,11 +65,7 @@ class Endpoint:
 
     def send(self, request: Request, seconds: float, quirks: frozenset[str]) -> Reply:
         self.check()
-        api = self._route.provider.api
-        wire = responses if api == "responses" or (api == "auto" and "responses" in quirks) else chat
-        if self._address.is_openai:
-            quirks |= {"max_completion_tokens"}
-        sent = wire.write_request(self._route.model.name, request, quirks)
+        wire, sent = self._write(request, quirks)
         url, query = self._address.url, self._address.query
         if wire is responses and query:
             url = url.rpartition("/deployments/")[0]
@@ -72,15 +77,34 @@ class Endpoint:
             answer = json.loads(text) if status == 200 else {}
             if status != 200 or (status := _status_inside(answer)):
                 refusal = ErrorResponse(status, text, sent, retry_after(response.headers))
-                raise refusal.error(self._place, self._address.variable, may_switch=api == "auto" and wire is chat)
+                may_switch = self._route.provider.api == "auto" and wire is chat
+                raise refusal.error(self._place, self._address.variable, may_switch=may_switch)
             reply: Reply = wire.read_reply(answer)
         except chat.UNREADABLE:
             raise LostError(f"{self._place} sent something other than a reply: {clip(text, 300)!r}") from None
-        self._refuse_cut(request, reply)
-        for stop in () if "stop" in sent else request.params.stop:
-            if stop and stop in reply.text:
-                reply = reply.model_copy(update={"text": reply.text.partition(stop)[0], "finish": "stop"})
+        refuse_cut(self._place, request, reply, self._route.model.context or PRESETS[self._route.provider.type].context)
+        reply = reply if "stop" in sent else until_stop(reply, request.params.stop)
         return reply.model_copy(update={"seconds": round(time.monotonic() - began, 3)})
+
+    def _write(self, request: Request, quirks: frozenset[str]) -> tuple[ModuleType, Body]:
+        """Choose the API, and return its module in `wire` with the body to send."""
+        api = self._route.provider.api
+        wire = responses if api == "responses" or (api == "auto" and "responses" in quirks) else chat
+        if self._address.is_openai:
+            quirks |= {"max_completion_tokens"}
+        return wire, wire.write_request(self._route.model.name, request, quirks)
+
+    def _sdk(self, **options: Any) -> Any:
+        import openai
+
+        return openai.OpenAI(**options)
+
+    def _own_headers(self) -> dict[str, str]:
+        """Return the headers that this type of provider needs, the key among them."""
+        key = (
+            {"api-key": self._key} if self._route.provider.type == "azure" else {"Authorization": f"Bearer {self._key}"}
+        )
+        return key if self._key else {}
 
     @contextmanager
     def _client(self, seconds: float) -> Iterator["_Client"]:
@@ -89,14 +113,13 @@ class Endpoint:
         A shared client would look over all of its connections, under a lock, at every call.
         """
         import httpx2
-        import openai
 
         with self._lock:
             client = self._idle.pop() if self._idle else self._open()
         try:
             yield client
-        except (openai.APIConnectionError, httpx2.HTTPError, ssl.SSLError, TimeoutError) as caught:
-            error = caught.__cause__ if isinstance(caught, openai.APIConnectionError) else caught
+        except (client.package.APIConnectionError, httpx2.HTTPError, ssl.SSLError, TimeoutError) as caught:
+            error = caught.__cause__ if isinstance(caught, client.package.APIConnectionError) else caught
             said = self._mask(str(error) or type(error).__name__)
             if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
                 hint = "Check that the server runs, and `base_url`."
@@ -115,36 +138,32 @@ class Endpoint:
         if self._trust is None:  # Reading the certificates is slow, so plain HTTP gets a context that trusts nobody.
             plain = url.lower().startswith("http:")
             self._trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else httpx2.create_ssl_context()
-        key = {"api-key": self._key} if provider.type == "azure" else {"Authorization": f"Bearer {self._key}"}
-        headers = (key if self._key else {}) | provider.headers
-        return _Client(url, headers, self._trust, with_account=self._address.is_openai)
-
-    def _refuse_cut(self, request: Request, reply: Reply) -> None:
-        context = self._route.model.context or PRESETS[self._route.provider.type].context
-        if context and was_cut(request, read := reply.usage.input_tokens, context):
-            raise CutError(
-                f"{self._place} cut the prompt: it read {read:,} of about {likely_tokens(request.messages):,} tokens.",
-                "Raise the server's context size (Ollama: OLLAMA_CONTEXT_LENGTH), and set the model's `context` to it.",
-                reply,
-            )
+        headers = self._own_headers() | provider.headers
+        return _Client(self._sdk, url, headers, self._trust, with_account=self._address.is_makers)
 
 
 class _Client:
-    """The `openai` package's client for one call at a time, without retries or redirects."""
+    """A maker's SDK client for one call at a time, without retries or redirects."""
 
-    def __init__(self, url: str, headers: Mapping[str, str], trust: ssl.SSLContext, *, with_account: bool) -> None:
-        import httpx2
-        import openai
-
+    def __init__(
+        self,
+        sdk: Callable[..., Any],
+        url: str,
+        headers: Mapping[str, str],
+        trust: ssl.SSLContext,
+        *,
+        with_account: bool,
+    ) -> None:
         self._deadline = 0.0
-        http = httpx2.Client(verify=trust, follow_redirects=False, event_hooks={"response": [self._read_failure]})
+        http = _http_client(url, trust, follow_redirects=False, event_hooks={"response": [self._read_failure]})
         # Given no key, the package would take the environment's. The real one is in `headers`.
-        self._sdk = openai.OpenAI(base_url=url, api_key="unused", max_retries=0, http_client=http)
-        # It has read the environment's OpenAI account and custom headers. Those go to OpenAI alone.
+        self._sdk = sdk(base_url=url, api_key="unused", max_retries=0, http_client=http)
+        self.package = import_module(type(self._sdk).__module__.partition(".")[0])
+        # It has read the environment's account and custom headers. Those go to the maker's own service alone.
         found = self._sdk.default_headers
         account = {n: v for n, v in found.items() if v and not n.startswith(("X-Stainless-", "User-Agent"))}
         _check_headers(account := account if with_account else {})
-        layers = [dict.fromkeys([*found, *_ADDED_HEADERS], openai.omit), _PLAIN_HEADERS, account, headers]
+        layers = [dict.fromkeys([*found, *_ADDED_HEADERS], self.package.omit), _PLAIN_HEADERS, account, headers]
         self._headers = dict({n.lower(): (n, v) for layer in layers for n, v in layer.items()}.values())
 
     def post(self, url: str, query: Mapping[str, str], body: Body, seconds: float) -> tuple["Response", bytes]:
@@ -181,7 +200,45 @@ class _Client:
 
 
 class _StatusError(Exception):
-    """Carries a response that is not a success, and its body, past the `openai` package."""
+    """Carries a response that is not a success, and its body, past the SDK."""
+
+
+def refuse_cut(place: str, request: Request, reply: Reply, context: int | None) -> None:
+    """Raise if a server with this `context` size read only part of the prompt."""
+    if context and was_cut(request, read := reply.usage.input_tokens, context):
+        raise CutError(
+            f"{place} cut the prompt: it read {read:,} of about {likely_tokens(request.messages):,} tokens.",
+            "Raise the server's context size (Ollama: OLLAMA_CONTEXT_LENGTH), and set the model's `context` to it.",
+            reply,
+        )
+
+
+def until_stop(reply: Reply, stops: Sequence[str]) -> Reply:
+    """Cut a reply at its first stop sequence, for an endpoint that was not sent them."""
+    for stop in stops:
+        if stop and stop in reply.text:
+            reply = reply.model_copy(update={"text": reply.text.partition(stop)[0], "finish": "stop", "extra": {}})
+    return reply
+
+
+def _http_client(url: str, trust: ssl.SSLContext, **options: Any) -> "Client":
+    """Make a client for one host. Left to itself, the library fails on a proxy that this host would never use."""
+    from urllib.request import getproxies, proxy_bypass
+
+    import httpx2
+
+    parts = urlsplit(url)
+    if (
+        not getproxies().keys() & {parts.scheme, "all"}
+        or proxy_bypass(parts.netloc)
+        or proxy_bypass(str(parts.hostname))
+    ):
+        options["transport"] = httpx2.HTTPTransport(verify=trust, socket_options=_KEEP_ALIVE)
+    try:
+        return httpx2.Client(verify=trust, **options)
+    except (ValueError, httpx2.InvalidURL):  # Its message may quote the proxy's password.
+        hint = f"Give it an http, https, socks5 or socks5h address, or add {parts.hostname} to NO_PROXY."
+        raise InputError("The proxy in ALL_PROXY, HTTP_PROXY or HTTPS_PROXY cannot be used.", hint) from None
 
 
 def _check_headers(headers: Mapping[str, str]) -> None:

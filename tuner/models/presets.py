@@ -1,5 +1,6 @@
 """Where each type of provider is found, and which key may go there."""
 
+import os
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from urllib.parse import quote, urlsplit
@@ -18,10 +19,20 @@ class Preset:
     """The only hosts that get the key in `variable` without being told to."""
     context: int | None = None
     """The size at which it cuts a prompt without saying so."""
+    url_variable: str = ""
+    """The variable in which the maker's SDK looks for another address. The usual key goes there too."""
 
 
 PRESETS = {
-    "openai": Preset("https://api.openai.com/v1", "OPENAI_API_KEY", ("api.openai.com", "*.api.openai.com")),
+    "openai": Preset(
+        "https://api.openai.com/v1",
+        "OPENAI_API_KEY",
+        ("api.openai.com", "*.api.openai.com"),
+        url_variable="OPENAI_BASE_URL",
+    ),
+    "anthropic": Preset(
+        "https://api.anthropic.com", "ANTHROPIC_API_KEY", ("api.anthropic.com",), url_variable="ANTHROPIC_BASE_URL"
+    ),
     "azure": Preset(
         "", "AZURE_OPENAI_API_KEY", ("*.openai.azure.com", "*.services.ai.azure.com", "*.cognitiveservices.azure.com")
     ),
@@ -30,6 +41,8 @@ PRESETS = {
     "vllm": Preset("http://localhost:8000/v1"),
     "llamacpp": Preset("http://localhost:8080/v1"),
 }
+TOKEN_VARIABLE = "ANTHROPIC_AUTH_TOKEN"
+"""Anthropic's SDK takes a bearer token from here in place of a key, as gateways often want."""
 
 
 @dataclass(frozen=True)
@@ -40,23 +53,37 @@ class Address:
     variable: str
     """The one that holds the key, if a key is to be sent."""
     is_openai: bool
+    is_makers: bool
+    """It is the service of the SDK's maker, which gets the account that the environment names."""
     query: dict[str, str] = field(default_factory=dict)
 
 
 def address(route: Route) -> Address:
     """Work out the address of a route whose variables have been expanded."""
-    provider = route.provider
-    url = checked_url(PRESETS[provider.type].url if provider.base_url is None else provider.base_url, "`base_url`")
+    provider, preset = route.provider, PRESETS[route.provider.type]
+    if exported := provider.base_url is None and os.environ.get(preset.url_variable, "").strip():
+        url = checked_url(exported, preset.url_variable)
+    else:
+        url = checked_url(preset.url if provider.base_url is None else provider.base_url, "`base_url`")
     owner = owner_of(url)
-    own_key = PRESETS[provider.type].variable if owner == provider.type else ""
+    own_key = preset.variable if owner == provider.type or (exported and os.environ.get(preset.variable)) else ""
+    if provider.type == "anthropic" and (own_key or exported) and _has_only_token():
+        own_key = TOKEN_VARIABLE
     query = {}
     if provider.type == "azure":
         url = url.partition("/openai/")[0].removesuffix("/openai") + "/openai"
         url += f"/deployments/{quote(route.model.name, safe='')}" if provider.api_version else "/v1"
         query = {"api-version": provider.api_version} if provider.api_version else {}
+    elif provider.type == "anthropic":
+        url = url.removesuffix("/v1/messages").removesuffix("/v1") + "/v1"
     elif provider.type != "openai" and not urlsplit(url).path:
-        url += urlsplit(PRESETS[provider.type].url).path
-    return Address(url, provider.api_key_env or own_key, owner == "openai", query)
+        url += urlsplit(preset.url).path
+    maker = "anthropic" if provider.type == "anthropic" else "openai"
+    return Address(url, provider.api_key_env or own_key, owner == "openai", owner == maker, query)
+
+
+def _has_only_token() -> bool:
+    return bool(os.environ.get(TOKEN_VARIABLE)) and not os.environ.get(PRESETS["anthropic"].variable)
 
 
 def owner_of(url: str) -> str | None:

@@ -10,6 +10,8 @@ from tuner.models.presets import PRESETS
 
 PROVIDERS = {
     **dict.fromkeys(PRESETS, "tuner.models.openai:Endpoint"),
+    "anthropic": "tuner.models.anthropic:AnthropicEndpoint",
+    "litellm": "tuner.models.litellm:LiteLLM",
     "command": "tuner.models.command:Program",
     "local": "tuner.models.local.backend:LocalBackend",
 }

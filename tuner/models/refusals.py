@@ -12,7 +12,8 @@ from email.utils import parsedate_to_datetime
 from tuner.core.errors import FILTERED, FilteredError, LimitError, OutsideError, TunerError
 from tuner.core.text import clip
 from tuner.models.backend import BusyError, LostError, QuirkError, RetryableError
-from tuner.models.wire.chat import UNREADABLE, Body
+from tuner.models.wire.anthropic import MOST_TOKENS
+from tuner.models.wire.chat import REFUSED_FIELD, UNREADABLE, Body, provider_fields
 
 QUIRKS = {
     "no temperature": "takes no `temperature`, so it is left out and replies will vary",
@@ -21,26 +22,33 @@ QUIRKS = {
     "no system": "takes no system message, so the prompt opens the user's",
     "max_completion_tokens": "wants `max_tokens` as `max_completion_tokens`",
     "responses": "is reached through the Responses API",
+    "no cache_control": "takes no cache marks, so they are left out",
     "no json_schema": "takes no JSON schema",
     "no json_object": "has no JSON mode, so it is only asked for JSON in words",
 }
 
-_TOO_LONG = re.compile(r"context.(length|size|window)|maximum context|too many tokens|prompt is too long", re.I)
+_TOO_LONG = re.compile(
+    r"context.(length|size|window|limit)|maximum context|too many tokens|(prompt|input) is too long|request_too_large"
+    r"|input token count .*exceeds",
+    re.I,
+)
+_LONGEST = re.compile(r"max_tokens: \d+ > (\d+)")
 _NO_BALANCE = re.compile(
     r"insufficient.(quota|credit|balance|funds)"
     r"|^(?!.*(retry in|retryDelay)).*exceeded your current quota",
     re.I | re.S,
 )
-_NO_CREDIT = re.compile(r"credit balance is too low|billing_(hard_limit|not_active)", re.I)
+_NO_CREDIT = re.compile(r"credit balance is too low|billing_(hard_limit|not_active)|reached your .*usage limits", re.I)
 _BAD_KEY = re.compile(r"(invalid|incorrect).api.key|api.key.(is )?(not valid|invalid)", re.I)
 _MODERATED = re.compile(
     r"moderation|flagged|content.(filter|policy|management|exists risk)|prohibited.content|data_inspection_failed", re.I
 )
 _UNSUPPORTED = re.compile(
     r"unsupported|not (be )?support|n't support|not (allowed|permitted)|deprecated|unknown (param|field)|unrecognized"
-    r"|only (the default|1)",
+    r"|only (the default|1)|may only be|cannot both be|must be .*unset|extra inputs",
     re.I,
 )
+_MISSING = re.compile(r"missing|required|must be passed", re.I)
 _RESPONSES = re.compile(r"v1/responses|responses (api|endpoint)|chatCompletion operation does not work", re.I)
 _FORMAT = re.compile(r"response_format|json_schema|json_object|grammar|structured output", re.I)
 _NO_SYSTEM = re.compile(r"system (role|messages?) (is |are )?not support|not support 'system'", re.I)
@@ -73,7 +81,8 @@ class ErrorResponse:
         if status in (400, 403, 422, 451) and _MODERATED.search(text):
             return FilteredError(f"{FILTERED} {said}")
         if status in (404, 405):
-            return TunerError(said, f"Check the model's name ({self.sent['model']}), and that `base_url` ends in /v1.")
+            where = "`base_url`" if place.endswith("/v1") else "that `base_url` ends in /v1"
+            return TunerError(said, f"Check the model's name ({self.sent['model']}), and {where}.")
         if 300 <= status < 400:
             return TunerError(said, "Redirects are not followed, lest a key go with them. Correct `base_url`.")
         if status in (429, 503, 529):
@@ -90,15 +99,21 @@ class ErrorResponse:
             return "responses"
         if "max_tokens" in sent and "max_completion_tokens" in text:
             return "max_completion_tokens"
+        if longest := _LONGEST.search(text):
+            return MOST_TOKENS.format(longest[1])
+        if "cache_control" in text:
+            return "no cache_control"
+        for name in sorted(set().union(*map(provider_fields, sent.get("messages", [])))):
+            if re.search(rf"\b{re.escape(name)}\b", text) and not _MISSING.search(text):
+                return REFUSED_FIELD.format(name)
         for name in ("temperature", "top_p", "stop"):
             if name in sent and re.search(rf"\b{name}\b", text) and _UNSUPPORTED.search(text):
                 return f"no {name}"
         if _NO_SYSTEM.search(text):
             return "no system"
         # Servers refuse a format in too many ways to list, so any bad request is worth a try without it.
-        if (format := sent.get("response_format") or sent.get("text", {}).get("format")) and (
-            self.status in (400, 422) or _FORMAT.search(text)
-        ):
+        format = sent.get("response_format") or (sent.get("text") or sent.get("output_config") or {}).get("format")
+        if format and (self.status in (400, 422) or _FORMAT.search(text)):
             return f"no {format.get('type')}"
         return None
 

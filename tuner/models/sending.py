@@ -15,10 +15,10 @@ from tuner.core.stop import Stop
 from tuner.models.backend import (
     MOST_DROPS,
     BusyError,
-    CutError,
     DroppedError,
     LostError,
     OutageError,
+    PaidError,
     QuirkError,
     Remote,
     RetryableError,
@@ -128,7 +128,8 @@ class Sender:
                 quirks = self.known_quirks() | self.new_quirks
                 try:
                     self._check()
-                    seconds = min(self.call.connection.route.provider.timeout, self.meter.seconds_left())
+                    allowed = self.call.connection.route.provider.seconds_for(self.call.request.model)
+                    seconds = min(allowed, self.meter.seconds_left())
                     spent = Spent(calls=1)
                     reply = self.remote.send(grant.request, seconds, quirks)
                 except BaseException as error:
@@ -166,7 +167,7 @@ class Sender:
         return True
 
     def _billed(self, grant: Grant, error: BaseException) -> Spent | None:
-        if isinstance(error, CutError):
+        if isinstance(error, PaidError):
             return self.meter.cost(grant, error.reply)
         if isinstance(error, LostError | KeyboardInterrupt):
             return grant.held
@@ -210,6 +211,6 @@ class Sender:
 
 
 def _refuses_cap(cap: int, error: BaseException) -> bool:
-    if isinstance(error, CutError | RetryableError):
+    if isinstance(error, PaidError | RetryableError):
         return False
     return isinstance(error, LimitError) or (isinstance(error, OutsideError) and str(cap) in error.message)

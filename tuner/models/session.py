@@ -73,8 +73,7 @@ class Session:
         raise OutsideError(said, "It was cut off; raise the model's `max_tokens`." if reply.finish == "length" else "")
 
     def _add(self, model: str, reply: Reply) -> None:
-        price = self.client.meter.price(self.routes[model])
-        cost = price.of(reply.usage) if price and (reply.usage.tokens or not any(price.dearest)) else reply.cost
+        cost = self.client.meter.cost_of(self.routes[model], reply)
         with self._lock:
             self.usage += reply.usage
             self.by_model[model] = self.by_model.get(model, Usage()) + reply.usage

@@ -1,6 +1,7 @@
 """How many tokens a request holds, without the model's tokenizer."""
 
 import json
+import re
 from collections.abc import Iterable
 
 from tuner.core.messages import Message, Request
@@ -9,7 +10,11 @@ _IMAGE = 4000
 _MARKUP = 4
 _BYTES_A_TOKEN = 4
 _TEMPLATE = 64
-_SLACK = 8
+_SLACK = 1
+_DENSE = r"\u2e80-\u9fff"
+_MARKS = r"!-/:-@\[-`{-~"
+_PIECE = re.compile(rf"[{_DENSE}]{{1,4}}|[0-9]{{1,3}}|[{_MARKS}]?[^\s0-9{_MARKS}{_DENSE}]{{1,16}}|[{_MARKS}]+")
+"""The pieces that tokenizers do not join: a word, three digits, a run of marks, or a few Chinese or Japanese signs."""
 
 
 def likely_tokens(messages: Iterable[Message]) -> int:
@@ -18,10 +23,16 @@ def likely_tokens(messages: Iterable[Message]) -> int:
     )
 
 
+def least_tokens(messages: Iterable[Message]) -> int:
+    """Bound the tokens from below, in any script. Bytes are no guide: a token may hold two of them, or ten."""
+    return int(sum(len(_PIECE.findall(_written(message))) for message in messages) * 0.9)
+
+
 def most_tokens(request: Request) -> int:
     """Bound a request's tokens from above. A token is at least a byte, and an image gets an allowance."""
     said = [*map(_written, request.messages), *(tool.model_dump_json() for tool in request.tools)]
-    said += [json.dumps(value) for value in (request.shape, request.params.extra) if value]
+    fields = [owner.extra for message in request.messages for owner in (message, *message.tool_calls)]
+    said += [json.dumps(value) for value in (request.shape, request.params.extra, *fields) if value]
     parts = [part for message in request.messages if isinstance(message.content, list) for part in message.content]
     images = sum("text" not in part for part in parts)
     return sum(len(text.encode(errors="replace")) + 2 * _MARKUP for text in said) + images * _IMAGE + _TEMPLATE
@@ -29,11 +40,11 @@ def most_tokens(request: Request) -> int:
 
 def was_cut(request: Request, read: int, context: int) -> bool:
     """Whether a server that says it read `read` tokens dropped part of the prompt. Its real context may be larger."""
-    likely = likely_tokens(request.messages)
-    if read > context:
-        return read < likely / 2
-    return read > 0 and (read >= context - _SLACK or (likely > context and read < likely * 0.8))
+    if context - _SLACK <= read <= context:
+        return True
+    # A server that caches may count only what is new, so a low count means a cut only if the prompt may not fit.
+    return 0 < read < least_tokens(request.messages) and likely_tokens(request.messages) > context
 
 
 def _written(message: Message) -> str:
-    return message.text + "".join(call.model_dump_json() for call in message.tool_calls)
+    return message.text + "".join(call.model_dump_json(exclude={"extra"}) for call in message.tool_calls)

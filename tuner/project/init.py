@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from tuner.agent.readable import read_prompt
 from tuner.core.case import Case
 from tuner.core.config.document import Document
-from tuner.core.config.models import Provider
+from tuner.core.config.models import Provider, split_name
 from tuner.core.config.variables import expand
 from tuner.core.errors import InputError, suggest
 from tuner.core.events import ignore
@@ -40,7 +40,6 @@ agents:
     prompt: agents/main.md
 """
 _KEY = "api_key_env: {}  # the variable that holds the key, in .env or the environment"
-_OPENAI_MODEL = re.compile(r"(ft:)?(gpt-\d|chatgpt-|o\d(-|$))[\w.:-]*")
 _OLLAMA_PORT = 11434
 _SETTINGS = """\
 # How to tune. Every key is optional.
@@ -83,14 +82,12 @@ def around_model(
 
     `kind` is the type of provider. Without it, that follows from the address, or else from the model's name.
     """
-    if kind is None and base_url is None:
-        kind = "openai" if _OPENAI_MODEL.fullmatch(model) and not Path(model).is_dir() else "local"
-    if base_url is None and kind in PROVIDERS and traits(Provider.model_construct(type=kind), folder).trainable:
-        provider = f"    type: {kind}\n"
-        model, analyst = _local_name(model), analyst and _local_name(analyst)
+    kind, model = _place(model, base_url, kind)
+    if base_url is None and _runs_here(kind):
+        provider, model = f"    type: {kind}\n", _local_name(model)
     else:
         provider = _endpoint(kind, base_url)
-    settings = _SETTINGS + (f"\nanalyst:\n  provider: default\n  name: {_scalar(analyst)}\n" if analyst else "")
+    settings = _SETTINGS + (_analyst(analyst, kind, model, base_url) if analyst else "")
     files = {
         "agents.yaml": _AGENTS.format(provider=provider, model=_scalar(model)).encode(),
         "tuner.yaml": settings.encode(),
@@ -105,14 +102,59 @@ def around_model(
     _create(folder, files, [])
 
 
-def _endpoint(kind: str | None, written: str | None) -> str:
-    if kind is not None and kind not in PRESETS:
-        raise InputError(f"There is no endpoint of the type '{kind}'.", suggest(kind, PRESETS))
-    if written is None and not PRESETS[str(kind)].url:
+def _place(model: str, base_url: str | None, kind: str | None) -> tuple[str, str]:
+    """Return the type of provider for a model, and the model's name there."""
+    shown, name = _split(model)
+    if kind is None and base_url is not None:
+        url = _known_url(base_url)
+        kind = owner_of(url) or ("ollama" if urlsplit(url).port == _OLLAMA_PORT else "openai")
+    kind = kind or shown or "local"
+    return kind, name if shown == kind and not _is_gateway(kind, base_url) else model
+
+
+def _analyst(written: str, kind: str, model: str, base_url: str | None) -> str:
+    """Write the `analyst:` setting. It is at the agent's provider, unless its name shows another."""
+    shown, name = _split(written)
+    gateway = _is_gateway(kind, base_url) or kind in ("azure", "openrouter")
+    # A gateway that knows the agent's model as `openai/NAME` will know the analyst by such a name too.
+    known_there = gateway and ("/" not in written or kind == "openrouter" or ("/" in model and split_name(model)[0]))
+    if shown == kind and not _is_gateway(kind, base_url):
+        provider = "default"
+    elif shown is None or known_there:
+        provider, name = "default", written
+    else:
+        provider = shown
+    name = _local_name(name) if provider == "default" and _runs_here(kind) else name
+    return f"\nanalyst:\n  provider: {provider}\n  name: {_scalar(name)}\n"
+
+
+def _split(model: str) -> tuple[str | None, str]:
+    return (None, model) if Path(model).is_dir() else split_name(model)
+
+
+def _is_gateway(kind: str, base_url: str | None) -> bool:
+    """Whether this is a compatible server and not OpenAI's own. There, an `openai/` is part of a model's name."""
+    return kind == "openai" and base_url is not None and owner_of(_known_url(base_url)) != kind
+
+
+def _runs_here(kind: str) -> bool:
+    return kind in PROVIDERS and traits(Provider.model_construct(type=kind), Path()).trainable
+
+
+def _known_url(written: str) -> str:
+    """Return an address with its variables expanded, or nothing if one is not set yet."""
+    url = expand(written, strict=False)
+    return "" if "${" in url else checked_url(url, "--base-url")
+
+
+def _endpoint(kind: str, written: str | None) -> str:
+    if kind == "litellm":
+        return "    type: litellm\n" + (f"    base_url: {_scalar(written)}\n" if written else "")
+    if kind not in PRESETS:
+        raise InputError(f"There is no endpoint of the type '{kind}'.", suggest(kind, [*PRESETS, "litellm"]))
+    if written is None and not PRESETS[kind].url:
         raise InputError("Azure has no address of its own.", "Add --base-url https://NAME.openai.azure.com.")
-    url = expand(PRESETS[str(kind)].url if written is None else written, strict=False)
-    url = "" if "${" in url else checked_url(url, "--base-url")
-    kind = kind or owner_of(url) or ("ollama" if urlsplit(url).port == _OLLAMA_PORT else "openai")
+    url = _known_url(PRESETS[kind].url if written is None else written)
     key = _KEY.format(PRESETS[kind].variable) if owner_of(url) == kind else "# " + _KEY.format("MY_API_KEY")
     lines = [f"type: {kind}", *([f"base_url: {_scalar(written)}"] if written else []), key]
     return "".join(f"    {line}\n" for line in lines)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from tuner.core.config.document import Problem
-from tuner.core.config.models import ModelSpec, Provider, Route
+from tuner.core.config.models import ModelSpec, Provider, Route, with_built_in
 from tuner.core.config.programs import App, Tool
 from tuner.core.config.programs import SystemPath as SystemPath
 from tuner.core.errors import suggest
@@ -72,12 +72,13 @@ class AgentsConfig(Record):
 
     @property
     def routes(self) -> dict[str, Route]:
-        return {name: Route(self.providers[model.provider], model) for name, model in self.models.items()}
+        providers = with_built_in(self.providers)
+        return {name: Route(providers[model.provider], model) for name, model in self.models.items()}
 
     def problems(self, files: Collection[str]) -> Iterator[Problem]:
         """Yield a problem for each name that leads nowhere."""
         for name, model in self.models.items():
-            yield from unknown(("models", name, "provider"), "provider", model.provider, self.providers)
+            yield from unknown(("models", name, "provider"), "provider", model.provider, with_built_in(self.providers))
         for name, agent in self.agents.items():
             yield from self._agent_problems(("agents", name), agent, files)
         if self.app:

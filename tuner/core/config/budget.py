@@ -15,18 +15,32 @@ class Price(Record):
     output: float = Field(ge=0, allow_inf_nan=False)
     cached: float | None = Field(None, ge=0, allow_inf_nan=False)
     """Input that the provider read from its cache. Without it, as `input`."""
+    cache_write: float | None = Field(None, ge=0, allow_inf_nan=False)
+    """Input that the provider wrote to its cache. Without it, as `input`."""
+    cache_write_1h: float | None = Field(None, ge=0, allow_inf_nan=False)
+    """Input that it wrote to its cache for an hour. Without it, as `cache_write`."""
     reasoning: float | None = Field(None, ge=0, allow_inf_nan=False)
     """Output that the reply does not show. Without it, as `output`."""
 
     def of(self, usage: Usage) -> float:
-        cached = 0 if self.cached is None else usage.cached_tokens * (self.cached - self.input)
-        reasoning = 0 if self.reasoning is None else usage.reasoning_tokens * (self.reasoning - self.output)
-        return (usage.input_tokens * self.input + usage.output_tokens * self.output + cached + reasoning) / _MILLION
+        write = self.input if self.cache_write is None else self.cache_write
+        parts = (
+            (usage.cached_tokens, self.cached, self.input),
+            (usage.cache_write_tokens, write, self.input),
+            (usage.cache_write_1h_tokens, self.cache_write_1h, write),
+            (usage.reasoning_tokens, self.reasoning, self.output),
+        )
+        beyond = sum(tokens * (own - usual) for tokens, own, usual in parts if own is not None)
+        return (usage.input_tokens * self.input + usage.output_tokens * self.output + beyond) / _MILLION
+
+    def times(self, factor: float) -> "Price":
+        return self if factor == 1 else Price(**{name: rate and rate * factor for name, rate in self})
 
     @property
     def dearest(self) -> tuple[float, float]:
         """The most that one token in, and one token out, can cost."""
-        return max(self.input, self.cached or 0) / _MILLION, max(self.output, self.reasoning or 0) / _MILLION
+        read = max(self.input, self.cached or 0, self.cache_write or 0, self.cache_write_1h or 0)
+        return read / _MILLION, max(self.output, self.reasoning or 0) / _MILLION
 
 
 class BudgetSettings(Record):

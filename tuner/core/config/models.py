@@ -1,16 +1,25 @@
 """Providers and models, as either config file names them."""
 
+import re
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, Self
+from functools import cache
+from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
-from tuner.core.errors import suggest
+from tuner.core.errors import InputError, suggest
 from tuner.core.messages import Params
 from tuner.core.record import Record
 
-BUILT_IN = ("openai", "azure", "openrouter", "ollama", "vllm", "llamacpp", "command", "local")
+_READY = ("openai", "anthropic", "openrouter", "ollama", "vllm", "llamacpp", "litellm", "local")
+"""The types that work without settings, so that a model may name one as its provider."""
+BUILT_IN = (*_READY, "azure", "command")
+_THROUGH_LITELLM = ("bedrock", "vertex_ai", "gemini")
+_OPEN_WEIGHTS = re.compile(r"openai/(gpt-oss|circuit-sparsity)")
+_BARE_NAMES = {"openai": r"(ft:)?(gpt-\d|chatgpt-|o\d(-|$))[\w.:-]*", "anthropic": r"claude-[\w.-]+"}
+_SECONDS, _ANALYST_SECONDS = 120.0, 1200.0
 
 
 class Provider(Record):
@@ -19,7 +28,7 @@ class Provider(Record):
     type: str = Field("openai", json_schema_extra={"anyOf": [{"enum": list(BUILT_IN)}, {"pattern": ".:."}]})
     """A built-in type, or your own class as `file.py:Class`."""
     options: dict[str, JsonValue] = {}
-    """For a class of your own. Write a secret as `${VAR}`."""
+    """For LiteLLM, or a class of your own. Write a secret as `${VAR}`."""
     base_url: str | None = None
     """Without it, the usual address of that type."""
     api_key_env: str | None = None
@@ -36,8 +45,8 @@ class Provider(Record):
     """What the command reads and writes."""
     env: list[str] = []
     """The variables that the command gets beside PATH, HOME and the like."""
-    timeout: float = Field(120, gt=0, le=86_400)
-    """Seconds for one call."""
+    timeout: float | None = Field(None, gt=0, le=86_400)
+    """Seconds for one call. Without it, 120, and 1,200 for the analyst."""
     retries: int = Field(3, ge=0)
     concurrency: int | None = Field(None, gt=0)
     """The most calls at one time. Without it, as many as there are workers."""
@@ -53,6 +62,10 @@ class Provider(Record):
     def is_plugin(self) -> bool:
         return self.type not in BUILT_IN
 
+    def seconds_for(self, model: str) -> float:
+        """Return the time that one call may take. `model` is a name under `models:`, or a role."""
+        return self.timeout or (_ANALYST_SECONDS if model == "analyst" else _SECONDS)
+
     @field_validator("type")
     @classmethod
     def _names_a_class(cls, name: str) -> str:
@@ -64,8 +77,10 @@ class Provider(Record):
     def _fits_its_type(self) -> Self:
         if (self.type == "command") != bool(self.argv):
             raise ValueError("`type: command` and a `command` go together")
-        if self.options and not self.is_plugin:
-            raise ValueError("only a class of your own takes `options`; a model's `extra` adds to the request")
+        if self.options and not self.is_plugin and self.type != "litellm":
+            raise ValueError(
+                "only a class of your own takes `options`, or LiteLLM; a model's `extra` adds to a request"
+            )
         if self.type == "azure" and not self.base_url:
             raise ValueError("Azure needs a `base_url`, such as https://NAME.openai.azure.com")
         return self
@@ -75,6 +90,7 @@ class ModelSpec(Params):
     """A model's name at a provider, with its sampling settings."""
 
     provider: str
+    """A name under `providers:`, or a built-in type. Without it, it follows from `name`, as in `anthropic/NAME`."""
     name: str
     revision: str | None = None
     context: int | None = Field(None, gt=0)
@@ -83,6 +99,15 @@ class ModelSpec(Params):
     @property
     def params(self) -> Params:
         return Params(**{name: getattr(self, name) for name in Params.model_fields})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        value = {"name": value} if isinstance(value, str) else value
+        if isinstance(value, dict) and "provider" not in value and isinstance(value.get("name"), str):
+            provider, name = _provider_of(value["name"])
+            return {**value, "provider": provider, "name": name}
+        return value
 
 
 @dataclass(frozen=True)
@@ -95,3 +120,40 @@ class Route:
     def named(self, name: str) -> "Route":
         """Return the same route, with another name for its model."""
         return Route(self.provider, self.model.model_copy(update={"name": name}))
+
+
+def named_model(name: str) -> ModelSpec:
+    """Return the model that a name such as `anthropic/NAME` stands for. Its provider needs no entry in a config."""
+    try:
+        provider, name = _provider_of(name)
+    except ValueError as error:
+        raise InputError(f"Cannot use that model: {error}.") from None
+    return ModelSpec(provider=provider, name=name)
+
+
+def split_name(name: str) -> tuple[str | None, str]:
+    """Return the type of provider that a model's name shows, if any, and the model's name at that provider."""
+    prefix, _, rest = name.partition("/")
+    if prefix in _THROUGH_LITELLM and rest:
+        return "litellm", name
+    if prefix in _READY and rest and not _OPEN_WEIGHTS.match(name):
+        # OpenRouter's names all have a maker in front, and `openrouter/auto` is one of them.
+        return prefix, name if prefix == "openrouter" and "/" not in rest else rest
+    return next((kind for kind, pattern in _BARE_NAMES.items() if re.fullmatch(pattern, name)), None), name
+
+
+def with_built_in(providers: Mapping[str, Provider]) -> dict[str, Provider]:
+    """Add the providers that a model may name without defining them. One that is defined wins."""
+    return {**_built_in(), **providers}
+
+
+@cache
+def _built_in() -> dict[str, Provider]:
+    return {kind: Provider(type=kind) for kind in _READY}
+
+
+def _provider_of(name: str) -> tuple[str, str]:
+    kind, rest = split_name(name)
+    if kind is None and not re.fullmatch(r"[^$:]*/[^$:]+", name):  # A hub name or a folder runs here.
+        raise ValueError(f"'{name}' does not say who serves it. Put the provider in front, as in anthropic/NAME")
+    return kind or "local", rest

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from tuner.core.config.agents import AgentsConfig
+from tuner.core.config.models import ModelSpec
 from tuner.core.config.settings import Settings
 
 Schema = dict[str, Any]
@@ -61,6 +62,8 @@ class _Documented(GenerateJsonSchema):
         for name, text in _docstrings(model).items():
             if (field := model.model_fields.get(name)) and (found := made["properties"].get(field.alias or name)):
                 found.setdefault("description", text)
+        if model is ModelSpec:  # It may be just a name, and a name may show its provider.
+            made |= {"type": ["object", "string"], "required": ["name"]}
         return made
 
 
