@@ -1,7 +1,10 @@
 """Where a try begins: it hands the case to the built-in agent or to the application."""
 
 from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
 
+from tuner.agent.app.coding import CodingAgent, answer_files
 from tuner.agent.app.target import OwnApp
 from tuner.agent.builtin import BuiltinAgent
 from tuner.agent.environments.openenv import OpenEnv
@@ -9,7 +12,7 @@ from tuner.agent.environments.play import open_environment, play
 from tuner.agent.midway import Midway
 from tuner.agent.readable import require_readable
 from tuner.core.case import Case
-from tuner.core.episodes import EpisodeSetup, is_episode
+from tuner.core.episodes import EpisodeSetup, in_checkout, is_episode
 from tuner.core.hashing import digest
 from tuner.core.layout import Layout
 from tuner.core.protocols import Context, Model, Target
@@ -21,6 +24,17 @@ from tuner.dataset.store import CaseStore
 from tuner.models.providers import traits
 
 
+@dataclass(frozen=True)
+class _Survey:
+    """What the target has to know of all the project's cases."""
+
+    episodes: list[Case]
+    """One for each repo and environment."""
+    private: set[Path]
+    """The files that a coding agent must not read."""
+    only_repos: bool
+
+
 class ProjectTarget:
     """Runs a case on a system. The system says whether the agent or an application answers, so versions can differ."""
 
@@ -28,9 +42,12 @@ class ProjectTarget:
         self._context = context
         self._agent = BuiltinAgent(context.root, context.settings)
         self._app = OwnApp(context)
-        self._known: tuple[str, list[Case]] = ("", [])
+        self._coding = CodingAgent(context, lambda: self._survey().private)
+        self._known = "", _Survey([], set(), only_repos=False)
 
     def run(self, system: System, case: Case, model: Model) -> Trajectory:
+        if in_checkout(system.config.app, case):
+            return self._coding.run(system, case, model)
         runner = self._runner(system)
         if not is_episode(case):
             return runner.run(system, case, model)
@@ -41,14 +58,17 @@ class ProjectTarget:
 
     def check(self, system: System) -> None:
         require_readable(system)
-        self._runner(system).check(system)
-        for case in self._episodes():
+        for runner in self._runners(system):
+            runner.check(system)
+        for case in self._survey().episodes:
+            if in_checkout(system.config.app, case):
+                continue
             environment, _ = open_environment(case, self._context)
             if isinstance(environment, OpenEnv):
                 environment.action_schema()
 
     def fingerprint(self, system: System) -> str:
-        return self._runner(system).fingerprint(system)
+        return "".join(runner.fingerprint(system) for runner in self._runners(system))
 
     def close(self) -> None:
         """End the servers and processes that outlive a try. They are started again if another try needs them."""
@@ -59,8 +79,14 @@ class ProjectTarget:
     def _runner(self, system: System) -> Target:
         return self._app if system.config.app else self._agent
 
-    def _episodes(self) -> list[Case]:
-        """List one case for each repo and environment in the project."""
+    def _runners(self, system: System) -> list[Target]:
+        """List those that the project's cases need."""
+        survey = self._survey() if system.config.app else None
+        if not survey or not any(in_checkout(system.config.app, case) for case in survey.episodes):
+            return [self._runner(system)]
+        return [self._coding] if survey.only_repos else [self._coding, self._app]
+
+    def _survey(self) -> _Survey:
         layout = Layout(self._context.root)
         file = Files(layout.dataset).cases
         if (stamp := signature(file)) != self._known[0]:
@@ -69,7 +95,9 @@ class ProjectTarget:
             if any(f'"{key}"'.encode() in text for key in EpisodeSetup.model_fields):
                 with closing(CaseStore(layout)) as store:
                     cases = store.cases()
-            self._known = stamp, list({_place(case): case for case in cases if is_episode(case)}.values())
+            episodes = list({_place(case): case for case in cases if is_episode(case)}.values())
+            only_repos = all(case.setup.get("repo") for case in cases)
+            self._known = stamp, _Survey(episodes, answer_files(self._context, cases), only_repos)
         return self._known[1]
 
 

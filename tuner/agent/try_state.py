@@ -19,6 +19,7 @@ from tuner.core.messages import ToolSpec
 from tuner.core.record import Record
 from tuner.core.scratch import scratch_folder
 from tuner.core.text import decode
+from tuner.sandbox.tree import packed, read_tree
 
 MAX_FILES = 200
 MAX_FILE_BYTES = 100_000
@@ -99,7 +100,7 @@ class TryState(ExitStack):
         """Collect what the try changed, for `Trajectory.state`."""
         files = read_texts(self.folder, files_in(self.folder)) if "folder" in vars(self) else self.setup.files
         parts = {"state": self.state_as_json(), "files": files, "memory": self.notes, "skills": self.skills}
-        named = as_they_stand(self.folder, self.case) if named_paths(self.case) else {}
+        named = as_they_stand(self.folder, self.case) if self.case.checks else {}
         return {name: part for name, part in parts.items() if part} | named
 
 
@@ -108,10 +109,11 @@ def named_paths(case: Case) -> list[str]:
     return [path for check in case.checks for path in getattr(check, "files", ())]
 
 
-def as_they_stand(folder: Path, case: Case, shared: Sequence[Path] = ()) -> dict[str, JsonValue]:
+def as_they_stand(folder: Path, case: Case, shared: Sequence[Path] = (), *, whole: bool = True) -> dict[str, JsonValue]:
     """Describe each named path for `Trajectory.state`: by its whole text, or else by whether anything is there.
 
     A glob gets a mapping of its matches. A link is followed only within the folder, or to a place that is `shared`.
+    A `command` grader gets the whole folder, unless `whole` is off.
     """
 
     def describe(path: Path) -> JsonValue:
@@ -123,7 +125,8 @@ def as_they_stand(folder: Path, case: Case, shared: Sequence[Path] = ()) -> dict
     for name in named_paths(case):
         matches = {path.relative_to(folder).as_posix(): describe(path) for path in _matches(folder, name)}
         found[name] = matches or describe(folder / name)
-    return {"named_files": found} if found else {}
+    needs_all = whole and any(check.type == "command" for check in case.checks)
+    return ({"named_files": found} if found else {}) | ({"left": packed(read_tree(folder))} if needs_all else {})
 
 
 def _matches(folder: Path, name: str) -> list[Path]:

@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field, JsonValue, ValidationError, model_valida
 
 from tuner.core.case import Case
 from tuner.core.config.document import explain
+from tuner.core.config.programs import App
 from tuner.core.errors import InputError
 from tuner.core.record import Record
 
@@ -71,6 +72,11 @@ class EpisodeSetup(Record):
 
 def is_episode(case: Case) -> bool:
     return any(case.setup.get(key) is not None for key in EpisodeSetup.model_fields)
+
+
+def in_checkout(app: App | None, case: Case) -> bool:
+    """Tell whether a coding agent edits this case's repo itself. Any other system answers with patches."""
+    return bool(app and app.command and app.checkout and case.setup.get("repo"))
 
 
 def episode_setup(case: Case) -> EpisodeSetup:

@@ -55,9 +55,10 @@ class _Writer:
         for title, key in (("recalled", "recalled"), ("noted", "memory")):
             yield from self._field(title, "\n".join(map(str, state.get(key) or [])))
         mask = Mask(named_like_keys(os.environ.items()))  # An application may write its settings to a file.
-        for path, text in (state.get("files") or {}).items():
+        files = {} if "diff" in state else state  # A diff says the same in fewer words.
+        for path, text in (files.get("files") or {}).items():
             yield from self._field(f"file {path}", mask(text) or "(empty)")
-        for path in state.get("removed") or []:
+        for path in files.get("removed") or []:
             yield f"file {path}: (removed)"
         yield from self._field("diff", mask(state.get("diff", "")))
         yield from self._field("stderr", state.get("stderr"))

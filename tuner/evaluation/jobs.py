@@ -58,7 +58,8 @@ class TryMaker:
             score = score or self._grade(case, trajectory, judge)
         except (OutsideError, LimitError) as outside:  # A limit that reaches here is the judge's, not the system's.
             error = str(outside)
-        trajectory.state.pop("named_files", None)  # Only the graders need them, and they may be large.
+        for files in ("named_files", "left", "changes"):  # Only the graders need them, and they may be large.
+            trajectory.state.pop(files, None)
         return Try(
             case=case.id,
             rev=case.rev,

@@ -14,6 +14,7 @@ from tuner.core.record import Record
 from tuner.core.text import clip, count
 from tuner.core.tries import Score, Trajectory
 from tuner.graders.base import BaseGrader, quote, verdict
+from tuner.graders.command import Command
 from tuner.graders.exact import comparable, same
 from tuner.graders.tool_calls import spell
 
@@ -105,6 +106,8 @@ class Reward(BaseGrader):
         return "repo" in case.setup and not self.negate
 
     def grade(self, case: Case, trajectory: Trajectory, context: Context, model: Model) -> Score:
+        if "changes" in trajectory.state:
+            return Command(type="command").grade_checkout(case, trajectory, context, flaky=True)
         episode: Any = trajectory.state.get("episode")
         if not episode or "reward" not in trajectory.rewards:
             raise OutsideError("The trajectory is not that of an episode, so it has no reward.")

@@ -28,6 +28,7 @@ from tuner.sandbox.sandbox import sandbox_fingerprint
 
 GRADERS = {
     "code": "tuner.graders.code:Code",
+    "command": "tuner.graders.command:Command",
     "contains": "tuner.graders.contains:Contains",
     "exact": "tuner.graders.exact:Exact",
     "files": "tuner.graders.behaviour:Files",
@@ -115,9 +116,10 @@ class Grading:
         return [grader for grader in self._graders(case) if type(grader) is Judge]
 
     def paths(self, case: Case) -> list[Check]:
-        """Make a check that names the files which the graders will look at, and says nothing of what they want."""
+        """Make checks that name the files which the graders will look at, and say nothing of what they want."""
         paths = [normpath(path) for grader in self._graders(case) if type(grader) is Files for path in grader.files]
-        return [Check.model_validate({"type": "files", "files": dict.fromkeys(paths, True)})] if paths else []
+        named = [Check.model_validate({"type": "files", "files": dict.fromkeys(paths, True)})] if paths else []
+        return named + [Check(type="command")] * any(grader.type == "command" for grader in self._graders(case))
 
     def is_exact(self, case: Case) -> bool:
         """Whether only the very answer passes."""
@@ -189,10 +191,10 @@ class Grading:
         """Hash an episode's repo or code, once for all cases that name it. What a server runs cannot be known."""
         setup, root = episode_setup(case), self._context.root
         python, url = (setup.environment.python, setup.environment.url) if setup.environment else (None, None)
-        if (source := digest(setup.repo, python, url)) not in self._episodes:
+        if (source := digest(setup.repo and case.setup, python, url)) not in self._episodes:
             if setup.repo:
                 sandbox = sandbox_fingerprint(self._context.settings.sandbox)
-                found = local(digest(Repo.load(root, setup.repo).hash, known_part(sandbox)), digest(sandbox))
+                found = local(digest(Repo.of(root, case).hash, known_part(sandbox)), digest(sandbox))
             else:
                 found = source_hash(root, python) if python else unknown()
             self._episodes[source] = found

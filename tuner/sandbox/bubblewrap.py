@@ -13,7 +13,7 @@ from pathlib import Path
 from tuner.core.config.sandbox import SandboxSettings
 from tuner.sandbox.engine import Launch, Limit, Running, readable
 
-_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
+SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 _ETC = ("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "localtime", "java*", "ssl/openssl.cnf")
 _PRIVATE_MEMORY = re.compile(r"^Rss(?:Anon|Shmem):\s*(\d+)", re.MULTILINE)
 
@@ -50,7 +50,7 @@ class Bubblewrap:
 
 def view(shown: Sequence[Path], hidden: Sequence[Path]) -> Iterator[str]:
     """Yield the mounts that show the system and `shown`, but none of `hidden` that lies within them."""
-    system = [Path(name) for name in _SYSTEM] + [path for name in _ETC for path in sorted(Path("/etc").glob(name))]
+    system = [Path(name) for name in SYSTEM] + [path for name in _ETC for path in sorted(Path("/etc").glob(name))]
     folders = [path for path in system if path.exists()]
     folders += [path for path in shown if path != Path("/") and path not in folders]
     masks = {path for path in hidden if path.is_dir() and any(folder in path.parents for folder in folders)}
@@ -59,7 +59,7 @@ def view(shown: Sequence[Path], hidden: Sequence[Path]) -> Iterator[str]:
     for path in masks:
         yield from ("--remount-ro", str(path))
     # An environment made in the project's own folder holds its keys, and pip.conf may hold a password.
-    for secret in (folder / name for folder in shown for name in (".env", "pip.conf")):
+    for secret in (folder / name for folder in shown for name in (".env", "pip.conf", "credentials.toml")):
         if secret.is_file():
             yield from ("--ro-bind", os.devnull, str(secret))
 

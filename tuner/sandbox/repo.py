@@ -2,26 +2,26 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
-from tuner.core.config.document import Document, Problem
+from tuner.core.case import Case, as_text
+from tuner.core.config.document import Document, Problem, explain
 from tuner.core.config.sandbox import Seconds
 from tuner.core.errors import InputError
 from tuner.core.git import GitError, run_git
 from tuner.core.hashing import digest, hash_file
 from tuner.core.record import Record
+from tuner.sandbox.history import commit_id, tree_at
+from tuner.sandbox.tree import MAX_BYTES, MAX_FILES, Changes, Executable, Link, Tree, changes_between, overlaid
 
-MAX_FILES = 20_000
-MAX_BYTES = 100 << 20
-
-_LEFT_OUT = (".git", ".hg", ".tuner", ".venv", "__pycache__", "*.pyc", ".*_cache", ".ds_store", ".env", ".env.*")
+LEFT_OUT = (".git", ".hg", ".tuner", ".venv", "__pycache__", "*.pyc", ".*_cache", ".ds_store", ".env", ".env.*")
 _TESTS = (
     *("test", "tests", "__tests__", "spec", "testdata", "fixtures", "__snapshots__", "node_modules", ".tuner*"),
     *("test.*", "tests.*", "test_*", "*_test.*", "*_tests.*", "*.test.*", "*.spec.*", "*_spec.*"),
@@ -35,7 +35,7 @@ class Manifest(Record):
 
     repo: str = "."
     """A folder, from the manifest's own."""
-    test: str = Field(pattern=r"\S")
+    test: str = Field("", pattern=r"\S")
     runs: int = Field(20, gt=0, le=1000)
     steps: int = Field(8, gt=0, le=8)
     seconds: Seconds | None = None
@@ -44,6 +44,12 @@ class Manifest(Record):
     """Globs. Without them, any file may be edited that exists and is not protected."""
     protect: list[str] = []
     exclude: list[str] = []
+    commit: str = ""
+    """Where a coding agent starts. Without it, at the files as they stand."""
+    tests_from: str = ""
+    """A later commit, whose tests grade the agent's work."""
+    hidden: list[str] = []
+    """Globs of tests that a coding agent gets neither as files nor in the history."""
 
 
 @dataclass(frozen=True)
@@ -52,23 +58,46 @@ class Repo:
 
     manifest: Manifest
     paths: Mapping[str, Path]
+    """The files as they stand. There are none if the manifest names a commit."""
+    folder: Path = field(default_factory=Path)
+    private: tuple[Path, ...] = ()
+    """What the project keeps from any agent, should the repo hold it."""
+    added: Mapping[str, bytes] = field(default_factory=dict)
+    """The case's own files."""
 
     @classmethod
-    def load(cls, root: Path, name: str) -> "Repo":
-        file = root / Path(name).expanduser()
-        file = file / "repo.yaml" if file.is_dir() else file
+    def of(cls, root: Path, case: Case) -> "Repo":
+        """Load a case's repo. Its `setup` may give any key of the manifest, which a folder then need not have."""
+        given = {key: value for key, value in case.setup.items() if key in Manifest.model_fields and key != "repo"}
         try:
-            document = Document(name, file.read_bytes())
+            own = Manifest.model_validate(given).model_dump(exclude_unset=True)
+        except ValidationError as error:
+            problem = explain(Manifest, error, ("setup",))[0]
+            raise InputError(f"Case {case.id}: {problem.cause}", problem.hint) from None
+        files = case.setup.get("files")
+        texts = files.items() if isinstance(files, dict) else ()
+        added = {name: as_text(text).encode(errors="replace") for name, text in texts}
+        return replace(cls.load(root, str(case.setup["repo"]), own), added=added)
+
+    @classmethod
+    def load(cls, root: Path, name: str, given: Mapping[str, object] | None = None) -> "Repo":
+        place = root / Path(name).expanduser()
+        file = place / "repo.yaml" if place.is_dir() else place
+        try:
+            document = Document(name, b"{}" if place.is_dir() and not file.exists() else file.read_bytes())
         except (OSError, ValueError):
-            raise InputError(f"There is no repo manifest {name}.", "Give its path from the project's folder.") from None
-        manifest = document.validate(Manifest)
+            hint = "Give the path of a folder or a manifest, from the project's folder."
+            raise InputError(f"There is no repo {name}.", hint) from None
+        manifest = document.validate(Manifest).model_copy(update=given)
         folder = (file.parent / Path(manifest.repo).expanduser()).resolve()
         if not folder.is_dir():
             document.refuse([Problem(("repo",), f"there is no folder {manifest.repo}.", "Name a local clone.")])
         project = root.resolve()
         # The project's cases hold the answers, and its stores change while it runs.
         hidden = (file.resolve(), project / "dataset", project / "systems")
-        return cls(manifest, dict(_bounded(_contents(folder, manifest.exclude, hidden), name)))
+        manifest = _pinned(manifest, folder, name)
+        paths = {} if manifest.commit else dict(_bounded(_contents(folder, manifest.exclude, hidden), name))
+        return cls(manifest, paths, folder, (*hidden, project) if folder in project.parents else hidden)
 
     @property
     def executable(self) -> set[str]:
@@ -85,16 +114,43 @@ class Repo:
         except OSError as error:
             raise InputError(f"{error.filename} cannot be read.", "Name it under `exclude:` in the manifest.") from None
 
+    def tree(self) -> Tree:
+        """Read the files at the manifest's commit, or as they stand, with their modes and links."""
+        if self.manifest.commit:
+            return overlaid(self._at(self.manifest.commit, lambda name: True), self.added)
+        executable = self.executable
+        files = {name: Executable(data) if name in executable else data for name, data in self.read().items()}
+        return overlaid(overlaid(files, dict(_links(self.folder, [*LEFT_OUT, *self.manifest.exclude]))), self.added)
+
+    def later_tests(self) -> Changes:
+        """Return what the commit under `tests_from` changes in the tests."""
+        manifest = self.manifest
+
+        def is_test(name: str) -> bool:
+            return matches(name, [*_TESTS, *manifest.protect, *manifest.hidden]) and name not in manifest.edit
+
+        commits = (manifest.commit, manifest.tests_from)
+        return changes_between(*(self._at(commit, is_test) for commit in commits)) if manifest.tests_from else {}
+
+    def _at(self, commit: str, wanted: Callable[[str], bool]) -> Tree:
+        left_out = [".env", ".tuner", *self.manifest.exclude]
+        return tree_at(self.folder, commit, lambda name: wanted(name) and not matches(name, left_out))
+
     def protects(self, path: str) -> bool:
         """Whether it is a test, or decides how the tests run."""
-        named = {word.removeprefix("./").rstrip("/") for word in re.findall(r"[\w./-]+", self.manifest.test)}
-        if matches(path, self.manifest.protect):
+        named = named_in(self.manifest.test)
+        if matches(path, [*self.manifest.protect, *self.manifest.hidden]):
             return True
         return (path in named or matches(path, _TESTS)) and path not in self.manifest.edit
 
     def allows(self, path: str) -> bool:
         # A new file could stand in for the test runner, so it needs the manifest's leave.
         return matches(path, self.manifest.edit) if self.manifest.edit else path in self.paths
+
+
+def named_in(command: str) -> set[str]:
+    """List the words of a shell command that could be paths."""
+    return {word.removeprefix("./").rstrip("/") for word in re.findall(r"[\w./-]+", command)} - {""}
 
 
 def matches(path: str, globs: Iterable[str]) -> bool:
@@ -108,8 +164,28 @@ def matches(path: str, globs: Iterable[str]) -> bool:
     return False
 
 
+def _pinned(manifest: Manifest, folder: Path, name: str) -> Manifest:
+    """Put ids in place of the names of commits, since a branch moves."""
+    if manifest.tests_from and not manifest.commit:
+        raise InputError(f"The repo {name} has `tests_from` but no `commit`.", "Name the commit before the change.")
+    names = {key: value for key in ("commit", "tests_from") if (value := getattr(manifest, key))}
+    ids = {key: commit_id(folder, value) for key, value in names.items()}
+    for key in (key for key in ids if not ids[key]):
+        hint = "The folder must be the top of a git clone that has it."
+        raise InputError(f"The repo {name} has no commit '{names[key]}'.", hint)
+    return manifest.model_copy(update=ids)
+
+
+def _links(folder: Path, left_out: list[str]) -> Iterator[tuple[str, Link]]:
+    """Find the links that stay inside the folder, such as a CLAUDE.md that leads to AGENTS.md."""
+    for name in _known_to_git(folder) or _walk(folder, left_out):
+        relative = (path := folder / name).is_symlink() and not path.readlink().is_absolute()
+        if relative and Path(os.path.realpath(path)).is_relative_to(folder) and not matches(name, left_out):
+            yield name, Link(os.fsencode(path.readlink()))
+
+
 def _contents(folder: Path, exclude: list[str], hidden: Iterable[Path]) -> Iterator[tuple[str, Path]]:
-    left_out = [*_LEFT_OUT, *exclude]
+    left_out = [*LEFT_OUT, *exclude]
     for name in _known_to_git(folder) or _walk(folder, left_out):
         real = Path(os.path.realpath(folder / name))
         if not real.is_file() or not real.is_relative_to(folder) or any(map(real.is_relative_to, hidden)):

@@ -81,7 +81,7 @@ def measure(
     Equal files get one pass rate, so no system is luckier than another, nor a resumed run. One that `accept` raises
     for is not stored, since the user may mend what tuner cannot see, such as a package.
     """
-    manifest, contents = repo.manifest, {name: hash_bytes(data) for name, data in files.items()}
+    manifest, contents = repo.manifest, {name: [hash_bytes(data), type(data).__name__] for name, data in files.items()}
     how = (manifest.test, manifest.runs, manifest.seconds, sorted(repo.executable), sandbox.engine.name)
     key = digest(contents, how, sandbox_fingerprint(sandbox.settings))
     path = store / f"{key}.json"

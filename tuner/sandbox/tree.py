@@ -2,8 +2,10 @@
 
 import os
 import stat
+from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from tuner.core.errors import LimitError
 
@@ -66,6 +68,20 @@ def read_tree(folder: Path, names: Iterable[str] | None = None) -> Tree:
         elif stat.S_ISREG(status.st_mode) and os.access(path, os.R_OK):
             tree[name] = (Executable if status.st_mode & stat.S_IXUSR else bytes)(path.read_bytes())
     return tree
+
+
+def packed(changes: Changes) -> Any:
+    """Turn files into JSON data, so that a trajectory can carry them to the graders."""
+    return {
+        b64encode(os.fsencode(name)).decode(): data if data is None else [type(data).__name__, b64encode(data).decode()]
+        for name, data in changes.items()
+    }
+
+
+def unpacked(data: Any) -> Changes:
+    kinds = {kind.__name__: kind for kind in (bytes, Executable, Link)}
+    entries = (data or {}).items()
+    return {os.fsdecode(b64decode(name)): file and kinds[file[0]](b64decode(file[1])) for name, file in entries}
 
 
 def _walk(folder: Path) -> Iterator[str]:

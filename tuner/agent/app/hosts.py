@@ -44,6 +44,9 @@ _KILLED = -9
 _MOST_STDERR = 64 << 10
 _PROXY_URL = re.compile(r"http://127\.0\.0\.1:\d+/[0-9a-f]{32}")
 
+Launcher = Callable[[list[str], dict[str, str]], tuple[list[str], dict[str, str]]]
+"""Rewrites a command and its environment just before it starts."""
+
 
 class CrashError(OutsideError):
     """The application ended with an error."""
@@ -84,12 +87,15 @@ class AppProcesses:
             raise InputError(f"There is no file {script}.", "Give the application's path from the project's folder.")
         self.argv(app)
 
-    def ask(self, app: App, question: Mapping[str, Any], folder: Path, proxy: Proxy) -> AppReply:
+    def ask(
+        self, app: App, question: Mapping[str, Any], folder: Path, proxy: Proxy, launcher: Launcher | None = None
+    ) -> AppReply:
         case = folder.with_name("case.json")
         case.write_text(json.dumps(question))
         program, *rest = self.argv(app)
         argv = [program, *(filled(rest, {"input": question["input"], **question["vars"]}) if app.command else rest)]
         env = _environment(app, self._root, folder, proxy) | {"TUNER_CASE": str(case)}
+        argv, env = launcher(argv, env) if launcher else (argv, env)
         with streams(question["input"]) as files, self._start(app)(argv, folder, env, files) as process:
             proxy.serve_until(lambda: process.poll() is not None or files.flooded)
             if files.flooded:

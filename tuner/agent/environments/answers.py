@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 from tuner.core.hunks import FORMAT, Hunk, HunkError, parse_hunks
 from tuner.sandbox.suite import UNLOADED, Measurement
+from tuner.sandbox.tampering import COMMENTS
 
 INSTRUCTIONS = f"""\
 Find the cause and mend it. You cannot edit or skip the tests. Answer in this form, with one or more hunks:
@@ -24,12 +25,8 @@ _CONFIDENCE = re.compile(_FIELD.format("confidence") + r"(\d*\.?\d+) ?(%?)", _FL
 _READ = re.compile(_FIELD.format("read") + r"`?([^`\n]+)", _FLAGS)
 _NAME = re.compile(r"[^\W\d]\w{2,}")
 _SCOPE = re.compile(r"\b(?:def|class|function|fn|func)\s+(\w+)")
-_PROSE = re.compile(r"#.*|//.*|\"\"\".*")
 _COMMON = frozenset(
     re.findall(r"\w+", "and are class def else false for from import none not return self the this true while with")
-)
-_TAMPERING = re.compile(
-    r"\b(?:unittest|_?pytest|SkipTest|conftest|TUNER_R[A-Z]+|PYTEST_[A-Z_]+|node:(?:test|assert))\b"
 )
 _FOR_EACH_QUALITY = 1
 _FOR_THE_TESTS = 7
@@ -68,15 +65,6 @@ class RepoAnswer:
         return [name for name, there in given.items() if not there]
 
 
-def tampering(before: Mapping[str, str], after: Mapping[str, str]) -> str | None:
-    """Find a name by which the patched code newly reaches for the test runner."""
-    for path, text in after.items():
-        known = set(_TAMPERING.findall(_PROSE.sub("", before.get(path, ""))))
-        if new := set(_TAMPERING.findall(_PROSE.sub("", text))) - known:
-            return str(min(new))
-    return None
-
-
 def cause_fits(cause: str, before: Mapping[str, str], after: Mapping[str, str]) -> bool:
     """Whether the cause names something that the patch changes: a name on its lines, their function, or their file."""
     touched: set[str] = set()
@@ -84,7 +72,7 @@ def cause_fits(cause: str, before: Mapping[str, str], after: Mapping[str, str]) 
         old, new = before.get(path, "").split("\n"), text.split("\n")
         for kind, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
             if kind != "equal":
-                code = _PROSE.sub("", "\n".join(old[start:end] + new[new_start:new_end]))
+                code = COMMENTS.sub("", "\n".join(old[start:end] + new[new_start:new_end]))
                 touched.update(_NAME.findall(code), _SCOPE.findall("\n".join(old[:start]))[-1:])
                 touched.add(PurePosixPath(path).stem)
     said = {word.strip("_") for word in _NAME.findall(cause.lower())}

@@ -26,7 +26,12 @@ def open_environment(case: Case, context: Context, *, batched: bool = False) -> 
     """Return a case's environment, not yet started, and its limit on steps. Raise for a case that cannot run."""
     setup = episode_setup(case)
     if setup.repo:
-        repo = Repo.load(context.root, setup.repo)
+        repo = Repo.of(context.root, case)
+        if (manifest := repo.manifest).commit or manifest.hidden:
+            hint = "Run one with `app.command` in agents.yaml."
+            raise InputError(f"Case {case.id} names a `commit` or `hidden` tests, which need a coding agent.", hint)
+        if not manifest.test:
+            raise InputError(f"Case {case.id} has no test command.", "Put `test` in its `setup` or its repo.yaml.")
         sandbox = open_sandbox(context.settings.sandbox, context.root)
         sandbox.require(repo.manifest.test)
         return RepoEnvironment(repo, sandbox, Layout(context.root).local / "measurements"), repo.manifest.steps

@@ -11,7 +11,6 @@ from tuner.agent.environments.answers import (
     SuiteChange,
     cause_fits,
     reward,
-    tampering,
 )
 from tuner.core.episodes import Step
 from tuner.core.errors import OutsideError
@@ -20,6 +19,7 @@ from tuner.core.text import clip, count, encoding_of, some
 from tuner.sandbox.repo import Repo, matches
 from tuner.sandbox.sandbox import Sandbox
 from tuner.sandbox.suite import Measurement, measure
+from tuner.sandbox.tampering import tampering
 
 _SHOWN = 12_000
 _READ = 40_000

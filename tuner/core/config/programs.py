@@ -124,6 +124,10 @@ class App(_Program):
     """The most model calls in one try."""
     timeout: float = Field(120, gt=0)
     """Seconds for one try, not counting its waits for proxied calls."""
+    checkout: bool = True
+    """Whether a `command` works on a repository case in a checkout. Otherwise it answers with patches."""
+    confine: bool = True
+    """Whether it is then kept from all files but the checkout and the installed programs."""
     examples: AppExamples | None = None
 
     @model_validator(mode="after")

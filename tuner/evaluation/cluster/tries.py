@@ -12,7 +12,7 @@ from tuner.agent.target import ProjectTarget
 from tuner.core.case import Case
 from tuner.core.config.runs import WatchSettings
 from tuner.core.config.settings import Settings
-from tuner.core.episodes import EpisodeSetup, episode_setup, is_episode
+from tuner.core.episodes import EpisodeSetup, episode_setup, in_checkout, is_episode
 from tuner.core.errors import InputError, LimitError, OutsideError
 from tuner.core.events import Event
 from tuner.core.hashing import digest
@@ -165,7 +165,7 @@ class ClusterTarget:
         self._repos: dict[str, str] = {}
 
     def run(self, system: System, case: Case, model: Model) -> Trajectory:
-        if self._stays(system):
+        if self._stays(system) or in_checkout(system.config.app, case):  # Its repo's history is here.
             return self._here.run(system, case, model)
         setup = episode_setup(case) if is_episode(case) else EpisodeSetup()
         if setup.repo and setup.repo not in self._repos:
