@@ -22,6 +22,7 @@ from tuner.core.usercode import loading
 from tuner.dataset.files import Files, signature
 from tuner.dataset.store import CaseStore
 from tuner.models.providers import traits
+from tuner.sandbox.repo import Repo
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class _Survey:
     """What the target has to know of all the project's cases."""
 
     episodes: list[Case]
-    """One for each repo and environment."""
+    """One for each repo, commit and environment."""
     private: set[Path]
     """The files that a coding agent must not read."""
     only_repos: bool
@@ -62,6 +63,7 @@ class ProjectTarget:
             runner.check(system)
         for case in self._survey().episodes:
             if in_checkout(system.config.app, case):
+                Repo.of(self._context.root, case)
                 continue
             environment, _ = open_environment(case, self._context)
             if isinstance(environment, OpenEnv):
@@ -105,4 +107,4 @@ def _place(case: Case) -> str:
     environment = case.setup.get("environment")
     if isinstance(environment, dict):
         environment = {key: value for key, value in environment.items() if key != "options"}
-    return digest(case.setup.get("repo"), environment)
+    return digest([case.setup.get(key) for key in ("repo", "commit", "tests_from")], environment)

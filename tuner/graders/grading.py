@@ -46,6 +46,7 @@ GRADERS = {
 """The built-in graders. Any other `type` names the user's own class, as `file.py:Class`."""
 
 _RUBRIC = Check(type="judge")
+_TESTS = Check(type="command")
 _ROUNDING = 1e-9
 _RULES = 2
 """Raise it when a grader comes to give another score to the same reply, so that the old score is not reused."""
@@ -172,6 +173,8 @@ class Grading:
         named = [*self._of_project, *(self._build(check, case) for check in case.checks)]
         if case.rubric and not any(isinstance(b.grader, Judge) and not b.grader.rubric for b in named):
             named.append(self._build(_RUBRIC, case))
+        if case.setup.keys() >= {"repo", "test"} and not any(b.grader.type in ("command", "reward") for b in named):
+            named.append(self._build(_TESTS, case))
         applying = [built for built in named if built.grader.applies(_answer_only(built.grader, case))]
         return applying or ([] if case.expected is None else [self._default])
 

@@ -156,5 +156,5 @@ def test_an_agent_reads_patches_and_is_run_afresh_once_the_repo_changes(tuner, t
 
 def test_a_missing_manifest_is_refused_before_anything_is_spent(tuner, tmp_path, endpoint):
     project(tuner, tmp_path, endpoint, [{"id": "plain", "input": "a", "expected": "ok"}, CASES["tags"]])
-    assert "no repo manifest repos/tags/repo.yaml" in tuner("start", code=2).err
+    assert "no repo repos/tags/repo.yaml" in tuner("start", code=2).err
     assert endpoint.calls == 0
