@@ -47,7 +47,8 @@ class Source(Record):
 class Case(Record):
     """An input with a way to grade the reply: an expected answer, a rubric or checks."""
 
-    id: str = Field(min_length=1)
+    id: str = Field("", min_length=1)
+    """Without one, it gets one from its input when it is added."""
     rev: int = Field(1, ge=1)
     status: Literal["active", "retired"] = "active"
     class_: str = Field("", alias="class")

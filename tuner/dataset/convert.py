@@ -18,7 +18,7 @@ from tuner.dataset.options import Options
 from tuner.dataset.readers import Table, TypedNumber, limits
 from tuner.dataset.readers.cells import unpack, unpacked
 
-_SPLITS: dict[str, Split] = {
+SPLIT_NAMES: dict[str, Split] = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev"),
     **dict.fromkeys(("test", "testing", "holdout"), "test"),
@@ -284,6 +284,6 @@ def _word(value: Any, part: str) -> str:
 
 
 def _split(value: Any) -> Split:
-    if split := _SPLITS.get(fold(as_text(value))):
+    if split := SPLIT_NAMES.get(fold(as_text(value))):
         return split
     raise InputError(f"there is no split '{value}'.", suggest(str(value), ("train", "dev", "test")))

@@ -1,5 +1,6 @@
 """Converts between a case and its line of cases.jsonl."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
@@ -10,6 +11,7 @@ from pydantic_core import PydanticSerializationError, from_json, to_json
 from tuner.core.case import Case
 from tuner.core.config.document import explain
 from tuner.core.errors import InputError
+from tuner.core.hashing import digest
 
 FIELDS = ("class", "input", "expected", "rubric", "checks", "vars", "setup", "complexity", "tags", "group")
 """What a case says, in the order of `Case`. Its id, split, status and source are kept beside that."""
@@ -107,6 +109,25 @@ def derive_id(content: dict[str, Any]) -> str:
     """Make an id from the input alone, so that it outlasts a corrected answer, a new row order and a renamed file."""
     said = content.get("input") or [content.get("vars"), content.get("setup")]
     return "case-" + sha256(encode(said)).hexdigest()[:10]
+
+
+def by_id(drafts: Iterable[Draft], stored: Callable[[str], Draft | None] = lambda id: None) -> dict[str, Draft]:
+    """Key drafts by their ids. One that has none gets it from its input, so adding it again corrects the same case."""
+    named: dict[str, Draft] = {}
+    for draft in drafts:
+        if not draft.id:
+            draft.id = derive_id(draft.named_by or draft.content)
+            for difference in (_question(draft), draft.state):
+                old, earlier = stored(draft.id), named.get(draft.id, draft)
+                if (old and _question(old) != _question(draft)) or earlier.state != draft.state:
+                    draft.id += f"-{digest(difference)[:6]}"
+        if named.setdefault(draft.id, draft).state != draft.state:
+            raise InputError(f"Two different cases have the id '{draft.id}'.", "Give each its own id.")
+    return named
+
+
+def _question(draft: Draft) -> list[Any]:
+    return [draft.content.get(name) for name in ("input", "vars", "setup")]
 
 
 def number_rubric(lines: list[Any]) -> list[Any]:

@@ -22,7 +22,7 @@ from tuner.dataset.index import in_batches
 from tuner.dataset.inputs import are_texts, require_settled, usual_columns
 from tuner.dataset.lines import Draft, encode
 from tuner.dataset.options import Options
-from tuner.dataset.readers import Row, open_table
+from tuner.dataset.readers import Row, Table, open_table
 from tuner.dataset.variables import SystemInputs
 
 Vet = Callable[[Check], None]
@@ -42,7 +42,7 @@ class Reading:
 
     def __init__(
         self,
-        path: Path,
+        source: Path | Table,
         options: Options,
         vet: Vet | None = None,
         system: SystemInputs | None = None,
@@ -52,7 +52,8 @@ class Reading:
     ) -> None:
         """Open a file and map its columns. With `ask`, an unclear one is an error. `joined` is an earlier choice."""
         self._system, self._ask, self._joined = system or SystemInputs(), ask, joined
-        self.table = open_table(path, tuple(filter(None, options.columns.values())), options.sheet, options.encoding)
+        named = tuple(filter(None, options.columns.values()))
+        self.table = source if isinstance(source, Table) else open_table(source, named, options.sheet, options.encoding)
         self.native = False
         """tuner exported it, so rows are whole cases."""
         self.revs: dict[str, int] = {}
@@ -125,7 +126,7 @@ class Reading:
 
     def _recognise(self, rows: Iterator[Row]) -> Iterator[Row]:
         table, head = self.table, list(islice(rows, 20))
-        if len(head) == 1 and isinstance(document := head[0][1], dict) and not table.cells:
+        if len(head) == 1 and isinstance(document := head[0][1], dict) and not table.cells and table.format != "Python":
             if promptfoo.is_config(document):
                 self._suite = promptfoo.Suite(table, self._options, document)
                 return self._rewritten("promptfoo", self._suite.rewrite, self._suite.rows())

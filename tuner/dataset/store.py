@@ -23,10 +23,11 @@ from tuner.dataset import revisions, split_log
 from tuner.dataset.change import Change, rebuild
 from tuner.dataset.files import Files, now, signature
 from tuner.dataset.index import Entry, Index, StoredCase, discard, is_damage
-from tuner.dataset.lines import Draft, encode, to_case
+from tuner.dataset.lines import Draft, by_id, encode, to_case
+from tuner.dataset.options import Options
 from tuner.dataset.revisions import Revision
 from tuner.dataset.splits import take_dev_from_train
-from tuner.dataset.variables import UsedVariables
+from tuner.dataset.variables import SystemInputs, UsedVariables
 from tuner.storage.locks import locked
 from tuner.storage.logs import append_rows, read_rows
 
@@ -131,14 +132,22 @@ class CaseStore:
         """Return a token that changes whenever any case, or its split, does."""
         return self.read(lambda index: index.facts()["stamp"])
 
-    def add(self, cases: Iterable[Case], *, by: str = "add") -> Added:
-        """Add or replace cases by id. A split counts as given only if it was set on the record."""
-        drafts: dict[str, Draft] = {}
-        for case in cases:
-            if drafts.setdefault(case.id, draft := Draft.of(case)).state != draft.state:
-                raise InputError(f"Two different cases have the id '{case.id}'.", "Give each its own id.")
+    def add(self, cases: Any, *, by: str = "add", **options: Any) -> Added:
+        """Add or replace cases by id: `Case`s, dicts or a DataFrame. `options` are the flags of `tuner dataset add`.
+
+        A `Case`'s split counts as given only if it was set on the record.
+        """
+        from tuner.dataset.rows import draft_rows, rows_of
+
+        made, reading = draft_rows(rows_of(cases), Options(**options), SystemInputs.of(self.layout.root), ask=True)
+        for note in reading.table.notes if reading else ():
+            self.emit(Event("notice", note))
+        return self.add_drafts([draft for _, draft in made], by)
+
+    def add_drafts(self, given: Iterable[Draft], by: str) -> Added:
         added = changed = 0
         with self.changing(by) as change:
+            drafts = by_id(given, lambda id: Draft.parse(old.line) if (old := change.index.find(id)) else None)
             for draft in drafts.values():
                 if stored := change.index.find(draft.id):
                     before = Draft.parse(stored.line)
