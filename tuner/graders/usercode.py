@@ -1,10 +1,12 @@
 """Graders that the user wrote: a function, a class named in the config, or an object given in Python."""
 
+import asyncio
+import inspect
 import json
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from pydantic import ConfigDict, Field
 
@@ -15,7 +17,8 @@ from tuner.core.hashing import digest
 from tuner.core.protocols import Context, Grader, Model
 from tuner.core.text import clip
 from tuner.core.tries import Score, Trajectory
-from tuner.core.usercode import describe, load_function, load_plugin, source_hash
+from tuner.core.usercode import code_hash, describe, load_function, load_plugin, source_hash
+from tuner.core.usercode.awaiting import resolved
 from tuner.graders.base import BaseGrader, Checked
 from tuner.graders.judge import judge_identity
 
@@ -39,6 +42,17 @@ class _Watched(Case):
     __str__ = __repr__
 
 
+class _Reply(str):
+    """The final reply as text, with the attributes of its trajectory, since people write a grader for either."""
+
+    trajectory: Trajectory
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "trajectory" or name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.trajectory, name)
+
+
 class _UserCode(BaseGrader):
     """Calls the user's code, turns its result into a score, and notes whether it read `expected`."""
 
@@ -55,12 +69,15 @@ class _UserCode(BaseGrader):
         object.__setattr__(watched, "looked", False)
         try:
             result = call(watched, trajectory)
+            # In lockstep a call to the judge waits for the other tries, so it must not block a loop that they share.
+            alone = inspect.iscoroutine(result) and getattr(model, "together", None) and isinstance(self, Plugin)
+            result = asyncio.run(cast(Any, result)) if alone else resolved(result)
         except self._let_through:
             raise
         except (Exception, SystemExit) as error:
             raise OutsideError(f"The grader {name} raised {describe(error)}.") from error
         try:
-            score = _as_score(result)
+            score = as_score(result)
         except (TypeError, ValueError, KeyError):
             raise OutsideError(
                 f"The grader {name} returned {clip(repr(result), 80)}.",
@@ -107,28 +124,46 @@ class Plugin(_UserCode):
 
     def _load(self, context: Context, model: Model) -> tuple[str, _Call]:
         grader = self._instance(context)
-        return self.type, lambda case, trajectory: grader.grade(case, trajectory, context, model)
+        if hasattr(grader, "grade"):
+            return self.type, lambda case, trajectory: grader.grade(case, trajectory, context, model)
+        return self.type, lambda case, trajectory: grader(case, _reply(trajectory))
 
-    def _instance(self, context: Context) -> Grader:
+    def _instance(self, context: Context) -> Any:
         kind = load_plugin("grader", self.type, {}, context.root)
-        if not (isinstance(kind, type) and hasattr(kind, "grade")):
+        if not (isinstance(kind, type) and (hasattr(kind, "grade") or "__call__" in dir(kind))):
             hint = "Give a class the method grade(self, case, trajectory, context, model), or use `type: python`."
             raise InputError(f"{self.type} is not a class with a `grade` method.", hint)
         return _construct(kind, self.type, self.model_dump_json(exclude=set(BaseGrader.model_fields)))
 
 
 class Given(Plugin):
-    """Stands for a grader object given in Python. Its state cannot be known, so no other command reuses its scores."""
+    """Stands for a grader or a function given in Python. Its state is unknown, so no later command reuses a score."""
 
     runs_code = needs_project = False
 
     grader: Any = Field(exclude=True)
 
     def fingerprint(self, context: Context) -> str:
-        return unknown()
+        return unknown(code_hash(self.grader))
 
     def _instance(self, context: Context) -> Any:
         return self.grader
+
+
+def given(grader: object) -> BaseGrader:
+    """Wrap an object with a `grade` method, or a function of the case and the reply, as a grader."""
+    if isinstance(grader, BaseGrader):
+        return grader
+    if isinstance(grader, type) or not (hasattr(grader, "grade") or callable(grader)):
+        hint = "Give a function of the case and the reply, or an object with a `grade` method."
+        raise InputError(f"{clip(repr(grader), 60)} is not a grader.", hint)
+    return Given(type=getattr(grader, "__name__", type(grader).__name__), grader=grader)
+
+
+def _reply(trajectory: Trajectory) -> _Reply:
+    reply = _Reply(trajectory.text)
+    reply.trajectory = trajectory
+    return reply
 
 
 @lru_cache(maxsize=256)
@@ -142,12 +177,15 @@ def _construct(kind: Any, name: str, options: str) -> Grader:
     return grader
 
 
-def _as_score(result: Any) -> Score:
+def as_score(result: Any) -> Score:
+    """Read a bool, a number, or a score with feedback: as a pair, a dict, or attributes as gepa and DSPy have them."""
     if isinstance(result, Score):
         return result
+    if hasattr(result, "score"):
+        result = (result.score, getattr(result, "feedback", None) or getattr(result, "side_info", ""))
     if isinstance(result, Mapping):
         result = (result["score"], result.get("feedback", ""))
     value, feedback = result if isinstance(result, tuple | list) else (result, "")
     if isinstance(value, str):
         raise TypeError(value)
-    return Score(value=float(value), feedback=str(feedback))
+    return Score(value=float(value), feedback=str(feedback or ""))

@@ -3,7 +3,7 @@
 import re
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -45,8 +45,10 @@ def read_settings(document: Document) -> Settings:
 class Workspace:
     """A project on disk: its settings, stores and locks. It calls no model."""
 
-    def __init__(self, layout: Layout, emit: Listener) -> None:
+    def __init__(self, layout: Layout, emit: Listener, graders: Sequence[object] = ()) -> None:
         self.layout = layout
+        self.graders = graders
+        """Given in Python. They apply beside those of tuner.yaml."""
         self._listeners = [emit]
         self.stop = Stop()
         self.versions = VersionStore(layout, self.emit)

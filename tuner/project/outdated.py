@@ -91,4 +91,4 @@ class Today:
     @cached_property
     def _grading(self) -> Grading:
         load_environment(self._workspace.layout.root)  # The judge's name may be a variable.
-        return Grading(Context(self._workspace.layout.root, self._workspace.settings))
+        return Grading(Context(self._workspace.layout.root, self._workspace.settings), self._workspace.graders)

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import Field
 
 from tuner.agent.app.reach import prove_reach
 from tuner.core.errors import BudgetError, InputError, StoppedError, TunerError
@@ -80,6 +82,8 @@ class Outcome(Record):
     skipped: dict[str, str] = {}
     difficult: list[Trouble] = []
     failed: list[Trouble] = []
+    error: Any = Field(None, exclude=True, repr=False)
+    """The exception that left the run unfinished."""
 
 
 class Summary(Outcome, Status):
@@ -136,7 +140,8 @@ def _tune_and_prove(workspace: Workspace, engine: Engine, options: Options) -> O
         except StoppedError as stopped:
             return _outcome(workspace, run, queue, skipped, "stopped", _PAUSED if run.continuous else str(stopped))
         except (BudgetError, OutageError, UndecidedError) as error:
-            return _outcome(workspace, run, queue, skipped, "unfinished", str(error))
+            outcome = _outcome(workspace, run, queue, skipped, "unfinished", str(error))
+            return outcome.model_copy(update={"error": error})
     return _outcome(workspace, run, queue, skipped, "proved")
 
 

@@ -51,8 +51,12 @@ def by_split(workspace: Workspace) -> dict[str, list[Entry]]:
 
 def _placing(workspace: Workspace) -> Callable[[str, bool], str]:
     """Return a function that tells where the loop takes a case to be: in its split, unless nothing grades it."""
-    graded = bool(workspace.settings.graders)
+    graded = _has_graders(workspace)
     return lambda split, gradable: split if graded or gradable else "ungradable"
+
+
+def _has_graders(workspace: Workspace) -> bool:
+    return bool(workspace.settings.graders or workspace.graders)
 
 
 def read_health(workspace: Workspace) -> Health:
@@ -111,7 +115,7 @@ def watch_status(workspace: Workspace, every: float) -> Iterator[Status]:
 def _counts(workspace: Workspace, system: str | None) -> dict[str, Any]:
     """Return the case counts, cached until a case or a round changes so that a large project answers quickly."""
     file = workspace.layout.indexes / "counts.json"
-    stamp = [workspace.cases.stamp(), workspace.rounds.stamp(), bool(workspace.settings.graders)]
+    stamp = [workspace.cases.stamp(), workspace.rounds.stamp(), _has_graders(workspace)]
     stamp += [workspace.layout.state.stat().st_ino, workspace.runs.of_branch(), system]
     with suppress(OSError, ValueError, KeyError, TypeError):
         if (known := json.loads(file.read_bytes()))["stamp"] == stamp:

@@ -37,13 +37,18 @@ def source_hash(root: Path, reference: str) -> str:
     return visible if loading.refresh(code) and code.known else unknown(visible)
 
 
+def code_hash(function: object) -> str:
+    """Hash the code of a function that was given as an object, and none of its values."""
+    return digest(_statements(function, []))
+
+
 def function_code(root: Path, reference: str, system: System | None = None) -> Code:
     """Find the code behind a function that runs in this process."""
     where, _, name = reference.rpartition(":")
     module = sys.modules.get(where)
     function = vars(module).get(name) if module else None
     if function is not None and (where == "__main__" or not getattr(module, "__file__", None)):
-        return Code(root, live=digest(_statements(function, [])), known=False)
+        return Code(root, live=code_hash(function), known=False)
     search = Search(root, system)
     search.places = [Path(place).absolute() for place in sys.path if place not in loading.added]
     search.places += _folders(root, where)

@@ -118,7 +118,7 @@ def case_table(
     headings = list(store.headings())
     stored = Counter(heading.case for heading in headings)
     tries = cache.load(store, choose(headings, {id: active[id].key for id in wanted}, systems), {**labels, **names})
-    grading = Grading(Context(workspace.layout.root, workspace.settings))
+    grading = Grading(Context(workspace.layout.root, workspace.settings), workspace.graders)
     width = min(_ROOM // max(len(wanted), 1), _WIDEST)
     rows = [
         CaseRow(
