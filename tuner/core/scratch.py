@@ -15,9 +15,14 @@ _NAME = re.compile(r"(tuner-[a-z]+-[0-9a-f]{4})([0-9a-f]{8})[a-z0-9_]{8}")
 @contextmanager
 def scratch_folder(kind: str) -> Iterator[Path]:
     """Make an empty folder for the block. If a kill leaves it behind, `gc` deletes it after a day."""
-    start = f"tuner-{kind}-{os.urandom(2).hex()}"
-    with tempfile.TemporaryDirectory(prefix=start + _checksum(start), ignore_cleanup_errors=True) as folder:
+    with tempfile.TemporaryDirectory(prefix=scratch_prefix(kind), ignore_cleanup_errors=True) as folder:
         yield Path(folder).resolve()
+
+
+def scratch_prefix(kind: str) -> str:
+    """Begin the name of a temporary folder, for `tempfile` to end."""
+    start = f"tuner-{kind}-{os.urandom(2).hex()}"
+    return start + _checksum(start)
 
 
 def is_scratch(name: str) -> bool:

@@ -70,7 +70,7 @@ class Program:
         self.check()
         began = time.monotonic()
         if self._route.provider.io == "text":
-            reply = Reply(text=self._run(_as_prompt(request), seconds))
+            reply = Reply(text=self._run(as_prompt(request), seconds))
         else:
             reply = self._read(
                 self._run(json.dumps(chat.write_request(self._route.model.name, request, quirks)), seconds)
@@ -121,7 +121,7 @@ class Program:
             ) from None
 
 
-def _as_prompt(request: Request) -> str:
+def as_prompt(request: Request) -> str:
     if request.tools:
         raise InputError("A command with `io: text` cannot be given tools.", "Use `io: json`.")
     labelled = any(message.role == "assistant" for message in request.messages)

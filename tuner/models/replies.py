@@ -88,6 +88,12 @@ class ReplyStore:
                 self.note_served(call.backend, reply.served_by)
         return kept
 
+    def adopt(self, other: "ReplyStore") -> None:
+        """Copy in the replies of another store."""
+        rows = other._database.query("SELECT * FROM replies")
+        with self._database.transaction() as connection:
+            connection.executemany("INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?, ?)", map(tuple, rows))
+
     def note_served(self, backend: str, served_by: str) -> None:
         if served_by and self._served.get(backend) != served_by:
             self._database.execute("REPLACE INTO served VALUES (?, ?)", (backend, served_by))
