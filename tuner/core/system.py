@@ -14,6 +14,7 @@ from tuner.core.errors import InputError, suggest
 from tuner.core.hashing import canonical, hash_bytes
 from tuner.core.layout import AGENTS_FILES
 from tuner.core.messages import Adapter
+from tuner.core.places import is_place, trimmed
 from tuner.core.text import decode
 
 
@@ -73,6 +74,7 @@ class System:
         """Return a copy with these files written, text as UTF-8, or removed where the content is None."""
         kept = {path: sha for path, sha in self.files.items() if path not in files}
         encoded = {path: data.encode() if isinstance(data, str) else data for path, data in files.items()}
+        encoded |= {path: trimmed(data) for path, data in encoded.items() if data is not None and is_place(path)}
         written = {path: self.objects.put(data) for path, data in encoded.items() if data is not None}
         return System(kept | written, self.objects)
 

@@ -12,6 +12,7 @@ from tuner.core.config.agents import Examples
 from tuner.core.config.levers import ExamplesSettings
 from tuner.core.config.programs import AppExamples
 from tuner.core.episodes import is_episode
+from tuner.core.places import is_place
 from tuner.core.system import System
 from tuner.core.tries import Try
 
@@ -65,7 +66,7 @@ def block_files(system: System, settings: ExamplesSettings) -> list[str]:
     return [
         path
         for path in prompt_files(system)
-        if (suffixes := {suffix.lower() for suffix in PurePosixPath(path).suffixes}) <= _PROSE
+        if (suffixes := {suffix.lower() for suffix in PurePosixPath(path).suffixes}) <= _PROSE or is_place(path)
         if suffixes or "\0" not in system.text(path)
     ]
 
@@ -74,7 +75,8 @@ def with_block_examples(
     system: System, examples: Sequence[Example], settings: ExamplesSettings, tries: Sequence[Try]
 ) -> System:
     """Write the block of examples into the file that most of what the model was sent in `tries` came from."""
-    sent = "\n".join(text for attempt in tries[:20] for text in sent_texts(attempt))
+    # Examples of replies would be out of place in the description of a tool.
+    sent = "\n".join(text for attempt in tries[:20] for text in sent_texts(attempt, with_tools=False))
     path = max(block_files(system, settings), key=lambda path: _share(system.text(path), sent))
     text = system.text(path)
     text = with_block(text, examples, settings.syntax or syntax_of(path, text))

@@ -4,12 +4,13 @@ import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import ValidationError
 
-from tuner.core.errors import DamageError, TunerError
-from tuner.core.hashing import digest, hash_file
+from tuner.core.errors import DamageError, InputError, TunerError
+from tuner.core.hashing import digest, hash_bytes, hash_file
+from tuner.core.places import file_of, is_place
 from tuner.core.record import Record
 from tuner.storage import durable
 from tuner.storage.aside import Aside
@@ -36,15 +37,24 @@ class Intent(Record):
     """The id of the log's last row when the change began."""
 
 
+class Parts(Protocol):
+    """Reads and writes a text that is only a part of its file. `data` is the content of that file."""
+
+    def read(self, place: str, data: bytes, /) -> bytes: ...
+
+    def written(self, place: str, text: bytes, data: bytes, /, *, remember: bool) -> bytes: ...
+
+
 class Journal:
     """Carries out a change to several files, and finishes it after a kill. The caller holds the writer's lock."""
 
-    def __init__(self, root: Path, folder: Path, log: Path, objects: ObjectStore) -> None:
+    def __init__(self, root: Path, folder: Path, log: Path, objects: ObjectStore, parts: Parts) -> None:
         self._root = root
         self._file = folder / "intent.json"
         self._aside = folder / "aside"
         self._log = log
         self._objects = objects
+        self._parts = parts
 
     @property
     def pending(self) -> bool:
@@ -93,8 +103,10 @@ class Journal:
         return edited
 
     def _apply(self, change: FileChange) -> bool:
-        path = self._confine(change.path)
+        path = self._confine(file_of(change.path))
         aside = self._aside / digest(change.path, change.before, change.after)
+        if is_place(change.path):
+            return self._apply_inside(path, change, aside)
         now = hash_file(path) if path.is_file() else None
         if now not in (change.before, change.after) or (change.after and _in_the_way(path)):
             return False
@@ -109,6 +121,25 @@ class Journal:
         if change.after is None:
             self._prune(path.parent)
         return True
+
+    def _apply_inside(self, path: Path, change: FileChange, aside: Path) -> bool:
+        """Change a prompt inside a file. The rest of the file is taken as it is now, whatever was done to it."""
+        if change.after is None:
+            return True
+        try:
+            _set_aside(path, aside)
+            data = aside.read_bytes()
+            if (now := hash_bytes(self._parts.read(change.path, data))) == change.before != change.after:
+                text = self._objects.read(change.after)
+                durable.write_atomic(path, self._parts.written(change.path, text, data, remember=True))
+                if aside.read_bytes() != data:
+                    durable.rename(aside, path)
+                    return False
+            return now in (change.before, change.after)
+        except (InputError, FileNotFoundError):
+            return False
+        finally:
+            aside.unlink(missing_ok=True)
 
     def _replace(self, path: Path, change: FileChange, aside: Path) -> None:
         if change.before is not None:

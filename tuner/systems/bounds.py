@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tuner.core.errors import TunerError
+from tuner.core.places import file_of
 from tuner.storage.journal import Intent
 from tuner.systems.history import Version
 from tuner.systems.tracking import covers, is_in_environment, root_problem
@@ -35,7 +36,7 @@ def require_inside(folder: Path, roots: Sequence[str], paths: Iterable[str], nam
 
 def require_unlinked(folder: Path, paths: Iterable[str], error: type[TunerError] = TunerError) -> None:
     """Refuse to replace a linked file: that would cut the link, and writing through it would change another file."""
-    for path in paths:
+    for path in map(file_of, paths):
         file = folder / path
         if any((folder / above).is_symlink() for above in Path(path).parents[:-1]):
             raise error(

@@ -10,10 +10,12 @@ from pathlib import PurePosixPath
 from tuner.core.errors import InputError
 from tuner.core.hashing import hash_bytes, hash_file
 from tuner.core.layout import AGENTS_FILES
+from tuner.core.places import file_of, is_place
 from tuner.core.text import clip
 from tuner.storage.objects import LARGE
 from tuner.systems.git import Changes, Entry, Repository
 from tuner.systems.history import Version
+from tuner.systems.prompts import Prompts
 from tuner.systems.store import VersionStore
 from tuner.systems.tracking import covers
 from tuner.systems.working import scan
@@ -73,11 +75,12 @@ class Committer:
         places = {sha: store.unchecked(sha).relative_to(self._root).as_posix() for sha in store}
         objects = set(places.values())
         tracked = before | staged
-        paths = self._admitted([*files, *objects, _LOG, _EVIDENCE], tracked)
+        paths = self._admitted([*(path for path in files if not is_place(path)), *objects, _LOG, _EVIDENCE], tracked)
         paths -= {path for path, sha in files.items() if sha in exposed} | {places.get(sha) for sha in exposed}
         sizes = {path: store.size(sha) for path, sha in files.items() if path in paths}
         too_large = [path for path, size in sizes.items() if size >= LARGE and path not in tracked]
         wanted = self._system(version, [path for path in sizes if path not in too_large])
+        wanted |= self._sources(version, before)
         wanted |= self._history(version, [path for path in objects if path in paths and path not in before], paths)
         changes: dict[str, Entry | None] = {path: new for path, new in wanted.items() if before.get(path) != new}
         left_out = scan(self._versions.layout, version.roots).left_out
@@ -111,6 +114,16 @@ class Committer:
         blobs = {path: blob for path, blob in stored if hash_file(self._root / path) == system.files[path]}
         blobs |= {path: self._git.store(path, system.read(path)) for path in paths if path not in blobs}
         return {path: Entry(_PROGRAM if path in version.executable else _FILE, blob) for path, blob in blobs.items()}
+
+    def _sources(self, version: Version, before: dict[str, Entry]) -> dict[str, Entry]:
+        """Write a version's prompts into their files as git has them, so that no unfinished code is committed."""
+        system, prompts, sources = self._versions.system(version.hash), Prompts(self._root), dict[str, bytes]()
+        for place in filter(is_place, system.files):
+            if (entry := before.get(path := file_of(place))) and entry.mode in (_FILE, _PROGRAM):
+                with suppress(InputError):  # The prompt is in code that is not committed yet.
+                    data = sources.get(path) or self._git.read(path, entry)
+                    sources[path] = prompts.written(place, system.read(place), data)
+        return {path: Entry(before[path].mode, self._git.store(path, data)) for path, data in sources.items()}
 
     def _history(self, version: Version, objects: Sequence[str], admitted: set[str]) -> dict[str, Entry]:
         blobs = dict(zip(objects, self._git.store_files(objects), strict=True))

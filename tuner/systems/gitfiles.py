@@ -15,6 +15,7 @@ from unicodedata import normalize
 
 from tuner.core.layout import SYSTEM_ROOTS
 from tuner.core.paths import composed
+from tuner.core.places import is_place
 from tuner.core.text import decode
 from tuner.storage import durable
 
@@ -60,7 +61,8 @@ def write_git_files(root: Path, roots: Sequence[str]) -> None:
 
 def keep_line_ends(root: Path, roots: Sequence[str]) -> None:
     """Keep git from converting the line ends of what `track:` names, which would make another version."""
-    tracked = [pattern for path in roots if path not in SYSTEM_ROOTS for pattern in (path, f"{path}/**")]
+    whole = (path for path in roots if path not in SYSTEM_ROOTS and not is_place(path) and not path.startswith("!"))
+    tracked = [pattern for path in whole for pattern in (path, f"{path}/**")]
     _add_lines(root / ".gitattributes", _unconverted(tracked))
 
 

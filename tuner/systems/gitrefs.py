@@ -12,6 +12,7 @@ from pathlib import Path
 from tuner.core.errors import InputError, TunerError
 from tuner.core.git import GitError, run_git, start_git
 from tuner.core.layout import AGENTS_FILES, Layout
+from tuner.core.places import file_of
 from tuner.core.system import System
 from tuner.core.usercode import SCRIPTS
 from tuner.storage.objects import ObjectStore
@@ -19,8 +20,9 @@ from tuner.systems.bounds import parse_manifest
 from tuner.systems.evidence import Evidence
 from tuner.systems.gitfiles import top_of
 from tuner.systems.history import History
+from tuner.systems.prompts import Prompts
 from tuner.systems.secrets import without_secrets
-from tuner.systems.tracking import covers
+from tuner.systems.tracking import covers, tracked_places, union
 
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:([0-9a-f]{64})\nsize \d+\n")
 _LINK = "120000"
@@ -48,19 +50,33 @@ def read_ref(layout: Layout, ref: str, roots: Sequence[str], working: System, ob
         return None
     tree = _Tree(top, commit, layout.root, objects)
     recorded_roots, recorded = tree.last_version() or ([], working.files)
-    files = tree.files([*roots, *recorded_roots])
+    roots = union(roots, recorded_roots) if recorded_roots else roots
+    files = tree.files(roots)
+    for place in tracked_places(roots):
+        with suppress(InputError):  # The commit is older than that prompt.
+            if data := tree.content(file_of(place)):
+                files[place] = objects.put(Prompts(layout.root).read(place, data))
     if files.keys().isdisjoint(AGENTS_FILES):
         raise InputError(f"The commit {commit[:8]} ({ref}) has no agents.yaml here.", "Name a commit that has one.")
-    files |= {p: sha for p, sha in recorded.items() if p not in files and _beyond_git(top, layout.root / p)}
+    files |= {p: sha for p, sha in recorded.items() if p not in files and _beyond_git(top, layout.root / file_of(p))}
     evidence = tree.store("systems/evidence.jsonl")
-    system, _ = without_secrets(layout.root, [*roots, *recorded_roots], System(files, objects))
+    system, _ = without_secrets(layout.root, roots, System(files, objects))
     return Committed(commit, system, Evidence(layout, objects.path(evidence)) if evidence else None)
 
 
 def changed_code(root: Path, commit: str, roots: Sequence[str]) -> list[str]:
     """List the project's source files, outside the system, that the working tree changes or lacks from a commit."""
     listed = run_git(root, "diff", "--name-only", "--relative", "--diff-filter=MD", "--no-renames", "-z", commit, "--")
-    return [path for path in os.fsdecode(listed).split("\0") if path.endswith(SCRIPTS) and not covers(roots, path)]
+    paths = [path for path in os.fsdecode(listed).split("\0") if path.endswith(SCRIPTS) and not covers(roots, path)]
+    return [path for path in paths if not _differs_only_in_prompts(root, commit, path, roots)]
+
+
+def _differs_only_in_prompts(root: Path, commit: str, path: str, roots: Sequence[str]) -> bool:
+    prompts, places = Prompts(root), [place for place in tracked_places(roots) if file_of(place) == path]
+    with suppress(InputError):
+        old = run_git(root, "cat-file", "blob", f"{commit}:./{path}") if places else b""
+        return bool(places) and prompts.surroundings(places, old) == prompts.surroundings(places)
+    return False
 
 
 def _beyond_git(top: Path, file: Path) -> bool:
@@ -88,6 +104,10 @@ class _Tree:
     def store(self, path: str) -> str | None:
         entry = self._blobs.get(posixpath.normpath(f"{self._folder}/{path}"))
         return self._put(entry[1]) if entry else None
+
+    def content(self, path: str) -> bytes:
+        entry = self._blobs.get(posixpath.normpath(f"{self._folder}/{path}"))
+        return self._read(entry[1]) if entry else b""
 
     def last_version(self) -> tuple[Sequence[str], Mapping[str, str]] | None:
         """Return the roots and the files of the latest version, if `systems/` was committed."""

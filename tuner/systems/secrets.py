@@ -16,6 +16,7 @@ from tuner.core.config.document import Document
 from tuner.core.errors import TunerError
 from tuner.core.layout import AGENTS_FILES
 from tuner.core.paths import composed
+from tuner.core.places import file_of, is_place
 from tuner.core.system import System
 from tuner.core.text import decode
 from tuner.storage.objects import LARGE
@@ -56,6 +57,10 @@ def left_out(root: Path, roots: Sequence[str], paths: Collection[str], read: Rea
     named = cache(lambda: named_files(paths, read))
 
     def reason(path: str) -> str:
+        if is_place(path):  # Only the prompt's text is held, so a key elsewhere in its file does no harm.
+            file = file_of(path)
+            why = reason(file) if (root / file).resolve() != real_root / file or _is_named_as_secret(file) else ""
+            return "" if why == IGNORED else why
         real = (root / path).resolve() if on_this_disk else real_root / path
         if not real.is_relative_to(real_root):
             return OUTSIDE

@@ -9,8 +9,9 @@ from typing import Any
 
 from tuner.core.errors import InputError, TunerError
 from tuner.core.events import Event, Listener
-from tuner.core.hashing import hash_file
+from tuner.core.hashing import hash_bytes, hash_file
 from tuner.core.layout import Layout
+from tuner.core.places import file_of, is_place
 from tuner.core.system import System
 from tuner.core.text import some
 from tuner.storage.aside import Aside
@@ -22,8 +23,9 @@ from tuner.systems.evidence import Evidence
 from tuner.systems.gitfiles import GitIgnore, head_commit, keep_from_git, keep_line_ends, write_git_files
 from tuner.systems.history import History, Origin, Version
 from tuner.systems.keys import refuse_keys
+from tuner.systems.prompts import Prompts
 from tuner.systems.secrets import OUTSIDE, SECRET_LINK, named_files, reader, secrets_in, without_secrets
-from tuner.systems.tracking import covers
+from tuner.systems.tracking import covers, union
 from tuner.systems.working import Scan, scan
 
 
@@ -36,7 +38,7 @@ class VersionStore:
         self.objects = ObjectStore(layout.systems / "objects")
         self.drafts = ObjectStore(layout.local / "candidates", fallback=self.objects)
         """Where candidates and unsaved edits lie. Only what becomes a version moves to `objects`."""
-        self.journal = Journal(layout.root, layout.local / "journal", self.log, self.objects)
+        self.journal = Journal(layout.root, layout.local / "journal", self.log, self.objects, Prompts(layout.root))
         self._emit = emit
         self._read: tuple[tuple[int, int], History] | None = None
         self._systems: dict[str, System] = {}
@@ -103,13 +105,14 @@ class VersionStore:
             undo = f"`tuner restore {last}` takes the last restore back. " if last else ""
             raise InputError("Nothing came before the content now in place.", f"{undo}`tuner log` lists the versions.")
         require_inside(self.layout.root, target.roots, self.system(target.hash).files, target.version)
+        system, target_roots = self._at_present_places(target)
         # The version may cover files that are no longer tracked, and those must be recorded before they are replaced.
-        before = scan(self.layout, list(dict.fromkeys([*roots, *target.roots])))
-        wanted, passed_over = self._restorable(target, before)
+        before = scan(self.layout, union(roots, target_roots))
+        wanted, passed_over = self._restorable(target, system, target_roots, before)
         for path, sha in wanted.files.items():
             if before.files.get(path) != sha and not self.objects.intact(sha):
                 raise self._unrestorable(target, path, sha)
-        outside = {path: sha for path, sha in before.files.items() if not covers(target.roots, path)}
+        outside = {path: sha for path, sha in before.files.items() if not covers(target_roots, path)}
         outside |= {path: sha for path, sha in before.files.items() if path in passed_over}
         executable = sorted({*target.executable} & wanted.files.keys() | {*before.executable} & outside.keys())
         after = Scan(before.roots, outside | dict(wanted.files), executable)
@@ -120,15 +123,26 @@ class VersionStore:
             head = self._move(before, after, "restore", restores=target.id, message=f"back to {target.version}")
         if passed_over:
             self._emit(Event("warning", f"Not put back, since no version may hold it: {_listed(passed_over)}."))
+        if gone := [root for root in target.roots if is_place(root) and not Prompts(self.layout.root).present(root)]:
+            self._emit(Event("warning", f"Not put back, since the code no longer has it: {some(gone)}."))
         if beyond := [path for path in moved if not covers(roots, path)]:
             text = f"{target.version} tracked more than tuner.yaml does now, so this also changed {some(beyond)}."
             self._emit(Event("warning", f"{text} `tuner restore {self.history.name(before.hash)}` takes it back."))
         return head, target
 
-    def _restorable(self, target: Version, before: Scan) -> tuple[System, dict[str, str]]:
+    def _at_present_places(self, target: Version) -> tuple[System, list[str]]:
+        """Return a version and its roots, with each prompt at the place that it has now, and without those gone."""
+        system, prompts = self.system(target.hash), Prompts(self.layout.root)
+        now = {root: prompts.present(root) if is_place(root) else root for root in target.roots}
+        files = {place: sha for path, sha in system.files.items() if (place := now.get(path, path))}
+        return System(files, system.objects), list(filter(None, now.values()))
+
+    def _restorable(
+        self, target: Version, system: System, roots: Sequence[str], before: Scan
+    ) -> tuple[System, dict[str, str]]:
         """Return a version less its secrets and less what would replace a secret, and those paths with the reasons."""
         root = self.layout.root
-        wanted, passed_over = without_secrets(root, target.roots, self.system(target.hash))
+        wanted, passed_over = without_secrets(root, roots, system)
         taken = {path: why for path, why in before.left_out.items() if path in wanted.files}
         differing = [path for path in taken if hash_file(root / path) != wanted.files[path]]
         require_unlinked(root, differing)
@@ -147,7 +161,8 @@ class VersionStore:
         return earlier
 
     def _is_in_place(self, version: Version) -> bool:
-        found, files = scan(self.layout, version.roots), self.system(version.hash).files
+        system, roots = self._at_present_places(version)
+        found, files = scan(self.layout, roots), system.files
         is_same = found.files == {path: sha for path, sha in files.items() if path not in found.left_out}
         return is_same and found.executable == [path for path in version.executable if path in found.files]
 
@@ -188,9 +203,12 @@ class VersionStore:
             for path in filter(needed.__contains__, links):
                 cause = f"{path} is {found.left_out[path]}, so the system cannot be recorded."
                 raise InputError(cause, "Put a copy of what it leads to in its place.")
-        refuse_keys(root, {path: read(path, LARGE) for path in new})
+        refuse_keys(root, {path: found.texts.get(path) or read(path, LARGE) for path in new})
         for path in new:
-            objects.put_file(root / path, found.files[path])
+            if path in found.texts:
+                objects.put(found.texts[path])
+            else:
+                objects.put_file(root / path, found.files[path])
         objects.put(System(found.files, objects).manifest)
 
     def _keep_from_git(self, found: Scan) -> None:
@@ -198,7 +216,8 @@ class VersionStore:
         ignore, head = GitIgnore(self.layout.root), self.history.head
         if ignore.ignores("systems/objects/00/00"):
             return
-        public = {sha for path, sha in found.files.items() if path.startswith("adapters/") or not ignore.ignores(path)}
+        shown = (path for path in found.files if path.startswith("adapters/") or not ignore.ignores(file_of(path)))
+        public = {found.files[path] for path in shown}
         private = set(found.files.values())
         with suppress(TunerError):
             if head and secrets_in(self.layout.root, head.roots, self.system(head.hash)):
@@ -207,9 +226,13 @@ class VersionStore:
         keep_from_git(self.objects.folder, private, public)
 
     def _move(self, before: Scan, after: Scan, origin: Origin, **details: Any) -> Version:
-        changes = []
+        changes, prompts = [], Prompts(self.layout.root)
         for path in sorted(before.files.keys() | after.files.keys()):
             old, new, runs = before.files.get(path), after.files.get(path), path in after.executable
+            if is_place(path) and new not in (old, None):
+                # It raises now, while nothing has changed, if the text does not fit the code.
+                prompts.written(path, self.objects.read(new or ""))
+                old = old or hash_bytes(prompts.read(path))
             if (old != new or runs != (path in before.executable)) and not self._follows(path, after):
                 changes.append(FileChange(path=path, before=old, after=new, executable=runs))
             if old not in (new, None) and (self.layout.root / path).is_file() and not self.objects.intact(old):

@@ -1,4 +1,7 @@
-"""Which files belong to a system: those under its roots, less litter. A root is a path or a glob."""
+"""Which files belong to a system: those under its roots, less litter.
+
+A root is a path, a glob, or the place of a prompt inside a file. One that begins with `!` takes paths out.
+"""
 
 import os
 import re
@@ -9,6 +12,7 @@ from pathlib import Path
 
 from tuner.core.layout import SETTINGS_FILES
 from tuner.core.paths import composed
+from tuner.core.places import file_of, is_place
 from tuner.storage.durable import TEMP_SUFFIX
 
 _LITTER = (
@@ -40,7 +44,9 @@ _ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 
 def root_problem(root: str) -> str | None:
     """Say why `root` cannot be tracked, if it cannot."""
-    parts = root.split("/")
+    parts = file_of(root).split("/")
+    if is_place(root) and _WILD.search(root):
+        return "names a prompt inside a file, which takes no wildcard"
     if not _is_plain(root):
         return "lies outside the project's folder" if root != "." else "is the whole project"
     if _is_reserved(parts[0]) or any(_is_barred(part) for part in parts if not _WILD.search(part)):
@@ -49,15 +55,29 @@ def root_problem(root: str) -> str | None:
 
 
 def covers(roots: Sequence[str], path: str) -> bool:
-    parts = path.split("/")
+    parts = file_of(path).split("/")
     if not _is_plain(path) or _is_reserved(parts[0]) or any(map(_is_barred, parts)):
         return False
-    return any(_pattern(root).match(composed(path)) for root in roots)
+    if is_place(path):
+        return composed(path) in map(composed, roots)
+    matching = [root for root in roots if _pattern(root.removeprefix("!")).match(composed(path))]
+    return bool(matching) and not any(root.startswith("!") for root in matching)
+
+
+def union(first: Sequence[str], second: Sequence[str]) -> list[str]:
+    """Return roots that cover all that either of these covers."""
+    both = dict.fromkeys([*first, *second])
+    return [root for root in both if not root.startswith("!") or (root in first and root in second)]
+
+
+def tracked_places(roots: Sequence[str]) -> list[str]:
+    """List the prompts inside files. A file that is tracked whole has none of its own."""
+    return [root for root in roots if is_place(root) and not root_problem(root) and not covers(roots, file_of(root))]
 
 
 def tracked_files(folder: Path, roots: Sequence[str]) -> list[str]:
     sound = [root for root in roots if not root_problem(root)]  # Those of a row or an index may come from anywhere.
-    typed = set(map(start_of, sound))
+    typed = {start_of(root) for root in sound if not is_place(root) and not root.startswith("!")}
     starts = {start for path in typed for start in _spellings(folder, path) or [path]}
     return sorted({path for start in starts for path in _walk(folder, start, ()) if covers(roots, path)})
 

@@ -13,8 +13,9 @@ from tuner.core.layout import Layout
 from tuner.storage import durable
 from tuner.storage.formats import FORMAT
 from tuner.storage.objects import file_stamp, is_settled
+from tuner.systems.prompts import Prompts
 from tuner.systems.secrets import left_out
-from tuner.systems.tracking import tracked_files
+from tuner.systems.tracking import tracked_files, tracked_places
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Scan:
     executable: list[str]
     left_out: dict[str, str] = field(default_factory=dict)
     """The files under the roots that no version may hold, each with the reason."""
+    texts: dict[str, bytes] = field(default_factory=dict)
+    """The prompts that lie inside files, by their places."""
 
     @property
     def hash(self) -> str:
@@ -38,8 +41,8 @@ def scan(layout: Layout, roots: Sequence[str]) -> Scan:
     with suppress(OSError, ValueError, TypeError):
         known = {path: list(entry) for path, entry in dict(json.loads(index.read_bytes())).items()}
     files, executable, settled = {}, [], {}
-    paths = tracked_files(layout.root, roots)
-    secret = left_out(layout.root, roots, paths)
+    paths, places = tracked_files(layout.root, roots), tracked_places(roots)
+    secret = left_out(layout.root, roots, [*paths, *places])
     for path in (path for path in paths if path not in secret):
         with suppress(FileNotFoundError):  # An editor may be replacing it at this moment.
             file = layout.root / path
@@ -53,4 +56,5 @@ def scan(layout: Layout, roots: Sequence[str]) -> Scan:
     if settled != known:
         with suppress(OSError):  # It is only a short cut, and a read-only project must still be readable.
             durable.write_atomic(index, canonical(settled))
-    return Scan(roots, files, executable, secret)
+    texts = {place: Prompts(layout.root).read(place) for place in places if place not in secret}
+    return Scan(roots, files | {place: hash_bytes(text) for place, text in texts.items()}, executable, secret, texts)

@@ -204,6 +204,25 @@ def test_an_app_that_reads_the_original_or_skips_the_proxy_is_not_tuned(tmp_path
         prove_reach(app(tmp_path, "print('own client')"), [case()], runner(target, Scripted("ok")))
 
 
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_prompt_that_serves_one_class_in_five_is_found_to_reach_the_model(tmp_path, target, labelled):
+    source = "print(ask('a') if input() == 'rare' else 'by a rule')"
+    kinds = [*"aabbccdd", "rare", "rare"]
+    cases = [Case(id=f"c{n}", input=kind, expected=kind if labelled else None) for n, kind in enumerate(kinds)]
+
+    assert prove_reach(app(tmp_path, source), cases, runner(target, Scripted("ok"))) == []
+
+
+def test_nothing_is_planted_where_the_requests_cannot_be_seen(tmp_path, target):
+    system, ran = app(tmp_path, "print('own client')", command="python main.py", proxy=False), []
+
+    def run(system, cases):
+        ran.append(system)
+        return runner(target, None)(system, cases)
+
+    assert prove_reach(system, [case()], run) == [] and ran == [system]
+
+
 class Service(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

@@ -1,5 +1,6 @@
 """The block of worked examples in an application's prompt file."""
 
+import ast
 import re
 import string
 from collections.abc import Iterable, Sequence
@@ -10,18 +11,25 @@ from tuner.agent.midway import scored_as
 from tuner.core.case import Case, fold
 from tuner.core.config.levers import Syntax
 from tuner.core.config.programs import AppExamples
+from tuner.core.places import JAVASCRIPT, PYTHON, split_place
 from tuner.core.system import System
 from tuner.core.text import encoding_of
 
 _BLOCK = re.compile(r"^<examples>\n(.*?)^</examples>$\n{0,2}", re.DOTALL | re.MULTILINE)
 _ENTRY = re.compile(r"^Input: (.*?)\nReply:.*?(?=^Input: |\Z)", re.DOTALL | re.MULTILINE)
 _MARKS = re.compile(r"^(?=Input: |Reply:|</?examples>)", re.MULTILINE)
-_SLOT = re.compile(r"\{\{.+?\}\}|\{[\w.]*(?:[!:][^{}\n]*)?\}|\$\{?[A-Za-z_]")
+_SLOT = re.compile(r"\{\{.+?\}\}|\{[\w.]*(?:[!:][^{}\n]*)?\}|\$\{?[A-Za-z_]|%(?:\(\w+\))?s")
+_DOUBLED = {"dollar": "$", "percent": "%"}
+PERCENT = re.compile(r"%%|(?<!\d)%(?:\(\w+\))?[-+#0]*\d*(?:\.\d+)?[sdrif]")
 
 
 def syntax_of(path: str, text: str) -> Syntax:
-    """Guess how the application fills in this file."""
-    text = _BLOCK.sub("", text)
+    """Guess how the application fills in this file, or this prompt inside a file."""
+    text, (file, name) = _BLOCK.sub("", text), split_place(path)
+    if name and file.endswith(JAVASCRIPT) and "${" in text:
+        return "template"
+    if name and file.endswith(PYTHON) and _is_f_string(text):
+        return "format"
     if {".j2", ".jinja", ".jinja2"} & set(PurePosixPath(path).suffixes) or re.search(r"\{%|\{\{\s*[\w.|\s]+\}\}", text):
         return "jinja"
     try:
@@ -30,7 +38,20 @@ def syntax_of(path: str, text: str) -> Syntax:
         fields = []
     if fields and all(re.fullmatch(r"[\w.\[\]]*", field) for field in fields):
         return "format"
+    if set(PERCENT.findall(text)) - {"%%"} and "%" not in PERCENT.sub("", text):
+        return "percent"
     return "dollar" if re.search(r"\$\{?[A-Za-z_]", text) else "plain"
+
+
+def _is_f_string(text: str) -> bool:
+    """Tell whether a text reads as an f-string with expressions in it. JSON would read as one with constants."""
+    body = text.replace("\\", " ").replace("'''", "")
+    try:
+        parsed = ast.parse(f"f'''{body} '''", mode="eval").body
+    except (SyntaxError, ValueError):
+        return False
+    fields = [part.value for part in getattr(parsed, "values", ()) if isinstance(part, ast.FormattedValue)]
+    return bool(fields) and not any(isinstance(field, ast.Constant) for field in fields)
 
 
 def with_block(text: str, examples: Sequence[Example], syntax: Syntax) -> str:
@@ -78,7 +99,9 @@ def _escaped(text: str, syntax: Syntax) -> str:
     text = _MARKS.sub(" ", text.strip().replace("\r\n", "\n").replace("\r", "\n"))
     if syntax == "format":
         return text.replace("{", "{{").replace("}", "}}")
-    if syntax == "dollar":
-        return text.replace("$", "$$")
+    if syntax in _DOUBLED:
+        return text.replace(_DOUBLED[syntax], _DOUBLED[syntax] * 2)
+    if syntax == "template":
+        return text.replace("${", "$ {")
     # A space ends what would open a tag, in Jinja and in every engine that looks like it.
     return re.sub(r"\{(?=[{%#])", "{ ", text) if syntax == "jinja" else text

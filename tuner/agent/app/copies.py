@@ -17,6 +17,7 @@ from tuner.core.usercode import add_command, add_entry
 from tuner.core.usercode.loading import drop_old_bytecode
 from tuner.core.usercode.packages import search_path
 from tuner.core.usercode.search import Code, Search, content_hash
+from tuner.systems.prompts import Prompts
 from tuner.systems.secrets import left_out
 from tuner.systems.tracking import covers, tracked_files
 
@@ -56,13 +57,15 @@ class Sources:
                 )
         return cls(root, copied, linked)
 
-    @property
-    def fingerprint(self) -> str:
-        """Hash the copied files, leaving out logs and `.env`, whose keys differ from machine to machine."""
+    def fingerprint(self, system: System) -> str:
+        """Hash the copied files, less the system's prompts, logs, and `.env`, whose keys differ between machines."""
         paths = (path for path in self.copied if not path.endswith(_LOGS) and path != ".env")
-        return digest({path: content_hash(self.root / path) for path in paths})
+        around = Prompts(self.root).surroundings(system.files)
+        return digest({path: content_hash(self.root / path) for path in paths} | around)
 
     def copy_to(self, folder: Path, over: Mapping[str, bytes]) -> None:
+        """Make a copy with these files laid over it. A prompt that lies inside a file is written into that."""
+        over = Prompts(self.root).written_in(over)
         for path in [*self.copied, *self.linked]:
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
         for path in self.copied:
@@ -131,4 +134,6 @@ def app_code(system: System, sources: Sources, program: str) -> Code:
     shares_data = any(not (root / path / "pyvenv.cfg").is_file() for path in sources.linked)
     code = search.finish(known=followed and not shares_data)
     drop_old_bytecode(code.sources)
+    # `Sources.fingerprint` has these files, without the prompts that each kept version changes.
+    code.held |= {root / path for path in Prompts(root).surroundings(system.files)}
     return code

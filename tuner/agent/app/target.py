@@ -20,6 +20,7 @@ from tuner.core.fingerprints import unknown
 from tuner.core.hashing import digest
 from tuner.core.layout import SYSTEM_ROOTS
 from tuner.core.messages import Message, Usage
+from tuner.core.places import is_place
 from tuner.core.protocols import Context, Model
 from tuner.core.scratch import scratch_folder
 from tuner.core.system import System
@@ -27,13 +28,14 @@ from tuner.core.text import decode
 from tuner.core.thinking import joined
 from tuner.core.tries import OverrunError, Trajectory
 from tuner.sandbox.trusted import variables
+from tuner.systems.prompts import Prompts
 
 Ask = Callable[[Mapping[str, Any]], AppReply]
 
 
 def prompt_files(system: System) -> list[str]:
-    """List the paths that `track:` brought into the system."""
-    return sorted(path for path in system.files if path.partition("/")[0] not in SYSTEM_ROOTS)
+    """List the files, and the prompts inside files, that `track:` brought into the system."""
+    return sorted(path for path in system.files if is_place(path) or path.partition("/")[0] not in SYSTEM_ROOTS)
 
 
 class OwnApp:
@@ -46,7 +48,7 @@ class OwnApp:
         self._unknown = unknown()
 
     def run(self, system: System, case: Case, model: Model) -> Trajectory:
-        app, setup = _app(system), Setup.of(case)
+        app, setup = self._app(system), Setup.of(case)
         state: dict[str, JsonValue] = {}
         heard = case.messages or [Message(role="user", content=case.text)]
         turns = [message for message in heard if message.role != "system"]
@@ -70,31 +72,38 @@ class OwnApp:
         return _trajectory(turns, proxy.exchanges, state, "stop")
 
     def check(self, system: System) -> None:
-        app = _app(system)
+        app = self._app(system)
         variables(app.headers)
         if not app.url:
             self._processes.check(app)
             self._find(system)
+            Prompts(self._context.root).written_in({path: system.read(path) for path in filter(is_place, system.files)})
 
     def fingerprint(self, system: System) -> str:
-        if _app(system).url:
+        if self._app(system).url:
             return self._unknown
         sources = self._find(system)
-        code = app_code(system, sources, self._processes.argv(_app(system))[0])
-        return digest(sources.fingerprint, code.visible) + ("" if code.known else self._unknown)
+        code = app_code(system, sources, self._processes.argv(self._app(system))[0])
+        return digest(sources.fingerprint(system), code.visible) + ("" if code.known else self._unknown)
 
     def close(self) -> None:
         self._processes.close()
 
+    def _app(self, system: System) -> App:
+        assert system.config.app
+        return system.config.app
+
     def _find(self, system: System) -> Sources:
-        found = self._sources[system] = Sources.find(self._context.root, _app(system), self._context.settings.track)
+        found = self._sources[system] = Sources.find(
+            self._context.root, self._app(system), self._context.settings.track
+        )
         return found
 
     @contextmanager
     def _host(
         self, system: System, case: Case, setup: Setup, proxy: Proxy, state: dict[str, JsonValue]
     ) -> Iterator[Ask]:
-        app = _app(system)
+        app = self._app(system)
         shown = prompt_files(system) if app.url else system.files.keys() - {app.examples and app.examples.file}
         files = {path: system.read(path) for path in shown}
         files |= without_own(system, app.examples, case) if app.examples else {}
@@ -119,11 +128,6 @@ class OwnApp:
             if removed := sorted(before.keys() - stamps(folder).keys()):
                 state["removed"] = list(removed)
             state |= as_they_stand(folder, case, [(sources.root / path).resolve() for path in sources.linked])
-
-
-def _app(system: System) -> App:
-    assert system.config.app
-    return system.config.app
 
 
 def _question(case: Case, heard: Sequence[Message]) -> dict[str, Any]:

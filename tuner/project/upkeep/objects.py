@@ -92,6 +92,6 @@ class _GoodCopies:
         for roots in tracked:
             with suppress(TunerError):
                 working = scan(layout, roots)
-                found |= {sha: layout.root / path for path, sha in working.files.items()}
+                found |= {sha: working.texts.get(path) or layout.root / path for path, sha in working.files.items()}
                 found[working.hash] = canonical(working.files)
         return found

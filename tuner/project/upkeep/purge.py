@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from tuner.core.errors import TunerError
+from tuner.core.places import file_of, is_place, trimmed
 from tuner.core.record import Record
 from tuner.dataset.erasing import Traces, erase
 from tuner.dataset.lines import encode
@@ -22,7 +23,8 @@ from tuner.loop.workspace import Workspace
 from tuner.storage import durable
 from tuner.storage.database import Database
 from tuner.systems.bounds import require_unlinked
-from tuner.systems.working import scan
+from tuner.systems.prompts import Prompts
+from tuner.systems.working import Scan, scan
 
 _CACHES = ("replies", "tries", "rounds")
 """Tables whose rows can be made again, and so are deleted. In the others the text is blanked."""
@@ -57,7 +59,8 @@ def purge(workspace: Workspace, names: Sequence[str], confirm: Callable[[Purge],
         cases = list(select(workspace.cases, Filter(ids=names, status="all")))
         ids = {case.id for case in cases}
         traces, working = Traces(workspace.cases, ids), scan(workspace.layout, workspace.roots)
-        own = _users_own(workspace, traces, list(working.files))
+        files = _working_files(workspace, working)
+        own = _users_own(workspace, traces, list(files.values()))
         finder = _Finder(traces.only(traces.since.keys() - own), ids)
         store = workspace.versions.objects
         objects = {sha for sha in store if finder.holds(store.unchecked(sha))}
@@ -66,8 +69,8 @@ def purge(workspace: Workspace, names: Sequence[str], confirm: Callable[[Purge],
             cases=sorted(ids),
             versions=_made_from(workspace, ids, objects),
             unrestorable=_holding(workspace, objects),
-            files=[path for path in working.files if finder.holds(root / path)],
-            kept=[path for path in working.files if traces.only(own).are_in_file(root / path)],
+            files=[path for path, file in files.items() if finder.holds(file)],
+            kept=[path for path, file in files.items() if traces.only(own).are_in_file(file)],
             shared_with=finder.traces.shared_with,
             sources=sorted({case.source.file for case in cases if case.source}),
         )
@@ -81,16 +84,23 @@ def purge(workspace: Workspace, names: Sequence[str], confirm: Callable[[Purge],
         for id in ids:  # An analysis may put the case in other words, which no search would find.
             durable.remove(AnalysisStore.in_project(workspace.layout).path(id))
         for path in _local_files(workspace):
-            # The report spells and cuts text in its own way, a checkpoint has learnt it, and damage may hide it.
-            is_opaque = path.name == "report.html" or path.parent.name == "checkpoints"
+            # The report and source code spell text their own way, a checkpoint has learnt it, and damage may hide it.
+            is_opaque = path.name == "report.html" or path.parent.name in ("checkpoints", "spellings")
             if is_opaque or path.is_relative_to(workspace.layout.damaged) or finder.holds(path):
                 durable.remove(path)
         erase(workspace.cases, ids, finder.traces)
         stores = (workspace.layout.dataset, workspace.layout.systems)
         left = [p for folder in stores for p in folder.rglob("*") if p.is_file() and finder.traces.are_in_file(p)]
-        left += [root / path for path in working.left_out if finder.holds(root / path)]
+        left += [root / path for path in map(file_of, working.left_out) if finder.holds(root / path)]
         left_in = [path.relative_to(root).as_posix() for path in left]
         return plan.model_copy(update={"left_in": left_in, "version": version, "done": True})
+
+
+def _working_files(workspace: Workspace, working: Scan) -> dict[str, Path]:
+    """Map each path of the system to a file with its content. For a prompt inside source, that is an object."""
+    drafts = workspace.versions.drafts
+    prompts = {place: drafts.path(drafts.put(text)) for place, text in working.texts.items()}
+    return {path: prompts.get(path) or workspace.layout.root / path for path in working.files}
 
 
 class _Finder:
@@ -138,8 +148,13 @@ def _purge_system(workspace: Workspace, plan: Purge, finder: _Finder, objects: s
         if run.step or (first and first.version in plan.unrestorable):
             run.ended = True
             workspace.runs.put(run)
-    for path in ((root / name).resolve() for name in plan.files):
-        durable.write_atomic(path, finder.cleaned(path.read_bytes()))
+    prompts = Prompts(root)
+    for name in plan.files:
+        path = (root / file_of(name)).resolve()
+        if is_place(name):
+            durable.write_atomic(path, prompts.written(name, trimmed(finder.cleaned(prompts.read(name)))))
+        else:
+            durable.write_atomic(path, finder.cleaned(path.read_bytes()))
     version = versions.snapshot(workspace.roots, "purged a case", quiet=True).version if plan.files else None
     evidence.add_once("purge", {"cases": plan.cases, "objects": sorted(objects)})
     for sha in objects:
@@ -202,7 +217,7 @@ class _FirstCopy:
     at: datetime
 
 
-def _users_own(workspace: Workspace, traces: Traces, working: Sequence[str]) -> set[str]:
+def _users_own(workspace: Workspace, traces: Traces, working: Sequence[Path]) -> set[str]:
     """Return the texts that first came into the system by the user's hand, and were not copied from the case.
 
     That holds for what was recorded before the case had it, and for an answer that stands without the case's input.
@@ -221,7 +236,7 @@ def _users_own(workspace: Workspace, traces: Traces, working: Sequence[str]) -> 
     return older | {text for text in traces.answers & written.keys() if not inputs.are_in_file(written[text].file)}
 
 
-def _first_copies(workspace: Workspace, working: Sequence[str]) -> Iterator[_FirstCopy]:
+def _first_copies(workspace: Workspace, working: Sequence[Path]) -> Iterator[_FirstCopy]:
     store, seen = workspace.versions, set[str]()
     for version in store.history.versions:
         with suppress(TunerError, ValueError):  # A clone may lack its list of files.
@@ -230,4 +245,4 @@ def _first_copies(workspace: Workspace, working: Sequence[str]) -> Iterator[_Fir
                 if file := store.objects.find(sha):
                     yield _FirstCopy(file, version.origin != "apply", datetime.fromisoformat(version.at))
     never = datetime.max.replace(tzinfo=UTC)
-    yield from (_FirstCopy(workspace.layout.root / path, True, never) for path in working)
+    yield from (_FirstCopy(file, True, never) for file in working)
