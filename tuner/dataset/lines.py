@@ -82,7 +82,8 @@ class Draft:
 
     @property
     def gradable(self) -> bool:
-        return "expected" in self.content or "checks" in self.content or "rubric" in self.content
+        has_tests = self.content.get("setup", {}).keys() >= {"repo", "test"}
+        return "expected" in self.content or "checks" in self.content or "rubric" in self.content or has_tests
 
     def data(self) -> dict[str, Any]:
         data = {"id": self.id, **self.content}
