@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from tuner.agent.target import ProjectTarget
@@ -14,7 +15,7 @@ from tuner.core.config.settings import Settings
 from tuner.core.config.variables import load_environment
 from tuner.core.errors import InputError
 from tuner.core.events import Event, Listener, ignore
-from tuner.core.protocols import Context, Grader, Target
+from tuner.core.protocols import Context, Target
 from tuner.core.system import System
 from tuner.evaluation.jobs import TryMaker
 from tuner.evaluation.runner import Runner
@@ -22,6 +23,7 @@ from tuner.evaluation.tries import TryStore
 from tuner.graders.grading import Grading, problems
 from tuner.loop.workspace import Workspace
 from tuner.models.client import ModelClient
+from tuner.models.function import Function, connect
 from tuner.models.ledger import Ledger
 from tuner.models.limits import UNLIMITED, Amount
 from tuner.models.meter import Meter
@@ -53,6 +55,7 @@ class Engine:
     """Runs cases for one command, under its `limits` and the settings as they were when it began.
 
     A `target` takes the place of the project's agent or application, and `graders` apply beside those of tuner.yaml.
+    `functions` are models, each under its name: that of a role, or one that the target asks for.
     """
 
     def __init__(
@@ -64,8 +67,10 @@ class Engine:
         settings: Settings | None = None,
         cluster: "Cluster | None" = None,
         target: Target | None = None,
-        graders: Sequence[Grader] = (),
+        graders: Sequence[object] = (),
+        functions: Sequence[Function] = (),
     ) -> None:
+        graders = [*workspace.graders, *graders]
         if cluster and (target or graders):
             raise InputError("A cluster cannot run a target or a grader given as an object.", "Name it in the config.")
         self.cluster = cluster
@@ -83,9 +88,12 @@ class Engine:
         self.grading = cluster.grading(self.context) if cluster else Grading(self.context, graders)
         self.target = target or (cluster.target(self.context) if cluster else ProjectTarget(self.context))
         self.meter = Meter(Ledger(workspace.database), limits, settings.budget, workspace.layout.root)
-        replies, opener = ReplyStore(workspace.database), cluster.opener(self.context) if cluster else None
+        self.functions = {function.name: function for function in functions}
+        replies = ReplyStore(workspace.database)
+        opener = cluster.opener(self.context) if cluster else partial(connect, self.functions, workspace.layout.root)
         self.client = ModelClient(replies, self.meter, workspace.stop, workspace.emit, workspace.layout.root, opener)
-        self.roles = self._roles(workspace.document)
+        given = {name: function.route for name, function in self.functions.items()}
+        self.roles = self._roles(workspace.document) | given
         maker = TryMaker(self.target, self.grading, self.client, self.roles)
         capacity = cluster.threads if cluster and not workers else None
         workers = capacity() if capacity else workers or settings.workers
@@ -123,7 +131,7 @@ class Engine:
             said = "With `app.proxy: false` the application's own calls are not metered"
             if self.meter.counts_tokens:
                 raise InputError(f"{said}, so a token or cost limit cannot be kept.", "Turn the proxy on.")
-            if "calls" in self.meter.limited:
+            if "calls" in self.meter.limited and not self.functions:
                 self.emit(Event("warning", f"{said}; the limit counts only tuner's."))
         for route in [*self.runner.routes(system), *(self.roles[role] for role in roles if role in self.roles)]:
             self.client.check(route)
@@ -134,7 +142,7 @@ class Engine:
 
     def _roles(self, document: Document) -> dict[str, Route]:
         named = {"analyst": self.settings.analyst, "judge": self.settings.judge}
-        models = {role: model for role, model in named.items() if model}
+        models = {role: model for role, model in named.items() if model and role not in self.functions}
         providers = self.settings.providers
         if any(model.provider not in providers for model in models.values()):
             providers = with_built_in(self.versions.working(self.roots).config.providers | providers)

@@ -52,11 +52,15 @@ if TYPE_CHECKING:
 
 
 class Project:
-    """Opens the project in `folder` or above it, and carries out commands on it. `on_event` hears what they do."""
+    """Opens the project in `folder` or above it, and carries out commands on it. `on_event` hears what they do.
 
-    def __init__(self, folder: str | PathLike[str] = ".", *, on_event: Listener = ignore) -> None:
+    `graders` apply beside those of tuner.yaml: functions of the case and the reply, or objects with a `grade` method.
+    """
+
+    def __init__(self, folder: str | PathLike[str] = ".", *, graders: Any = (), on_event: Listener = ignore) -> None:
         _require_utf8_names()
-        self.workspace = Workspace(Layout.find(Path(folder)), on_event)
+        graders = graders if isinstance(graders, list | tuple) else [graders]
+        self.workspace = Workspace(Layout.find(Path(folder)), on_event, graders)
 
     @classmethod
     def init(
@@ -69,9 +73,10 @@ class Project:
         provider: str | None = None,
         analyst: str | None = None,
         prompt: str | PathLike[str] | None = None,
+        graders: Any = (),
         on_event: Listener = ignore,
     ) -> Project:
-        """Make a project from a starter or around a model, and record `v01`."""
+        """Make a project from a starter or around a model, and record `v01`. `prompt` is a text, or a file's path."""
         from tuner.project.init import around_model, from_starter
 
         _require_utf8_names()
@@ -80,11 +85,11 @@ class Project:
         if example:
             from_starter(Path(folder), example)
         elif model:
-            around_model(Path(folder), model, base_url, analyst, Path(prompt) if prompt else None, provider)
+            around_model(Path(folder), model, base_url, analyst, prompt or None, provider)
         else:
             names = ", ".join(starters())
             raise InputError("Say what the project starts from.", f"Give --model NAME, or --example NAME ({names}).")
-        return cls(folder, on_event=on_event)
+        return cls(folder, graders=graders, on_event=on_event)
 
     def close(self) -> None:
         """Close the project's databases and give up its locks."""

@@ -1,8 +1,10 @@
 """`init`: makes a new project, from a starter or around a model. No file that is already there is overwritten."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -40,6 +42,7 @@ agents:
     prompt: agents/main.md
 """
 _KEY = "api_key_env: {}  # the variable that holds the key, in .env or the environment"
+_PATH = re.compile(r"[\w.~:/\\-]*([/\\][\w.-]+|\.[A-Za-z]\w{0,7})|[^\n]*\w[/\\][^\n/\\]*\.(md|txt)", re.ASCII)
 _OLLAMA_PORT = 11434
 _SETTINGS = """\
 # How to tune. Every key is optional.
@@ -72,17 +75,22 @@ def from_starter(folder: Path, name: str) -> None:
     paths = [path.relative_to(source) for path in sorted(source.rglob("*")) if path.is_file()]
     files = {path.as_posix(): (source / path).read_bytes() for path in paths if not any(map(is_litter, path.parts))}
     lines = (source.parents[1] / "dataset" / f"{name}.jsonl").read_bytes().splitlines()
-    _create(folder, files, [Case.model_validate_json(line) for line in lines])
+    create(folder, files, [Case.model_validate_json(line) for line in lines])
 
 
 def around_model(
-    folder: Path, model: str, base_url: str | None, analyst: str | None, prompt: Path | None, kind: str | None = None
+    folder: Path,
+    model: str,
+    base_url: str | None,
+    analyst: str | None,
+    prompt: str | PathLike[str] | None,
+    kind: str | None = None,
 ) -> None:
     """Make a project with one agent on `model`, and no cases.
 
     `kind` is the type of provider. Without it, that follows from the address, or else from the model's name.
     """
-    kind, model = _place(model, base_url, kind)
+    kind, model = place_of(model, base_url, kind)
     if base_url is None and _runs_here(kind):
         provider, model = f"    type: {kind}\n", _local_name(model)
     else:
@@ -93,16 +101,13 @@ def around_model(
         "tuner.yaml": settings.encode(),
     }
     if prompt is not None:
-        if not prompt.is_file():
-            raise InputError(f"There is no file {prompt}.", "--prompt takes the path of a text file.")
-        files[_PROMPT] = prompt.read_bytes()
-        read_prompt(str(prompt), files[_PROMPT])
+        files[_PROMPT] = _prompt(prompt)
     elif not (folder / _PROMPT).exists():
         files[_PROMPT] = b"Reply with the answer and nothing else.\n"
-    _create(folder, files, [])
+    create(folder, files, [])
 
 
-def _place(model: str, base_url: str | None, kind: str | None) -> tuple[str, str]:
+def place_of(model: str, base_url: str | None, kind: str | None) -> tuple[str, str]:
     """Return the type of provider for a model, and the model's name there."""
     shown, name = _split(model)
     if kind is None and base_url is not None:
@@ -160,6 +165,18 @@ def _endpoint(kind: str, written: str | None) -> str:
     return "".join(f"    {line}\n" for line in lines)
 
 
+def _prompt(given: str | PathLike[str]) -> bytes:
+    """Read the prompt from a file. A string is the prompt itself, unless it names a file or plainly means to."""
+    if os.path.isfile(given):  # noqa: PTH113 (any length)
+        name, data = str(given), Path(given).read_bytes()
+    elif isinstance(given, str) and not _PATH.fullmatch(given):
+        name, data = "The prompt", given.encode(errors="replace")
+    else:
+        raise InputError(f"There is no file {given}.", "--prompt takes the path of a text file.")
+    read_prompt(name, data)
+    return data
+
+
 def _local_name(model: str) -> str:
     folder = Path(model).expanduser()
     if (folder / "config.json").is_file():
@@ -175,7 +192,7 @@ def _scalar(text: str) -> str:
     return text if plain else json.dumps(text)
 
 
-def _create(folder: Path, files: Mapping[str, bytes], cases: list[Case]) -> None:
+def create(folder: Path, files: Mapping[str, bytes], cases: list[Case]) -> None:
     """Write the files and the cases, and record `v01`.
 
     `tuner.yaml` comes last: until it is there this is no project, and `init` can be run again.

@@ -134,7 +134,8 @@ def _tune_and_prove(workspace: Workspace, engine: Engine, options: Options) -> O
         _introduce(engine, run, queue, head, skipped, resumed=run is latest)
         loop = Loop(engine, run, queue, workspace.runs)
         try:
-            _warn_of_idle_parts(engine, queue, system, tunes=bool(usable))
+            # A function that is handed its prompts needs no probe of whether they reach it.
+            _warn_of_idle_parts(engine, queue, system, tunes=bool(usable) and not engine.functions)
             loop.tune()
             loop.prove()
         except StoppedError as stopped:
@@ -229,7 +230,7 @@ def _introduce(
         engine.emit(Event("warning", sentence))
     files = engine.versions.system(head.hash).files
     for root in engine.settings.track:
-        if not any(covers([root], path) for path in files):
+        if not root.startswith("!") and not any(covers([root], path) for path in files):
             engine.emit(Event("warning", f"No file matches '{root}' under `track:`."))
     for name, why in skipped.items():
         engine.emit(Event("notice", f"Skipping {name}: {why}."))

@@ -69,8 +69,10 @@ def show_spending(terminal: Terminal, spending: Spending) -> None:
 def spend(usage: Spent) -> str:
     """Put calls, tokens and cost into words."""
     cost = f", {money(usage.cost)}" if usage.cost > 0 else ""
-    if usage.unpriced and (cost or not usage.tokens):
-        cost += f" and {count(usage.unpriced, 'call')} of unknown cost" if cost else ", cost unknown"
+    if usage.unpriced and not (cost or usage.tokens):
+        return f"{count(usage.calls, 'call')}, cost unknown"
+    if usage.unpriced and cost:
+        cost += f" and {count(usage.unpriced, 'call')} of unknown cost"
     return f"{count(usage.calls, 'call')}, {count(usage.tokens, 'token')}{cost}"
 
 
