@@ -93,7 +93,11 @@ class Command(BaseGrader):
         sandbox.require(repo.manifest.test)
         start = repo.tree()
         outside = {n: d for n, d in self._named(context.root).items() if repo.folder not in (context.root / n).parents}
-        tests = {n: d for n, d in outside.items() if n not in start} | repo.later_tests() | self._given(context.root)
+        tests = {
+            **{n: d for n, d in outside.items() if n not in start},
+            **repo.later_tests(),
+            **self._given(context.root),
+        }
         changes = unpacked(trajectory.state["changes"])
         kept = without_tampering(repo, start, {name: data for name, data in changes.items() if name not in tests})
         undone = [name.encode(errors="replace").decode() for name in changes if name not in kept]
@@ -137,7 +141,9 @@ def _judge(before: Measurement, after: Measurement) -> tuple[bool, str]:
     reports = any(run.results for run in before.runs)
     due = (before.ever("passed") | before.ever("failed")) - {UNLOADED}
     if failed := sum(run.times for run in after.runs if not run.ok or run.having("failed")):
-        return False, "failed." if after.total == 1 else f"failed in {failed} of {count(after.total, 'run')}."
+        often = "" if after.total == 1 else f" in {failed} of {count(after.total, 'run')}"
+        names = sorted(after.ever("failed"))
+        return False, f"failed{often}: {some(names, 5)}." if names else f"failed{often}."
     if evaded := sorted({name for run in after.runs for name in due - run.having("passed")}):
         return False, f"skipped or never ran these tests: {some(evaded, 5)}."
     if reports and not all(run.having("passed") for run in after.runs):

@@ -39,10 +39,10 @@ def tree_at(repo: Path, commit: str, wanted: Callable[[str], bool]) -> Tree:
         raise InputError(f"Commit {commit[:10]} is over the limit of {limit}.", "Leave some out with `exclude`.")
     blobs = BytesIO(run_git(repo, "cat-file", "--batch", given=b"".join(blob + b"\n" for _, _, blob, _ in entries)))
     tree: Tree = {}
-    for name, make, _, size in entries:
+    for name, make, _, length in entries:
         if blobs.readline().endswith(b"missing\n"):
             raise GitError(f"{repo} lacks the contents of {name}.", "Use a full clone.")
-        tree[name] = make(blobs.read(size + 1)[:-1])
+        tree[name] = make(blobs.read(length + 1)[:-1])
     return tree
 
 

@@ -97,6 +97,15 @@ def test_it_can_read_no_answer_no_later_commit_and_no_key(tmp_path, shop, monkey
     assert not [word for word in ("LATER", "GOLDEN", "PRIVATE", "tests_from", "= 42") if word in trajectory.text]
 
 
+def test_a_project_in_a_folder_of_the_repo_is_left_out_whole(tmp_path):
+    git(tmp_path, "init")
+    commit(tmp_path, {"tuning/tasks.csv": "PRIVATE", "lib.sh": "", "tests/t.sh": TEST.format(42)}, "first")
+
+    trajectory, score = attempt(tmp_path / "tuning", f"ls; git log -p | grep PRIVATE; {FIX}", {"repo": ".."})
+
+    assert (trajectory.text, score.value) == ("AGENTS.md\nlib.sh\ntests", 1)
+
+
 def test_a_project_in_the_repo_itself_is_not_in_the_checkout_or_its_history(tmp_path):
     git(tmp_path, "init")
     files = {

@@ -17,6 +17,7 @@ from tuner.core.case import Case
 from tuner.core.config.programs import App, words
 from tuner.core.config.variables import expand
 from tuner.core.layout import SETTINGS_FILES
+from tuner.core.places import is_place
 from tuner.core.protocols import Context
 from tuner.core.scratch import scratch_folder
 from tuner.core.system import System
@@ -31,6 +32,7 @@ from tuner.sandbox.repo import Repo
 from tuner.sandbox.sandbox import open_sandbox
 from tuner.sandbox.tree import Executable, Tree, packed, write_tree
 from tuner.sandbox.trusted import bare_environment
+from tuner.systems.prompts import Prompts
 from tuner.systems.tracking import covers
 
 _LIMITS = {"timeout": 1800.0, "max_calls": 200}
@@ -78,8 +80,7 @@ class CodingAgent(OwnApp):
         return code.visible + ("" if code.known and not self._app(system).link else self._unknown)
 
     def _app(self, system: System) -> App:
-        app = system.config.app
-        assert app
+        app = super()._app(system)
         limits = {name: value for name, value in _LIMITS.items() if name not in app.model_fields_set}
         env = {name: expand(value) for name, value in app.env.items()}
         return app.model_copy(update={**limits, "env": env, "preload": []})
@@ -121,20 +122,22 @@ class CodingAgent(OwnApp):
         """Pick the tracked files but the agent's code. In the project's own repo, they replace the old ones."""
         root, track = self._context.root, self._context.settings.track
         stale = [name for name in repo.tree() if covers(track, name)] if repo.folder == root.resolve() else []
-        files = {path: self._read(system, path) for path in prompt_files(system) if root / path not in code.sources}
+        paths = (path for path in prompt_files(system) if not is_place(path) and root / path not in code.sources)
+        files = {path: self._with_mode(path, system.read(path)) for path in paths}
         return dict.fromkeys(name for name in stale if name not in system.files) | files
 
     def _own_files(self, system: System, code: Code, repo: Repo, private: set[Path]) -> Tree:
+        """Read the project's files that the command rests on, and the tracked ones."""
         root = self._context.root
-        barred = private | ({repo.folder} - {root.resolve(), *root.resolve().parents})
+        barred = {*private, repo.folder} - {root, *root.parents}
         found = (file for file in code.files if file.is_relative_to(root) and file.is_file() and not is_installed(file))
         names = [file.relative_to(root).as_posix() for file in found if not any(map(file.is_relative_to, barred))]
-        return {name: self._read(system, name) for name in {*names, *prompt_files(system)}}
+        tracked = Prompts(root).written_in({path: system.read(path) for path in prompt_files(system)})
+        files = {name: (root / name).read_bytes() for name in names} | tracked
+        return {name: self._with_mode(name, data) for name, data in files.items()}
 
-    def _read(self, system: System, path: str) -> bytes:
-        file = self._context.root / path
-        data = system.read(path) if path in system.files else file.read_bytes()
-        return Executable(data) if os.access(file, os.X_OK) else data
+    def _with_mode(self, path: str, data: bytes) -> bytes:
+        return Executable(data) if os.access(self._context.root / path, os.X_OK) else data
 
 
 def _left(checkout: Checkout) -> dict[str, JsonValue]:
