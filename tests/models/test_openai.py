@@ -40,6 +40,8 @@ def test_a_host_that_has_no_key_configured_gets_none(tmp_path, endpoint, ambient
         ({}, "https://api.openai.com/v1", "OPENAI_API_KEY"),
         ({"base_url": "http://api.openai.com/v1"}, "http://api.openai.com/v1", ""),
         ({"base_url": "https://api.openai.com.example/v1"}, "https://api.openai.com.example/v1", ""),
+        ({"type": "anthropic"}, "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY"),
+        ({"type": "anthropic", "base_url": "https://x.example/v1/messages"}, "https://x.example/v1", ""),
         ({"type": "openrouter"}, "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
         ({"type": "ollama"}, "http://localhost:11434/v1", ""),
         ({"type": "ollama", "base_url": "http://box.example:11434/"}, "http://box.example:11434/v1", ""),
@@ -57,7 +59,9 @@ def test_a_host_that_has_no_key_configured_gets_none(tmp_path, endpoint, ambient
         ),
     ],
 )
-def test_a_preset_gives_the_address_and_its_own_hosts_key(provider, url, variable):
+def test_a_preset_gives_the_address_and_its_own_hosts_key(monkeypatch, provider, url, variable):
+    for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "ANTHROPIC_AUTH_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
     found = address(Route(Provider(**provider), ModelSpec(provider="p", name="m")))
     assert (found.url, found.variable) == (url, variable)
 
@@ -164,6 +168,57 @@ def test_ollamas_silent_cut_is_noticed(tmp_path, endpoint, words, read, cut):
     (outcome,) = rig.ask_all(["word " * words])
     assert isinstance(outcome, LimitError) == cut
     assert (endpoint.requests[0]["max_tokens"], rig.meter.spent.input_tokens) == (5, read)
+
+
+UKRAINIAN = "Моє замовлення досі не доставили, хоча обіцяли привезти його ще минулого тижня. "
+
+
+@pytest.mark.parametrize(
+    ("text", "read", "cut"),
+    [
+        (UKRAINIAN * 125, 3030, False),  # 10,000 letters, at 3.3 a token.
+        (UKRAINIAN * 125, 4090, False),
+        (UKRAINIAN * 400, 4096, True),
+        (UKRAINIAN * 400, 2050, True),
+        ("मेरा ऑर्डर अभी तक नहीं आया है। " * 300, 2500, False),
+        ("我的订单还没有送到。" * 600, 3000, False),
+        ("我的订单还没有送到。" * 2000, 2050, True),
+        (("-" * 80 + "\n") * 400, 830, False),
+    ],
+    ids=lambda value: len(value) if isinstance(value, str) else value,
+)
+def test_only_a_prompt_that_was_cut_is_refused_in_any_script(tmp_path, endpoint, text, read, cut):
+    endpoint.script = lambda body: completion(prompt_tokens=read, completion_tokens=1)
+    (outcome,) = Rig(tmp_path, endpoint.url, type="ollama").ask_all([text])
+    assert isinstance(outcome, LimitError) == cut
+
+
+@pytest.mark.parametrize("proxy", ["socks5h", "socks5", "socks4", "socks", "http"])
+def test_a_host_under_no_proxy_is_reached_whatever_the_proxy(tmp_path, endpoint, monkeypatch, proxy):
+    other = Endpoint()
+    monkeypatch.setenv("all_proxy", other.url.replace("http", proxy).removesuffix("/v1"))
+    monkeypatch.setenv("no_proxy", "example.com, 127.0.0.1")
+    assert Rig(tmp_path, endpoint.url).ask().text == "ok"
+    other.close()
+    assert (endpoint.calls, other.calls) == (1, 0)
+
+
+def test_another_host_goes_through_the_proxy_or_is_told_why_not(tmp_path, endpoint, monkeypatch):
+    proxy = Endpoint(lambda body: "by proxy")
+    monkeypatch.setenv("no_proxy", "example.com")
+    monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
+    assert Rig(tmp_path, endpoint.url).ask().text == "by proxy"
+    monkeypatch.setenv("http_proxy", proxy.url.replace("http://", "socks4://me:hidden@"))
+    with pytest.raises(InputError, match="cannot be used") as raised:
+        Rig(tmp_path, endpoint.url).ask("more")
+    proxy.close()
+    assert "hidden" not in str(raised.value) and endpoint.calls == 0
+
+
+def test_without_an_address_the_sdks_variable_gives_one_and_gets_the_key(tmp_path, endpoint, ambient_keys, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", endpoint.url)
+    Rig(tmp_path).ask()
+    assert {name for name, value in endpoint.headers[0].items() if KEY in value} == {"authorization"}
 
 
 def reasoning_model(body):

@@ -150,8 +150,14 @@ class _Conversation:
         if tool.hands_to:
             if self._speakers[-1] is not speaker:
                 return failure(f"{self._speakers[-1].name} has already taken over.")
-            self._add_speaker(tool.hands_to)
+            self._hand_over(speaker, tool.hands_to)
         return shortened(tool.run(arguments, self._try_state))
+
+    def _hand_over(self, speaker: _Speaker, name: str) -> None:
+        self._add_speaker(name)
+        routes = self._system.config.routes
+        if routes[speaker.agent.model].provider != routes[self._speakers[-1].agent.model].provider:
+            self._turns[:] = [turn.portable() for turn in self._turns]
 
     def _add_speaker(self, name: str) -> list[Message]:
         agent = self._system.config.agents[name]

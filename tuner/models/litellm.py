@@ -1,9 +1,13 @@
 """Calling Bedrock, Vertex AI and the other services that LiteLLM reaches."""
 
 import json
+import logging
 import os
+import re
 import time
+import warnings
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,6 +27,8 @@ from tuner.models.wire.chat import Body
 
 _OFFLINE = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
 """What LiteLLM downloads unless LITELLM_LOCAL_… is set."""
+_unknown_finish: ContextVar[str] = ContextVar("unknown_finish", default="")
+"""The finish reason of this thread's call, if LiteLLM did not know it."""
 
 
 class LiteLLM:
@@ -54,9 +60,13 @@ class LiteLLM:
         self.check()
         litellm, began = _imported(), time.monotonic()
         sent = chat.write_request(self._route.model.name, request, quirks)
+        for message in sent["messages"]:
+            if message.get("tool_calls") and not message["content"]:
+                message["content"] = None  # An empty text would become a part of its own, which Gemini never wrote.
         # LiteLLM changes the messages that it is given.
         arguments = json.loads(json.dumps(self._options | sent)) | {"timeout": seconds, "max_retries": 0}
         arguments |= {"extra_headers": dict(headers)} if (headers := self._route.provider.headers) else {}
+        _unknown_finish.set("")
         try:
             if request.on_text:
                 chunks = litellm.completion(**arguments, stream=True, stream_options={"include_usage": True})
@@ -78,12 +88,18 @@ class LiteLLM:
     def _relay(self, chunks: Iterable[Any], on_text: Callable[[str], None], deadline: float) -> list[Any]:
         """Pass on the text of a stream as it comes, and return its chunks."""
         kept = []
-        for chunk in chunks:
-            if time.monotonic() > deadline:
-                raise TimeoutError
-            kept.append(chunk)
-            if chunk.choices and (text := chunk.choices[0].delta.content):
-                on_text(self._mask(text))
+        try:
+            for chunk in chunks:
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+                kept.append(chunk)
+                if chunk.choices and (text := chunk.choices[0].delta.content):
+                    on_text(self._mask(text))
+        except _imported().exceptions.MidStreamFallbackError as error:
+            if not kept:
+                raise (error.original_exception or error) from None
+            said = clip(self._mask_error(str(error)), 300)
+            raise LostError(f"{self._route.model.name} broke off the call ({said}).") from None
         return kept
 
     def _error(self, error: Exception, sent: Body, seconds: float) -> TunerError:
@@ -106,19 +122,28 @@ class LiteLLM:
 def _imported() -> Any:
     """Import LiteLLM so that it downloads nothing, reports nothing, and reads no .env of its own finding."""
     os.environ.update({f"LITELLM_LOCAL_{name}": "True" for name in _OFFLINE}, LITELLM_MODE="PRODUCTION")
+    warnings.filterwarnings("ignore", message=".*using the `ReadOnly` qualifier")  # About its own types.
     import litellm
 
+    logging.getLogger("LiteLLM").addFilter(_note_unknown_finish)
     litellm.telemetry = False
     litellm.disable_hf_tokenizer_download = litellm.suppress_debug_info = True
     return litellm
 
 
+def _note_unknown_finish(record: logging.LogRecord) -> bool:
+    """Keep the reason from LiteLLM's warning about it, which for Bedrock is the only trace that it leaves."""
+    if unknown := re.match(r"Unmapped finish_reason '(.*)'", record.getMessage()):
+        _unknown_finish.set(unknown[1])
+    return not unknown
+
+
 def _with_native_finish(answer: Body) -> Body:
     """Put back the service's own finish reason. LiteLLM turns every one that it does not know into `stop`."""
     choice = answer["choices"][0]
-    if choice["finish_reason"] in ("stop", "tool_calls"):
+    if choice["finish_reason"] != "content_filter":
         native = (choice.get("provider_specific_fields") or {}).get("native_finish_reason")
-        choice["finish_reason"] = native or choice["finish_reason"]
+        choice["finish_reason"] = native or _unknown_finish.get() or choice["finish_reason"]
     return answer
 
 

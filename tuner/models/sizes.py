@@ -11,10 +11,10 @@ _MARKUP = 4
 _BYTES_A_TOKEN = 4
 _TEMPLATE = 64
 _SLACK = 1
-_DENSE = r"\u2e80-\u9fff"
-_MARKS = r"!-/:-@\[-`{-~"
-_PIECE = re.compile(rf"[{_DENSE}]{{1,4}}|[0-9]{{1,3}}|[{_MARKS}]?[^\s0-9{_MARKS}{_DENSE}]{{1,16}}|[{_MARKS}]+")
-"""The pieces that tokenizers do not join: a word, three digits, a run of marks, or a few Chinese or Japanese signs."""
+_DENSE, _NOT_LATIN, _MARKS = r"\u2e80-\u9fff", r"\u0370-\u1dff", r"!-/:-@\[-`{-~"
+_WORD = rf"[{_NOT_LATIN}]{{1,7}}|[^\s0-9{_MARKS}{_DENSE}{_NOT_LATIN}]{{1,16}}"
+_PIECE = re.compile(rf"[{_DENSE}]{{1,3}}|[0-9]{{1,3}}|[{_MARKS}]?(?:{_WORD})|[{_MARKS}]+")
+"""What takes at least a token: a word or a long stretch of one, three digits or Chinese signs, or a run of marks."""
 
 
 def likely_tokens(messages: Iterable[Message]) -> int:

@@ -139,4 +139,6 @@ def _pricing(engine: Engine, system: System) -> Callable[[Try], float | None]:
     used = {agent.model for agent in config.agents.values()} or config.models
     prices = [engine.meter.price(config.routes[name]) for name in used]
     price = prices[0] if prices and all(other == prices[0] for other in prices) else None
+    if any(config.routes[name].provider.type == "openrouter" for name in used):  # It reported what each call cost.
+        price = None
     return lambda result: price.of(result.trajectory.usage) if price else result.cost

@@ -6,8 +6,8 @@ from dataclasses import replace
 from tuner.core.config.agents import AgentsConfig
 from tuner.core.config.models import Route
 from tuner.core.config.variables import expand
-from tuner.core.errors import StoppedError, TunerError
-from tuner.core.messages import Message, Params, Request, ToolSpec
+from tuner.core.errors import OutsideError, StoppedError, TunerError
+from tuner.core.messages import Message, Params, Reply, Request, ToolSpec
 from tuner.core.record import Record
 from tuner.loop.engine import Engine
 from tuner.loop.workspace import Workspace
@@ -20,6 +20,8 @@ from tuner.project.eval import fresh_draw
 
 _TOOL = ToolSpec(name="get_time", description="Tells the time of day.")
 _LOCAL_TOKENS = 48
+_ANALYST_READS, _ANALYST_WRITES = 32_000, 4_000
+"""The context and the `max_tokens` that an analyst needs to read many failures and write a whole prompt."""
 
 
 class Health(Record):
@@ -89,7 +91,7 @@ def _health(engine: Engine, role: str, route: Route, tools: bool, problem: str) 
     route = _impatient(route)
     model, notes = Session(engine.client, {role: route}, fresh_draw(), "doctor"), []
     try:
-        reply = model.complete(_question(engine, role, route, "Say hello in one word."))
+        reply = model.complete(hello := _question(engine, role, route, "Say hello in one word."))
         health = health.model_copy(update={"served_by": reply.served_by, "seconds": reply.seconds})
         if not reply.answer.strip():
             cause = (
@@ -97,17 +99,36 @@ def _health(engine: Engine, role: str, route: Route, tools: bool, problem: str) 
             )
             raise TunerError(cause, "Raise `max_tokens`: reasoning counts against it." * (reply.finish == "length"))
         notes += [] if reply.usage.tokens else ["reports no tokens, so only calls and time can be limited"]
+        if reply.extra:
+            _second_turn(model, hello, reply)
         if role in engine.roles:
             ask(model, _question(engine, role, route, "What is 2 + 3?"), _Sum)
-        asked = _question(engine, role, route, "What time is it? Use the tool.").model_copy(update={"tools": [_TOOL]})
-        if tools and not model.complete(asked).tool_calls:
-            notes.append("did not call a tool when asked to; the model or the server may not support tools")
-        notes += _remarks(engine, route)
+        if tools:
+            notes += _try_tool(model, _question(engine, role, route, "What time is it? Use the tool."))
+        notes += _remarks(engine, role, route)
     except StoppedError:
         raise
     except TunerError as error:
         problem = str(error)
     return health.model_copy(update={"problem": problem, "notes": notes})
+
+
+def _try_tool(model: Session, question: Request) -> Iterator[str]:
+    asked = question.model_copy(update={"tools": [_TOOL]})
+    reply = model.complete(asked)
+    if not reply.tool_calls:
+        yield "did not call a tool when asked to; the model or the server may not support tools"
+    _second_turn(model, asked, reply)
+
+
+def _second_turn(model: Session, asked: Request, reply: Reply) -> None:
+    """Go on with the conversation. Only then does a provider check the signatures and thinking that it sent."""
+    results = [Message(role="tool", content="12:00", tool_call_id=call.id) for call in reply.tool_calls]
+    turns = [*asked.messages, reply.message, *(results or [Message(role="user", content="Thank you.")])]
+    try:
+        model.complete(asked.model_copy(update={"messages": turns}))
+    except OutsideError as error:
+        raise OutsideError(f"It answers once, but the second turn fails. {error.message}", error.hint) from None
 
 
 def _question(engine: Engine, role: str, route: Route, text: str) -> Request:
@@ -117,9 +138,15 @@ def _question(engine: Engine, role: str, route: Route, text: str) -> Request:
     return Request(model=role, messages=messages, params=params)
 
 
-def _remarks(engine: Engine, route: Route) -> Iterator[str]:
+def _remarks(engine: Engine, role: str, route: Route) -> Iterator[str]:
     yield from sorted(QUIRKS.get(quirk, quirk) for quirk in engine.client.replies.quirks(engine.client.connect(route)))
     if engine.meter.price(route) is None:
         yield "has no price under budget.prices in tuner.yaml, so its cost cannot be limited"
-    if (preset := PRESETS.get(route.provider.type)) and preset.context and not route.model.context:
-        yield f"is taken to have a context of {preset.context:,} tokens; if the server has another, set `context`"
+    context = route.model.context
+    if (preset := PRESETS.get(route.provider.type)) and preset.context and not context:
+        context = preset.context
+        yield f"is taken to have a context of {context:,} tokens; if the server has another, set `context`"
+    if role == "analyst" and context and context < _ANALYST_READS:
+        yield f"has a small context for an analyst, which reads many failures at once; {_ANALYST_READS:,} is enough"
+    if role == "analyst" and (route.model.max_tokens or _ANALYST_WRITES) < _ANALYST_WRITES:
+        yield f"may be cut off while it writes a whole prompt; raise `max_tokens` to {_ANALYST_WRITES:,} or more"
