@@ -146,5 +146,6 @@ def test_a_stream_is_passed_on_and_judged_like_any_reply(tmp_path, endpoint, fin
     if finish == "stop":
         assert rig.ask(on_text=pieces.append).text == "ab"
     else:
-        pytest.raises(OutsideError, rig.ask, on_text=pieces.append)
+        with pytest.raises(OutsideError):
+            rig.ask(on_text=pieces.append)
     assert (pieces, rig.meter.spent.tokens, rig.meter.spent.unpriced) == (["a", "b"], 9 if finish == "stop" else 0, 1)
