@@ -23,9 +23,12 @@ def labels_of(system: System, agent: Agent) -> list[str]:
 
 
 def with_labels(system: System, more: Sequence[str]) -> System:
-    """Add labels to those of the agent that cases go to, wherever it keeps them."""
+    """Add labels to those of the agent that cases go to, wherever it keeps them. Its first go into a file."""
     name = system.config.entry
     kept = system.config.agents[name].labels
+    if kept is None and (file := f"agents/{name}.labels.txt") not in system.files:
+        listed = system.changed({file: "".join(f"{label}\n" for label in more).encode()})
+        return listed.with_key(("agents", name, "labels"), file)
     if isinstance(kept, str):
         raw = system.read(kept)
         end = "\r\n" if b"\r\n" in raw else "\n"

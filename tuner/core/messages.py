@@ -64,6 +64,8 @@ class Params(Record):
     top_p: float | None = Field(None, gt=0, le=1)
     max_tokens: int | None = Field(None, gt=0)
     stop: list[str] = []
+    thinking: bool | None = Field(default=None, exclude_if=lambda thinking: thinking is None)
+    """Whether a local model thinks before it answers. Without it, its chat template decides."""
     extra: dict[str, Any] = {}
     """Passed to an endpoint as it stands, in the body of the request."""
 
@@ -89,6 +91,8 @@ class Request(Record):
     """The JSON Schema that the reply should follow. A back end enforces it as far as it can."""
     labels: list[str] = Field(default_factory=list)
     """The only replies that a local model may give."""
+    most_letters: int | None = None
+    """A local model is stopped, as `too_long`, once its answer has more letters than this."""
     seed: int = 0
     """Tells apart requests that are otherwise equal, and seeds a local model's sampling."""
     case: str = ""
@@ -134,7 +138,7 @@ class Reply(Record):
     tool_calls: list[ToolCall] = Field(default_factory=list)
     extra: dict[str, Any] = Field(default={}, exclude_if=not_)
     """The provider's own fields on the message."""
-    finish: Literal["stop", "length", "tool_calls", "filtered"] = "stop"
+    finish: Literal["stop", "length", "tool_calls", "filtered", "too_long"] = "stop"
     usage: Usage = Usage(calls=1)
     cost: float | None = None
     """As the provider reported it, if it did."""

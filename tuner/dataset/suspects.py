@@ -60,6 +60,20 @@ def doubtful(cases: Iterable[Case]) -> set[str]:
     return {suspect.id for suspect in suspects(cases) if suspect.score >= DOUBT}
 
 
+def told_by_words(cases: Sequence[Case]) -> float:
+    """Return how well words alone tell these cases' answers: 1 if always, and 0 if no better than chance.
+
+    It is the mean over the labels of the share of their cases that lie nearest to their own centre.
+    """
+    labels = [(case.answer or "").strip().casefold() for case in cases]
+    vectors, sizes = _vectors([case.text for case in cases]), Counter(labels)
+    centres, right = _Centres(vectors, labels), 0.0
+    for label, vector in zip(labels, vectors, strict=True):
+        nearness = centres.nearness(vector, label)
+        right += (nearness.pop(label) > max(nearness.values(), default=0)) / sizes[label]
+    return (right - 1) / (len(sizes) - 1) if len(sizes) > 1 else 0.0
+
+
 def _vectors(texts: Sequence[str]) -> list[Vector]:
     bags = []
     for text in texts:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from tuner.agent.target import ProjectTarget
 from tuner.core.case import Case
 from tuner.core.config.models import Route
 from tuner.core.errors import LimitError, OutsideError
@@ -18,7 +19,11 @@ from tuner.models.session import Session
 
 Together = Callable[[Call], Reply]
 
-_ENDINGS = {"length": "The reply was cut off at `max_tokens`.", "filtered": "The provider's filter ended the reply."}
+_ENDINGS = {
+    "length": "The reply was cut off at `max_tokens`.",
+    "too_long": "The reply was stopped, since it was already too long to pass.",
+    "filtered": "The provider's filter ended the reply.",
+}
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,8 @@ class TryMaker:
         """Make the try. `steer` lets a trainer stand between the target and its model."""
         case, began = job.case, time.monotonic()
         agent = Session(self.client, job.system.config.routes, job.draw, job.stage, case.id, together)
+        if job.system.config.agents and not case.setup and isinstance(self.target, ProjectTarget):
+            agent.most_letters = self.grading.most_letters(case)  # A reply without tools is then the last word.
         judge = Session(self.client, self.roles, job.draw, "judge", case.id, together)
         trajectory, score, error = Trajectory(messages=case.messages), None, ""
         blind = case.model_copy(update={"expected": None, "rubric": [], "checks": self.grading.paths(case)})

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from posixpath import normpath
 from typing import NamedTuple
+from unicodedata import normalize
 
 from pydantic import ValidationError
 
@@ -125,6 +126,18 @@ class Grading:
     def is_exact(self, case: Case) -> bool:
         """Whether only the very answer passes."""
         return all(_is_exact(grader, case) for grader in self._graders(case))
+
+    def most_letters(self, case: Case) -> int | None:
+        """Return a number of letters that no answer can have and still score, if the graders set such a limit."""
+        graders = self._graders(case)
+        if not graders or any(type(grader) is not Exact or grader.negate for grader in graders):
+            return None
+        wanted = [case.expected, *(vars(grader)["value"] for grader in graders)]
+        if any(isinstance(each, list | dict) or names_a_tag(str(each)) for each in wanted):
+            return None
+        # The margin leaves a wrong answer readable, and room for a mark of thinking that is only half written.
+        longest = max(len(normalize("NFKD", str(each).casefold())) for each in wanted) + 24
+        return max(48, -(-longest // 16) * 16)
 
     def passes(self, score: Score) -> bool:
         return score.value >= self._context.settings.pass_at - _ROUNDING

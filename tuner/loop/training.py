@@ -1,17 +1,19 @@
 """Serves a lever that trains: rollouts, baselines, and a record of what the training rests on."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 from typing import TypeVar
 
+from tuner.agent.prompt import opening
 from tuner.core.case import Case, fold
 from tuner.core.config.models import Route
 from tuner.core.errors import TunerError
+from tuner.core.events import Event
 from tuner.core.frozen import Frozen
 from tuner.core.hashing import digest
-from tuner.core.protocols import Rollout, Sampling
+from tuner.core.protocols import Lever, Rollout, Sampling
 from tuner.core.system import System
 from tuner.evaluation.gate import Gate
 from tuner.evaluation.retention import suite_of
@@ -21,6 +23,8 @@ from tuner.loop.pools import Pools
 from tuner.models.backend import OnWorker
 from tuner.models.local.backend import LocalBackend
 from tuner.models.local.source import fingerprints, locate
+from tuner.models.sizes import likely_tokens
+from tuner.models.training.forecast import forecast_memory
 
 Value = TypeVar("Value")
 _MARK = 12
@@ -49,6 +53,21 @@ def freeze(engine: Engine, pools: Pools, system: System) -> Frozen:
         splits={_mark(entry.id): _mark(entry.split, entry.key) for entry in engine.cases.entries()},
         graders={_mark(case.id): engine.grading.fingerprint(case)[:_MARK] for case in graded},
     )
+
+
+def memory_forecast(engine: Engine, system: System, cases: Sequence[Case], levers: Iterable[Lever]) -> Event | None:
+    """Say whether a local model will fit in memory with the longest of these cases, in training if a lever trains."""
+    config = system.config
+    if not (
+        cases and config.entry and engine.client.traits(config.routes[config.agents[config.entry].model]).trainable
+    ):
+        return None
+    settings = engine.settings.weights if any(lever.trains for lever in levers) else None
+    parts = opening(system, config.agents[config.entry], max(cases, key=lambda case: len(case.text)))
+    prompt = round(likely_tokens([message for part in parts for message in part]))
+    reply = max(len(case.answer) // 3 + 1 if case.answer else engine.settings.weights.grpo.max_tokens for case in cases)
+    backend = _backend(engine, system)
+    return _beside(backend, forecast_memory, prompt=prompt, reply=reply, settings=settings) if backend else None
 
 
 def _base(backend: LocalBackend | OnWorker | None) -> dict[str, str]:

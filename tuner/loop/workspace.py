@@ -18,6 +18,7 @@ from tuner.core.system import System
 from tuner.dataset.store import CaseStore
 from tuner.loop.rounds import RoundStore
 from tuner.loop.runs import RunStore
+from tuner.loop.watch.ending import end_if_stuck
 from tuner.storage import durable
 from tuner.storage.aside import Aside
 from tuner.storage.database import Database
@@ -172,11 +173,12 @@ class Workspace:
                     self._is_alone, self.versions = False, VersionStore(self.layout, self.emit)
 
     def ask_to_stop(self, wait: float) -> bool:
-        """Ask the run to stop, wait for up to `wait` seconds, and return whether there was one."""
-        deadline, asked = time.monotonic() + wait, False
-        while self.running and not (asked and time.monotonic() >= deadline):
+        """Ask the run to stop, wait for up to `wait` seconds, and return whether there was one. End a stuck one."""
+        began, asked = time.monotonic(), False
+        while self.running and not (asked and time.monotonic() - began >= wait):
             self.layout.stop.touch()  # Again and again, since a run that is just beginning clears the file.
             asked = True
+            end_if_stuck(self.layout, time.monotonic() - began)
             time.sleep(0.05)
         return asked
 

@@ -4,6 +4,7 @@ import copy
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -70,6 +71,9 @@ class ModelClient:
         return lane
 
     def connection(self, route: Route) -> Connection:
+        if route.model.thinking is not None and not self.traits(route).trainable:
+            hint = "Give the service's own setting under `extra`."
+            raise InputError(f"`thinking` is for local models, and {route.model.name} is not one.", hint)
         settings = (route.provider.model_dump_json(), route.model.name, route.model.revision, route.model.context)
         with self._lock:
             if settings not in self._connections:
@@ -208,7 +212,8 @@ class ModelClient:
         cut = [grant for grant, reply in answered if _is_capped(grant, reply)]
         whole = [(grant.call, reply) for grant, reply in answered if not any(grant is other for other in cut)]
         costs = [(grant, self.meter.cost(grant, reply)) for grant, reply in answered]
-        swaps, kept = self.meter.settle_with(costs, lambda: (self._swaps(whole), self.replies.put(whole)))
+        stored = [(_for_storing(call, reply), reply) for call, reply in whole]
+        swaps, kept = self.meter.settle_with(costs, lambda: (self._swaps(whole), self.replies.put(stored)))
         self._heard.update(call.backend for call, _ in whole)
         self._warn_of(swaps)
         for grant in cut:
@@ -227,6 +232,17 @@ class ModelClient:
             for call, reply in answered
             if not self.replies.is_current(call.backend, reply.served_by)
         }
+
+
+def stoppable(call: Call, letters: int) -> Call:
+    """Return the call for a reply that may be stopped early. Its own key keeps such a reply from any other use."""
+    request = call.request.model_copy(update={"most_letters": letters})
+    return replace(call, key=f"{call.key}:{letters}", request=request)
+
+
+def _for_storing(call: Call, reply: Reply) -> Call:
+    """A reply that might have been stopped and was not is the plain request's reply, and is stored as that."""
+    return replace(call, key=call.key.partition(":")[0]) if reply.finish != "too_long" and ":" in call.key else call
 
 
 def _is_capped(grant: Grant, reply: Reply) -> bool:

@@ -13,7 +13,6 @@ from tuner.core.usercode import source_hash
 from tuner.models.backend import Backend, Remote
 from tuner.models.command import Program
 from tuner.models.local.backend import LocalBackend
-from tuner.models.local.row import DEFAULT_MAX_TOKENS
 from tuner.models.plugins import Plugin
 from tuner.models.providers import provider_class, traits
 
@@ -60,7 +59,7 @@ def open_connection(written: Route, root: Path) -> Connection:
     backend = Plugin(provider, route, hidden, root) if guarded else provider(route, hidden, root)
     identity = backend.identity | beside
     if declared.batches:
-        longest = DEFAULT_MAX_TOKENS if declared.trainable else None
+        longest = backend.longest if declared.trainable else None
         return Connection(digest(identity), identity, route, batched=backend, longest=longest)
     former = digest(identity)
     if more := steering(written) | (backend.imports() if isinstance(backend, Program) else {}):

@@ -10,10 +10,12 @@ from tuner.core.errors import InputError, OutsideError, suggest
 from tuner.core.hashing import derive_seed
 from tuner.core.messages import Reply, Request, Usage
 from tuner.core.text import clip
-from tuner.models.client import ModelClient
+from tuner.models.client import ModelClient, stoppable
 from tuner.models.replies import Call, reply_key
 
 UNUSABLE_DRAWS = 3
+_LOCAL_ANALYST_TOKENS = 4096
+"""An analyst writes whole prompts, which a local model's usual limit would cut off."""
 
 
 @dataclass
@@ -27,6 +29,8 @@ class Session:
     case: str = ""
     together: Callable[[Call], Reply] | None = None
     """How to reach a back end that batches, when other tries run beside this one."""
+    most_letters: int | None = None
+    """With more letters than this, an answer cannot pass. A local model is stopped there, unless it has tools."""
     usage: Usage = field(default_factory=Usage)
     by_model: dict[str, Usage] = field(default_factory=dict)
     waited: float = 0.0
@@ -41,8 +45,10 @@ class Session:
         route = self.routes[request.model]
         extra = {"extra": route.model.extra | request.params.extra}
         params = route.model.params.model_copy(update=request.params.compact() | extra)
-        request = request.model_copy(update={"params": params})
         connection = self.client.connection(route)
+        if request.model == "analyst" and connection.longest and not params.max_tokens:
+            params = params.model_copy(update={"max_tokens": _LOCAL_ANALYST_TOKENS})
+        request = request.model_copy(update={"params": params})
         backend, fetch = connection.name, self.together if self.together and connection.batched else self.client.fetch
         drawn = 0
         # A prompt that is too long gets no reply, and that miss rests on the model all the same.
@@ -59,9 +65,9 @@ class Session:
                     reply = stored
                 else:
                     seeded = request.model_copy(update={"seed": derive_seed(key)})
-                    reply = fetch(
-                        Call(key, connection, seeded, self.stage, self.case or request.case, self.client.step)
-                    )
+                    call = Call(key, connection, seeded, self.stage, self.case or request.case, self.client.step)
+                    stops = connection.longest and not (stored or request.tools or request.labels)
+                    reply = fetch(stoppable(call, self.most_letters) if stops and self.most_letters else call)
             self._add(request.model, reply)
             if usable is None or usable(reply):
                 self.served[backend] = reply.served_by

@@ -28,6 +28,7 @@ from tuner.loop.pools import Pools
 from tuner.loop.proposing import usable_levers
 from tuner.loop.runs import Run, Selection
 from tuner.loop.train_queue import TrainQueue
+from tuner.loop.training import memory_forecast
 from tuner.loop.watch.monitor import Monitor
 from tuner.loop.watch.outlets import EventsTarget, Outlets
 from tuner.loop.workspace import Workspace
@@ -134,6 +135,8 @@ def _tune_and_prove(workspace: Workspace, engine: Engine, options: Options) -> O
         _introduce(engine, run, queue, head, skipped, resumed=run is latest)
         loop = Loop(engine, run, queue, workspace.runs)
         try:
+            if forecast := memory_forecast(engine, system, queue.cases, usable.values()):
+                engine.emit(forecast)
             # A function that is handed its prompts needs no probe of whether they reach it.
             _warn_of_idle_parts(engine, queue, system, tunes=bool(usable) and not engine.functions)
             loop.tune()

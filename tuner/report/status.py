@@ -87,7 +87,7 @@ def _next_for_run(health: Health) -> str | None:
     if health.state == "blocked":
         return "mend the cause; `tuner start --unblock` then goes on with the run"
     if health.state == "stalled" and health.pulse:
-        return f"`tuner stop` ends the run, or failing that `kill -9 {health.pulse.pid}`; it can be resumed"
+        return f"`tuner stop` ends the run, which is process {health.pulse.pid}; it can be resumed"
     if health.state == "paused":
         return "`tuner start` goes on learning; `tuner start --finish` ends the run with its proof"
     if health.state == "idle":

@@ -70,7 +70,7 @@ def test_any_end_token_of_the_generation_config_ends_the_reply(tmp_path, backend
 
 def test_a_reply_without_max_tokens_ends_at_the_default(tmp_path):
     backend = LocalBackend(route(build_tiny_model(tmp_path, num_hidden_layers=1)))
-    backend.base.chat.end_tokens = ()
+    backend.chat.end_tokens = ()
     (reply,) = ask(backend, [request("a cat", max_tokens=None)])
     assert (reply.finish, reply.usage.output_tokens) == ("length", DEFAULT_MAX_TOKENS)
 
@@ -90,7 +90,7 @@ def test_tools_and_their_results_reach_the_template(backend):
         Message(role="tool", content="it purrs", tool_call_id="1"),
     ]
     tools = [ToolSpec(name="look", description="Looks a word up.")]
-    chat = backend.base.chat
+    chat = backend.chat
     prompt = chat.prompt(messages, tools)
     (reply,) = ask(backend, [request("").model_copy(update={"messages": messages, "tools": tools})])
     assert reply.usage.input_tokens == len(prompt)

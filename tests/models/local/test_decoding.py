@@ -8,7 +8,7 @@ from tests.tiny_model import TOY_CASES, build_tiny_model
 from tuner.models.local import attention, decoding, linear
 from tuner.models.local.attention import PACKED_ARCHITECTURES, PrefixCache
 from tuner.models.local.backend import LocalBackend
-from tuner.models.local.linear import Int8Linear, OneDnnLinear
+from tuner.models.local.linear import OneDnnLinear
 
 EXAMPLES = TOY_CASES[:12]
 
@@ -61,6 +61,7 @@ def test_the_batch_size_changes_no_reply(tiny, batch_size):
 
 def test_prompts_read_in_several_chunks_give_the_same_tokens(tiny, backend, monkeypatch):
     monkeypatch.setattr(decoding, "_PREFILL_TOKENS", 20)
+    monkeypatch.setattr(decoding, "_PIECE_TOKENS", 7)
     assert tokens(backend, wave()) == Plain(tiny).tokens(wave())
 
 
@@ -98,24 +99,6 @@ def test_onednn_layers_give_the_tokens_of_generate(tmp_path, monkeypatch, copy_b
     layers = [module for module in backend.base.model.modules() if isinstance(module, OneDnnLinear)]
     assert {layer.laid_out is not None for layer in layers} == {bool(copy_bytes)}
     assert tokens(backend, wave()) == Plain(model).tokens(wave())
-
-
-@pytest.mark.skipif(not linear.has_onednn(), reason="oneDNN is used on x86 only")
-@pytest.mark.parametrize("has_fbgemm", [linear._has_fbgemm, lambda: False], ids=["as installed", "without fbgemm"])
-def test_int8_stays_close_to_float32_under_an_identity_of_its_own(tmp_path, monkeypatch, has_fbgemm):
-    monkeypatch.setattr(linear, "_has_fbgemm", has_fbgemm)
-    model = build_tiny_model(tmp_path, intermediate_size=1024, mlp_bias=True)
-    exact, rounded = LocalBackend(route(model)), LocalBackend(route(model, dtype="int8"))
-    assert exact.identity != rounded.identity
-    firsts = [request(word, max_tokens=1) for word, _ in TOY_CASES]
-    pairs = zip(ask(exact, firsts), ask(rounded, firsts), strict=True)
-    gaps = [abs(a.logprobs[0] - b.logprobs[0]) for a, b in pairs if a.token_ids == b.token_ids]
-    assert len(gaps) > 0.8 * len(firsts) and 1e-3 < max(gaps) < 0.3
-    layer = next(module for module in rounded.base.model.modules() if isinstance(module, Int8Linear))
-    rows = torch.randn(2, 64, generator=torch.Generator().manual_seed(0)) * torch.tensor([[1], [1000]])
-    with torch.inference_mode():
-        assert torch.equal(layer(rows)[:1], layer(rows[:1]))
-    assert torch.equal(layer(rows), torch.nn.functional.linear(rows, layer.weight, layer.bias))
 
 
 def test_a_prefix_runs_once_across_batches_and_calls_and_finished_rows_run_no_more(tmp_path):

@@ -32,10 +32,3 @@ def test_a_device_that_is_not_there_is_an_error(monkeypatch):
     pretend(monkeypatch)
     with pytest.raises(InputError, match=r"no device 'cuda'.*cpu"):
         choose_placement(Provider(type="local", device="cuda"))
-
-
-@pytest.mark.parametrize(("flags", "device"), [([], "auto"), (["avx2"], "cuda")])
-def test_int8_is_refused_where_it_cannot_run(monkeypatch, flags, device):
-    pretend(monkeypatch, flags=flags, cuda=(9, 0))
-    with pytest.raises(InputError, match="only on an x86"):
-        choose_placement(Provider(type="local", device=device, dtype="int8"))

@@ -208,7 +208,7 @@ def test_data_that_teaches_nothing_is_an_error(tiny, tmp_path, conversations):
 
 
 def test_only_the_assistants_turns_are_learnt_each_behind_the_prompt_that_generation_gives_it(tiny):
-    chat, call = LocalBackend(route(tiny)).base.chat, ToolCall(id="call00000", name="look", arguments='{"word": "cat"}')
+    chat, call = LocalBackend(route(tiny)).chat, ToolCall(id="call00000", name="look", arguments='{"word": "cat"}')
     messages = [
         *conversation("a plum", "fruit"),
         Message(role="user", content="a cat"),
@@ -232,9 +232,9 @@ def test_out_of_memory_brings_checkpointing_and_then_smaller_parts_and_the_same_
     expected = train(tiny, tmp_path / "roomy").losses
     logprobs, seen = packing.Pack.logprobs, []
 
-    def cramped(part, model, **scoring):
-        seen.append((len(part.tokens), "forward" in vars(model.model.layers[0])))
-        result = logprobs(part, model, **scoring)
+    def cramped(part, base, **scoring):
+        seen.append((len(part.tokens), "forward" in vars(base.model.model.layers[0])))
+        result = logprobs(part, base, **scoring)
         if len(seen) <= failures:
             result.sum().backward()  # What a step that fails halfway leaves behind must not count.
             raise error

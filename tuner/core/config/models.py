@@ -51,7 +51,12 @@ class Provider(Record):
     concurrency: int | None = Field(None, gt=0)
     """The most calls at one time. Without it, as many as there are workers."""
     device: str = "auto"
-    dtype: Literal["auto", "float32", "bfloat16", "float16", "int8"] = "auto"
+    dtype: Literal["auto", "float32", "bfloat16", "float16", "int8", "nf4"] = "auto"
+    """`int8` and `nf4` round the linear layers to 8 and 4 bits. Training on `nf4` is QLoRA."""
+    device_map: Literal["auto", "balanced", "balanced_low_0", "sequential"] | dict[str, int | str] | None = None
+    """Spreads a local model over several devices, as in transformers."""
+    max_memory: dict[int | str, str] = {}
+    """With `device_map`, the most that each device may hold, such as `{0: 20GiB, cpu: 60GiB}`."""
     batch_size: int = Field(64, gt=0)
 
     @property

@@ -41,13 +41,13 @@ class GrpoSettings(Record):
     turns: int = Field(8, gt=0)
     """The most model calls in an episode. One that needs more scores 0."""
     max_tokens: int = Field(256, gt=0)
-    """Of one reply, unless the model's own limit is lower."""
+    """Of one reply, unless the model's own limit is lower. One that thinks gets three quarters of `max_length`."""
     patience: int = Field(5, gt=0)
     """After this many steps without a group of mixed rewards, the training is refused."""
 
 
 class WeightsSettings(Record):
-    """The settings of the `weights` lever."""
+    """The settings of the `weights` lever. For labels, `epochs`, `beta2` and the rewording follow the cases."""
 
     method: Literal["sft", "grpo"] = "sft"
     steps: int = Field(2, gt=0)
@@ -67,6 +67,8 @@ class WeightsSettings(Record):
     """An example with more tokens than this is left out and reported."""
     gradient_checkpointing: bool = False
     """From the start. It is switched on anyway when the device runs out of memory."""
+    find_labels: bool = True
+    """Whether an agent is held to the train answers, if they are a closed set."""
     among_labels: bool = False
     """For an agent with `labels`: learn only the choice among them, and not how to spell them."""
     word_dropout: float = Field(0, ge=0, lt=1)

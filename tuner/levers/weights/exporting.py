@@ -47,11 +47,11 @@ def export(
     spelt = [(case, _spelt(solution, labels)) for case, solution in taught]
     rows = [(case.id, solution.source, _lesson(system, case, solution)) for case, solution in spelt if solution]
     rows += [(case.id, "background", _general(case)) for case in background]
-    if settings.among_labels:  # A label's own words are an example of it, and often the clearest.
+    if settings.among_labels or settings.splice:  # A label's own words are an example of it, and often the clearest.
         rows += [(f"the label {label}", "labels", _named(system, label)) for label in labels.values()]
-    base = LocalBackend(route).base
-    limit = min(settings.max_length, base.context)
-    long = {id for id, _, lesson in rows if any(example.length > limit for example in lesson.examples(base.chat))}
+    backend = LocalBackend(route)
+    limit = min(settings.max_length, backend.base.context)
+    long = {id for id, _, lesson in rows if any(example.length > limit for example in lesson.examples(backend.chat))}
     rows = [row for row in rows if row[0] not in long]
     return Exported(
         lessons=[lesson for _, _, lesson in rows],
@@ -68,15 +68,17 @@ def _lesson(system: System, case: Case, solution: Solution) -> Demonstration:
     agent = system.config.agents[system.config.entry]
     if is_episode(case):
         preamble, _ = opening(system, agent, Midway.of(case, solution.turns[:1]))
-        return Demonstration(
-            messages=[*preamble, *solution.turns], start=len(preamble), tools=solution.tools, verbatim=True
-        )
+        return _after(preamble, solution, len(preamble), verbatim=True)
     preamble, asked = opening(system, agent, case)
     whole = solution.source == "answers" and agent.labels is None
     start = len(preamble) + (0 if whole else len(asked))
-    return Demonstration(
-        messages=[*preamble, *asked, *solution.turns], start=start, tools=solution.tools, verbatim=not case.messages
-    )
+    return _after([*preamble, *asked], solution, start, verbatim=not case.messages)
+
+
+def _after(given: Sequence[Message], solution: Solution, start: int, *, verbatim: bool) -> Demonstration:
+    thinking = {len(given) + at: thought for at, thought in solution.thinking.items()}
+    messages = [*given, *solution.turns]
+    return Demonstration(messages=messages, start=start, tools=solution.tools, verbatim=verbatim, thinking=thinking)
 
 
 def _general(case: Case) -> Demonstration:

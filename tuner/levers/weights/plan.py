@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import chain, zip_longest
 
+from pydantic import JsonValue
+
 from tuner.core.case import Case
 from tuner.core.config.weights import GrpoSettings, WeightsSettings
 from tuner.core.hashing import derive_seed
@@ -13,6 +15,7 @@ from tuner.core.protocols import LeverContext
 from tuner.core.record import Record
 from tuner.core.system import System
 from tuner.dataset.suspects import doubtful
+from tuner.levers.weights.recipe import LABEL_PACE, closed_set, for_labels
 from tuner.levers.weights.sources import has_answer
 
 _MENDING_PACE = 0.25
@@ -33,6 +36,13 @@ class Plan(Record):
     pace: float = 1.0
     rounds: dict[str, int] = {}
     """Of the cases that are known to miss."""
+    labels: list[str] = []
+    """The closed set that the answers were found to be, for an agent that has none."""
+    chosen: dict[str, JsonValue] = {}
+    """The settings that were chosen from the cases."""
+
+    def applied(self, settings: WeightsSettings) -> WeightsSettings:
+        return settings.model_copy(update={**self.chosen, "epochs": self.epochs})
 
 
 def make_plan(context: LeverContext, settings: WeightsSettings, *, continuous: bool) -> Plan:
@@ -44,8 +54,7 @@ def make_plan(context: LeverContext, settings: WeightsSettings, *, continuous: b
     if context.system.config.agents[context.system.config.entry].adapter is None:
         chosen = {case.id for case in [*missed, *(case for case in context.cases if case.id not in rounds)][:most]}
         fresh = [case.id for case in context.cases if case.id in chosen]
-        # Any earlier step was rejected, so this one trains for longer.
-        return plan(fresh=fresh, epochs=settings.epochs * (2 if context.step else 1))
+        return _first(context, settings, plan(fresh=fresh, epochs=settings.epochs))
     seen = {id for c in context.earlier if c.lever == "weights" and c.state == "kept" for id in c.cases}
     mends = sum(case.id not in seen for case in missed) < _NOVELTY
     # A label that is probably wrong gets no extra weight for being missed.
@@ -59,11 +68,23 @@ def make_plan(context: LeverContext, settings: WeightsSettings, *, continuous: b
     return plan(fresh=fresh, replay=replay, epochs=settings.epochs, pace=_MENDING_PACE if mends else 1)
 
 
-def unused(settings: WeightsSettings, system: System) -> list[str]:
+def _first(context: LeverContext, settings: WeightsSettings, plan: Plan) -> Plan:
+    """Fit the plan of a first adapter to its cases."""
+    system, fresh = context.system, set(plan.fresh)
+    labels = closed_set(system, context.cases, settings)
+    held = labels or system.config.agents[system.config.entry].labels
+    chosen = for_labels(system, [case for case in context.cases if case.id in fresh], settings) if held else {}
+    pace = LABEL_PACE if "epochs" in chosen and not settings.learning_rate else 1.0
+    # Any earlier step was rejected, so this one trains for longer.
+    epochs = chosen.pop("epochs", settings.epochs) * (2 if context.step else 1)
+    return plan.model_copy(update={"labels": labels, "chosen": chosen, "epochs": epochs, "pace": pace})
+
+
+def unused(settings: WeightsSettings, system: System, plan: Plan) -> list[str]:
     """Warn of each setting that the user has given to no effect."""
     idle = sorted(settings.compact().keys() - settings.recipe.keys() - {"steps", "trim", "gradient_checkpointing"})
     said = [f"With `method: {settings.method}`, these do nothing: {', '.join(idle)}."] if idle else []
-    if settings.among_labels and system.config.agents[system.config.entry].labels is None:
+    if settings.among_labels and system.config.agents[system.config.entry].labels is None and not plan.labels:
         said.append("`weights.among_labels` does nothing, since the agent has no `labels`.")
     return said
 

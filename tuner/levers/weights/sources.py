@@ -31,6 +31,8 @@ class Solution(Record):
     turns: list[Message]
     """What follows the case's own turns. For an episode, all of it."""
     tools: list[ToolSpec] = []
+    thinking: dict[int, str] = {}
+    """What was thought before a turn, by its place."""
 
 
 def has_answer(system: System, case: Case) -> bool:
@@ -119,13 +121,15 @@ def _passed(source: str, cases: Sequence[Case], tries: Sequence[Try]) -> dict[st
             own = list(dropwhile(lambda turn: turn.role == "user", ran.own_turns(case)))
             if own:
                 turns = ran.turns if is_episode(case) else own
-                found.setdefault(case.id, Solution(source=source, turns=turns, tools=ran.tools))
+                skipped = len(ran.turns) - len(turns)
+                thinking = {at - skipped: thought for at, thought in ran.thinking.items() if thought and at >= skipped}
+                found.setdefault(case.id, Solution(source=source, turns=turns, tools=ran.tools, thinking=thinking))
     return found
 
 
 def _last_word(result: Try) -> Try:
     said = {"messages": [Message(role="assistant", content=result.trajectory.text)], "start": 0, "tools": []}
-    return result.model_copy(update={"trajectory": result.trajectory.model_copy(update=said)})
+    return result.model_copy(update={"trajectory": result.trajectory.model_copy(update=said | {"thinking": {}})})
 
 
 def background_file(root: Path, name: str) -> Path:

@@ -109,11 +109,11 @@ class TrainingStep:
     def take(self) -> Proposal:
         if self.begun is None:
             self._context.emit(Event("phase", "prepare"))
-            for sentence in unused(self._settings, self._context.system):
-                self._context.emit(Event("warning", sentence))
             if self._settings.teacher:
                 teacher_of(self._context.system, self._settings.teacher, self.training)
             plan = make_plan(self._context, self._settings, continuous=self.training.continuous)
+            for sentence in unused(self._settings, self._context.system, plan):
+                self._context.emit(Event("warning", sentence))
             self.begun = Prepared(plan=plan, frozen=self._freeze())
             self._artefacts.write("prepare", self._identity, self.begun)
         self._prepared = prepared = self.begun
@@ -131,7 +131,7 @@ class TrainingStep:
         self._phase("baseline", Baseline, basis, lambda: Baseline(scores=self.training.baseline(self._context.system)))
         # An edit to the system that changes no lesson, such as a comment, costs no second training.
         ground = prepared.frozen.parts | {_SYSTEM: self._start.hash if self._start else ""}
-        labels = labels_of(self._student, self._agent)
+        labels = self._labels
         lesson = digest(ground, prepared.plan.compact(), data.compact(), labels, self._grpo and basis)
 
         def intact(found: Weights | Built) -> bool:
@@ -173,7 +173,13 @@ class TrainingStep:
         That trains several times faster and shortens every call. GRPO may need them to earn any reward, so there they
         are trimmed afterwards.
         """
-        return self._context.system if self._grpo else without_made_examples(self._context.system)
+        system = self._context.system if self._grpo else without_made_examples(self._context.system)
+        return with_labels(system, found) if (found := self._prepared.plan.labels) else system
+
+    @property
+    def _labels(self) -> list[str]:
+        config = self._student.config
+        return labels_of(self._student, config.agents[config.entry])
 
     def _collect(self) -> Collected:
         """Find the replies to learn. GRPO has none, since it collects as it trains."""
@@ -183,7 +189,8 @@ class TrainingStep:
         return Collected() if self._grpo else Collected(solutions=collector.solutions(fresh, replay))
 
     def _export(self, collected: Collected) -> Exported:
-        plan, settings, found = self._prepared.plan, self._settings, collected.solutions
+        plan, found = self._prepared.plan, collected.solutions
+        settings = plan.applied(self._settings)
         if self._grpo:
             played = dict.fromkeys(case.id for case in self._groups.order)
             return Exported(cases=list(played), sources={"rewards": len(played)})
@@ -215,6 +222,8 @@ class TrainingStep:
     @cached_property
     def _groups(self) -> RolloutGroups:
         plan, grpo = self._prepared.plan, self._settings.grpo
+        if "max_tokens" not in grpo.model_fields_set and self.training.beside_model(self._student, _thinks):
+            grpo = grpo.model_copy(update={"max_tokens": self._settings.max_length * 3 // 4})
         order = prompt_order([self._cases[id] for id in (*plan.fresh, *plan.replay)], grpo, plan.seed)
         return RolloutGroups(self.training, self._student, order, grpo, plan.seed)
 
@@ -224,8 +233,7 @@ class TrainingStep:
         if self._grpo:
             train = partial(beside, _train_grpo, play=self._groups.play, settings=self._settings, task=task)
         else:
-            settings = self._settings.model_copy(update={"epochs": plan.epochs})
-            labels = [*labels_of(system, self._agent), *data.new_labels]
+            settings, labels = plan.applied(self._settings), [*self._labels, *data.new_labels]
             train = partial(
                 beside, _train_sft, demonstrations=data.lessons, settings=settings, pace=plan.pace, labels=labels
             )
@@ -273,8 +281,7 @@ class TrainingStep:
                 "base": self.training.beside_model(parent, _base_identity),
                 "sources": data.sources,
                 "cases": len(data.cases),
-                "settings": self._settings.in_force
-                | ({} if self._grpo else {"epochs": plan.epochs, "pace": plan.pace}),
+                "settings": plan.applied(self._settings).in_force | ({} if self._grpo else {"pace": plan.pace}),
                 "seed": plan.seed,
                 **self._curves(weights.steps),
             }
@@ -290,7 +297,9 @@ class TrainingStep:
         elif data.sources.keys() - {"answers", "labels"}:
             said += f" ({', '.join(f'{source} {number}' for source, number in sorted(data.sources.items()))})"
         said += f", with {count(len(data.new_labels), 'new label')}" if data.new_labels else ""
-        return said + ("" if self._student is self._context.system else ", in place of the examples")
+        said += f", held to their {len(found)} answers" if (found := self._prepared.plan.labels) else ""
+        shows_made = not self._grpo and without_made_examples(self._context.system) is not self._context.system
+        return said + (", in place of the examples" if shows_made else "")
 
 
 # `TrainingContext.beside_model` calls these on the machine that has the model.
@@ -298,6 +307,10 @@ class TrainingStep:
 
 def _base_identity(route: Route) -> dict[str, str]:
     return LocalBackend(route).identity
+
+
+def _thinks(route: Route) -> bool:
+    return LocalBackend(route).chat.thinks
 
 
 def _train_sft(route: Route, demonstrations: list[Demonstration], **arguments: Any) -> Trained:

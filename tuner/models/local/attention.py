@@ -24,11 +24,17 @@ _CUDA_BATCH_BYTES = 16 << 30
 """There a batch that does not fit raises an error and is halved. Elsewhere it may get the process killed."""
 
 # Each of these mixes tokens only through plain causal attention, and has a test against `generate`.
-PACKED_ARCHITECTURES = ("gemma", "granite", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3", "smollm3")
+PACKED_ARCHITECTURES = (
+    *("gemma", "granite", "llama", "mistral", "mixtral", "olmo2", "phi3", "qwen2", "qwen3", "qwen3_moe", "smollm3"),
+)
 _CAPACITY_BYTES = 1 << 30
 
 
-def can_pack(config: Any) -> bool:
+def can_pack(model: Any) -> bool:
+    """Whether the model takes the fast paths: it is of a proven architecture, and lies on one device."""
+    if len(set(getattr(model, "hf_device_map", {}).values())) > 1 or model.device.type == "meta":
+        return False
+    config = model.config
     layers = getattr(config, "layer_types", None)
     full = set(layers) == {"full_attention"} if layers else getattr(config, "sliding_window", None) is None
     rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type", "default")
@@ -37,11 +43,17 @@ def can_pack(config: Any) -> bool:
 
 
 class Prefill:
-    """Reads prompts. Row i follows the first `shared[i]` tokens of the prefix with `lengths[i]` of its own."""
+    """Reads prompts. Row i follows the first `shared[i]` tokens of the prefix with `lengths[i]` of its own.
 
-    def __init__(self, prefix: Tensor, shared: Sequence[int], lengths: Sequence[int]) -> None:
-        self._prefix = prefix
-        self._rows = list(zip(shared, lengths, strict=True))
+    A long prompt is read alone and in pieces. `earlier` then holds, for each layer, the states of the pieces before.
+    """
+
+    def __init__(
+        self, prefix: Tensor, shared: Sequence[int], lengths: Sequence[int], earlier: Sequence[Tensor] = ()
+    ) -> None:
+        self._prefix, self._earlier = prefix, earlier
+        self._read = earlier[0].shape[2] if earlier else 0
+        self._rows = [(start + self._read, length) for start, length in zip(shared, lengths, strict=True)]
         self._bands: list[tuple[int, slice, Tensor]] = []
         self.positions = [at for start, length in self._rows for at in range(start, start + length)]
         self.last = [end - 1 for end in accumulate(lengths)]
@@ -54,7 +66,8 @@ class Prefill:
         self._bands = self._bands or list(_bands(self._rows, len(query) // heads, query))
         outputs = query.new_empty(tokens, len(query), size)
         for shared, span, mask in self._bands:
-            seen = torch.cat([self._prefix[layer, :, :, :shared], own[:, :, span]], dim=2)
+            before = [self._prefix[layer, :, :, : shared - self._read], *self._earlier[layer : layer + 1]]
+            seen = torch.cat([*before, own[:, :, span]], dim=2)
             asking = query[:, span].reshape(1, heads, -1, size)
             output = functional.scaled_dot_product_attention(asking, seen[:1], seen[1:], mask, scale=scale)
             outputs[span] = output.reshape(len(query), -1, size).transpose(0, 1)
@@ -62,37 +75,48 @@ class Prefill:
 
 
 class Decode:
-    """Adds one token to every row. It holds the rows' own states, as (layers, 2, rows, key heads, tokens, size).
+    """Adds one token to every row. For each layer it holds the rows' own states, as (2, rows, key heads, tokens, size).
 
     A CPU is held up by reading those, so there each few slots are read only as far as their longest row. For that to
     pay, the longest rows come first.
     """
 
-    def __init__(self, prefix: Tensor, shared: Sequence[int], states: Sequence[Tensor]) -> None:
+    def __init__(self, prefix: Tensor, shared: Sequence[int], lengths: Sequence[int]) -> None:
         self._prefix = prefix
         self._shared = list(shared)
-        self._lengths = [state.shape[3] for state in states]
-        self._together = _SLOTS if prefix.is_cpu else len(states)
+        self._lengths = list(lengths)
+        self._together = _SLOTS if prefix.is_cpu else len(lengths)
+        self._longest_prompt = max(lengths)
         layers, _, heads, _, size = prefix.shape
-        self._own = prefix.new_zeros(layers, 2, len(states), heads, max(self._lengths) + 16, size)
-        for slot, state in enumerate(states):
-            self._own[:, :, slot, :, : state.shape[3]] = state
+        self._own = [prefix.new_zeros(2, len(lengths), heads, max(lengths) + 16, size) for _ in range(layers)]
         self.positions: list[int] = []
         self.last: list[int] = []
+
+    def write(self, slots: Sequence[int], start: int, states: Tensor) -> None:
+        """Store the states of part of a prompt, for each of the rows that have that prompt."""
+        for own, layer in zip(self._own, states, strict=True):
+            for slot in slots:
+                own[:, slot, :, start : start + layer.shape[2]] = layer
+
+    def written(self, slot: int, length: int) -> list[Tensor]:
+        return [own[:, slot, :, :length] for own in self._own]
 
     def drop(self, slot: int) -> None:
         """Remove a row. The last one takes its slot, so that only one row's states are copied."""
         last, length = len(self._lengths) - 1, self._lengths[-1]
         if slot != last:
-            self._own[:, :, slot, :, :length] = self._own[:, :, last, :, :length]
+            for own in self._own:
+                own[:, slot, :, :length] = own[:, last, :, :length]
         for values in (self._shared, self._lengths):
             values[slot] = values[last]
             values.pop()
 
     def begin_step(self) -> None:
-        rows, width, device = len(self._lengths), max(self._lengths) + 1, self._own.device
-        if width > self._own.shape[4]:
-            self._own = functional.pad(self._own[:, :, :rows], (0, 0, 0, max(_GROWTH, width // 2)))
+        rows, width, device = len(self._lengths), max(self._lengths) + 1, self._prefix.device
+        if width > self._own[0].shape[3]:
+            more = max(_GROWTH, (width - self._longest_prompt) // 2)
+            for layer, own in enumerate(self._own):  # One at a time, so that the states are never held twice.
+                self._own[layer] = functional.pad(own[:, :rows], (0, 0, 0, more))
         self._slots = torch.arange(rows, device=device)
         self._ends = torch.tensor(self._lengths, device=device)
         unshared = torch.arange(self._prefix.shape[3]) >= torch.tensor(self._shared)[:, None]

@@ -14,9 +14,11 @@ from tuner.core.config.models import Route
 from tuner.core.errors import LimitError, TunerError
 from tuner.core.messages import Request
 from tuner.models.backend import Batch
+from tuner.models.local.chat import Chat
 from tuner.models.local.hardware import DeviceFullError, Placement, choose_placement
-from tuner.models.local.row import Row, form_batches
-from tuner.models.local.source import Source, locate
+from tuner.models.local.row import DEFAULT_MAX_TOKENS, THINKING_MAX_TOKENS, Row, form_batches
+from tuner.models.local.source import Source, locate, template_text
+from tuner.models.local.thinking import has_marks
 
 if TYPE_CHECKING:
     from tuner.models.local.base import Base
@@ -45,7 +47,7 @@ class LocalBackend:
         self._batch_size = route.provider.batch_size
 
     @cached_property
-    def _source(self) -> Source:
+    def source(self) -> Source:
         return locate(self.route.model.name, self.route.model.revision)
 
     @cached_property
@@ -54,18 +56,32 @@ class LocalBackend:
 
     @property
     def identity(self) -> dict[str, str]:
+        """`chat format` sets aside the stored replies of releases that misread thinking, or let the date move."""
         return {
-            "model": self._source.name,
-            "revision": self._source.revision,
+            "model": self.source.name,
+            "revision": self.source.revision,
             "dtype": self.placement.dtype,
             "device": self.placement.device,
-        }
+        } | ({"chat format": "2"} if has_marks(self._template) or "strftime_now" in self._template else {})
+
+    @property
+    def longest(self) -> int:
+        """The most tokens that a reply without `max_tokens` may have."""
+        return THINKING_MAX_TOKENS if has_marks(self._template) else DEFAULT_MAX_TOKENS
+
+    @cached_property
+    def _template(self) -> str:
+        return template_text(self.source)
 
     @cached_property
     def base(self) -> "Base":
         from tuner.models.local.base import load_base
 
-        return load_base(self._source, self.placement)
+        return load_base(self.source, self.placement)
+
+    @property
+    def chat(self) -> Chat:
+        return self.base.chat(self.route.model.params)
 
     def generate(self, requests: Sequence[Request]) -> Iterator[Batch]:
         if not requests:
@@ -75,7 +91,7 @@ class LocalBackend:
         refused: Batch = []
         for index, request in enumerate(requests):
             try:
-                rows.append(Row(index, request, base.chat, base.context))
+                rows.append(Row(index, request, base.chat(request.params), base.context))
             except LimitError as error:
                 refused.append((index, error))
         if refused:
@@ -93,10 +109,10 @@ class LocalBackend:
             try:
                 decode(base, batch, base.adapter(batch[0].request.adapter))
             except DeviceFullError:
-                if len(batch) == 1:
+                if len(batch) == 1 or any(row.request.on_text and row.tokens for row in batch):  # Sent is sent.
                     raise
                 self._batch_size = len(batch) // 2
-                afresh = [Row(row.index, row.request, base.chat, base.context) for row in batch]
+                afresh = [Row(row.index, row.request, base.chat(row.request.params), base.context) for row in batch]
                 batches = deque(form_batches([*afresh, *chain(*batches)], self._batch_size, base.room))
                 continue
             seconds = (time.perf_counter() - began) / len(batch)

@@ -1,10 +1,8 @@
 """A loaded base model, shared by every route and training that names it. Its weights never change."""
 
 import hashlib
-import re
 import sys
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -14,38 +12,49 @@ from weakref import WeakValueDictionary
 import torch
 import transformers
 
-from tuner.core.errors import InputError, TunerError
-from tuner.core.messages import Adapter
+from tuner.core.errors import InputError
+from tuner.core.messages import Adapter, Params
 from tuner.models.local.attention import PrefixCache, can_pack, room_for_states
 from tuner.models.local.chat import Chat
-from tuner.models.local.hardware import DeviceFullError, Placement
+from tuner.models.local.hardware import Placement
 from tuner.models.local.linear import speed_up
+from tuner.models.local.loading import load_model, load_tokenizer, noticing_full, quiet
 from tuner.models.local.lora import Lora, read_adapter
 from tuner.models.local.source import Source
 
 _KEPT_ADAPTERS = 4
-_FULL = re.compile("out of memory|can't allocate memory")
 
 
 class Base:
     """A model's weights and tokenizer in memory, with its cached adapters and prefixes."""
 
     def __init__(self, source: Source, placement: Placement) -> None:
-        self.source = source
-        with _quiet():
-            tokenizer = _load(transformers.AutoTokenizer, source)
-            self.model = _load_model(source, placement)
-        self.chat = Chat(source.name, tokenizer, _end_tokens(tokenizer, self.model.generation_config))
+        self.source, self.placement = source, placement
+        with quiet():
+            tokenizer, self.model = load_tokenizer(source), load_model(source, placement)
+        self.device = torch.device(placement.device)
+        self.tokenizer, self._end_tokens = tokenizer, _end_tokens(tokenizer, self.model.generation_config)
+        self._chats: dict[str, Chat] = {}
+        self.chat(Params())
         # A model's own defaults (a repetition penalty, say) would reach the plain path and not the packed one.
         self.model.generation_config = transformers.GenerationConfig()
         self.config = self.model.config.get_text_config(decoder=True)
         self.context: int = getattr(self.config, "max_position_embeddings", None) or sys.maxsize
-        self.packs = can_pack(self.model.config)
+        self.packs = can_pack(self.model)
         self.room = room_for_states(self.model) if self.packs else 0
         self.prefixes = PrefixCache(self.model)
         self._adapters: dict[str, Lora] = {}
         self._in_training: dict[str, Lora] = {}
         self._lock = threading.RLock()
+
+    def chat(self, params: Params) -> Chat:
+        """Return the chat format under a model's settings."""
+        arguments = params.extra.get("chat_template_kwargs") or {}
+        if not isinstance(arguments, dict):
+            raise InputError("`chat_template_kwargs` is not a mapping.", "Write it as `{reasoning_effort: low}`.")
+        if (key := repr((params.thinking, arguments))) not in self._chats:
+            self._chats[key] = Chat(self.source.name, self.tokenizer, self._end_tokens, params.thinking, arguments)
+        return self._chats[key]
 
     def adapter(self, adapter: Adapter | None) -> Lora | None:
         if adapter is None:
@@ -75,17 +84,8 @@ class Base:
     @contextmanager
     def using(self, lora: Lora | None) -> Iterator[None]:
         """Have the model to oneself, with an adapter attached."""
-        with self._lock, _quiet(), lora.attached(self.model) if lora else nullcontext():
-            try:
-                yield
-            except RuntimeError as error:
-                # MPS and the CPU raise no error type of their own.
-                if not (isinstance(error, torch.OutOfMemoryError) or _FULL.search(str(error))):
-                    raise
-                raise DeviceFullError(
-                    f"The device ran out of memory with '{self.source.name}'.",
-                    "Shorten the prompts, or use a smaller model.",
-                ) from error
+        with self._lock, quiet(), noticing_full(self.source), lora.attached(self.model) if lora else nullcontext():
+            yield
 
 
 _loaded: WeakValueDictionary[tuple[Source, Placement], Base] = WeakValueDictionary()
@@ -97,55 +97,16 @@ def load_base(source: Source, placement: Placement) -> Base:
         base = _loaded.get((source, placement))
         if base is None:
             base = Base(source, placement)
-            speed_up(base.model, int8=placement.dtype == "int8")
+            if base.packs:
+                speed_up(base.model)
             _loaded[source, placement] = base
         return base
 
 
-def _load_model(source: Source, placement: Placement) -> Any:
-    dtype = getattr(torch, placement.weights)
-    model, report = _load(transformers.AutoModelForCausalLM, source, dtype=dtype, output_loading_info=True)
-    if missing := sorted(report["missing_keys"]):
-        raise InputError(
-            f"The files of '{source.name}' lack {len(missing)} of the model's tensors, such as {missing[0]}.",
-            "Use a complete causal language model.",
-        )
-    try:
-        model.to(placement.device).eval().requires_grad_(False)
-    except torch.OutOfMemoryError as error:
-        raise TunerError(
-            f"The model '{source.name}' does not fit on {placement.device}.", "Use a smaller one, or `device: cpu`."
-        ) from error
-    return model
-
-
-def _load(loader: Any, source: Source, **options: object) -> Any:
-    try:
-        return loader.from_pretrained(source.folder, local_files_only=True, trust_remote_code=False, **options)
-    except Exception as error:  # Each file format and architecture fails with an error type of its own.
-        reason = str(error).strip().partition("\n")[0]
-        raise InputError(
-            f"The model '{source.name}' could not be loaded: {reason}",
-            "It must be a causal language model that transformers knows, with its tokenizer.",
-        ) from error
+def is_loaded(source: Source, placement: Placement) -> bool:
+    return (source, placement) in _loaded
 
 
 def _end_tokens(tokenizer: Any, generation: Any) -> list[int]:
     listed = generation.eos_token_id if isinstance(generation.eos_token_id, list) else [generation.eos_token_id]
     return [token for token in dict.fromkeys([tokenizer.eos_token_id, *listed]) if token is not None]
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Silence library output, which would tear the live progress display, and restore it for a host program."""
-    logging = transformers.logging
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    with warnings.catch_warnings(action="ignore"):
-        logging.set_verbosity(logging.CRITICAL)
-        logging.disable_progress_bar()
-        try:
-            yield
-        finally:
-            logging.set_verbosity(verbosity)
-            if bars:
-                logging.enable_progress_bar()

@@ -1,6 +1,5 @@
 """A model's chat format: messages to token ids, and generated tokens back to text and tool calls."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
@@ -9,88 +8,145 @@ from typing import Any
 
 from tuner.core.errors import InputError
 from tuner.core.messages import Message, ToolCall, ToolSpec
+from tuner.core.thinking import split_thinking
 from tuner.models.local.calls import arguments_of, in_plain_turns, parse_bare, parse_tagged
+from tuner.models.local.labels import Holding, LabelTree
+from tuner.models.local.template import with_arguments, with_reply_begun, with_system_as_user
+from tuner.models.local.thinking import CHANNELS, FIELDS, TAGS, Marks, State, find_marks, has_marks
 
 Parser = Callable[[str], tuple[str, list[ToolCall]]]
 
 _KEPT_TREES = 8
+_MARK_TOKENS = 48
+"""Enough to spell any mark of thinking, letter by letter."""
+_QUESTION = Message(role="user", content="Hello")
+_ANSWER = Message(role="assistant", content="Sample-answer")
+_SYSTEM = Message(role="system", content="Sample-instruction")
+_THOUGHT = "Sample-thought"
 _SAMPLE_TOOL = ToolSpec(name="look", description="Finds a sample.")
 _SAMPLE_CALL = ToolCall(id="call00000", name="look", arguments='{"word": "cat"}')
 _SAMPLE = [
-    Message(role="user", content="Hello"),
+    _QUESTION,
     Message(role="assistant", tool_calls=[_SAMPLE_CALL]),
     Message(role="tool", content="A sample was found.", tool_call_id=_SAMPLE_CALL.id),
 ]
 
 
-class LabelTree:
-    """A closed set of replies, as a tree of tokens.
+class Chat:
+    """Turns messages into a model's tokens by its chat template, and its tokens into text and tool calls.
 
-    Each label's tokens close with an end token, so a label that begins another is still a branch of its own.
+    What a template does with a system prompt, thinking and tools is found by rendering samples.
     """
 
-    def __init__(self, spelt: Mapping[str, Sequence[int]]) -> None:
-        self._labels = {tuple(tokens): label for label, tokens in spelt.items()}
-        self._below: defaultdict[tuple[int, ...], list[tuple[int, ...]]] = defaultdict(list)
-        for tokens in self._labels:
-            for at in range(len(tokens) + 1):
-                self._below[tokens[:at]].append(tokens)
-        self._next = {
-            path: tuple(sorted({tokens[len(path)] for tokens in below if len(tokens) > len(path)}))
-            for path, below in self._below.items()
-        }
-
-    def allowed(self, path: Sequence[int]) -> tuple[int, ...]:
-        """Return the tokens that may follow."""
-        return self._next[tuple(path)]
-
-    def settled(self, path: Sequence[int]) -> tuple[int, ...] | None:
-        """Return all the tokens of the label, once there is only one that begins so."""
-        below = self._below[tuple(path)]
-        return below[0] if len(below) == 1 else None
-
-    def label(self, tokens: Sequence[int]) -> str | None:
-        return self._labels.get(tuple(tokens))
-
-    def choices(self, tokens: Sequence[int]) -> list[tuple[int, ...]]:
-        """List what was allowed at each token of a label, as far as the one that settled it."""
-        open_paths = (tokens[:at] for at in range(len(tokens)) if not at or not self.settled(tokens[:at]))
-        return [self.allowed(path) for path in open_paths]
-
-
-class Chat:
-    """Turns messages into a model's tokens by its chat template, and its tokens into text and tool calls."""
-
-    def __init__(self, name: str, tokenizer: Any, end_tokens: Sequence[int]) -> None:
+    def __init__(
+        self,
+        name: str,
+        tokenizer: Any,
+        end_tokens: Sequence[int],
+        thinking: bool | None = None,
+        arguments: Mapping[str, Any] = {},
+    ) -> None:
         if not tokenizer.chat_template:
             raise InputError(f"The model '{name}' has no chat template.", "Use its instruct or chat variant.")
         self._name = name
         self._tokenizer = tokenizer
         self.end_tokens = tuple(end_tokens)
-        self._trees = lru_cache(_KEPT_TREES)(self._tree)
+        self._thinking = thinking
+        self._holdings = lru_cache(_KEPT_TREES)(self._holding)
+        switch = {} if thinking is None else {"enable_thinking": thinking, "thinking": thinking}
+        own = [tokenizer.get_chat_template(tools=tools) for tools in (None, [{}])]
+        self._templates = [with_arguments(template, {**switch, **arguments}) for template in own]
+        if _SYSTEM.text not in self._sample([_SYSTEM, _QUESTION]):
+            self._templates = list(map(with_system_as_user, self._templates))
+        self.marks = self._find_marks()
+        if self.marks and thinking is False and (lead := self._lead(self._sample([_QUESTION]), "")):
+            self._templates = [with_reply_begun(each, lead, self.marks.closes) for each in self._templates]
+        self.template: str | None = None if self._templates[0] == own[0] else self._templates[0]
+        """The template that is used, if it is not the model's own as it stands."""
+        self._hidden = _hidden_tokens(tokenizer, self.marks) | set(self.end_tokens)
+
+    @cached_property
+    def thinks(self) -> bool:
+        """Whether the model is left to think before it answers."""
+        return self._state(self._sample([_QUESTION])) != "closed"
 
     def prompt(self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()) -> list[int]:
         return self._encode(self._render(messages, tools, open_turn=True))
 
-    def target(self, conversation: Sequence[Message], tools: Sequence[ToolSpec] = ()) -> list[int]:
-        """Return the tokens that the model should generate for the conversation's last message, with its end token."""
-        opened = self._render(conversation[:-1], tools, open_turn=True)
-        closed = self._render(conversation, tools, open_turn=False)
-        turn = self._encode(closed[len(opened) :]) if closed.startswith(opened) else []
-        end = next((at for at, token in enumerate(turn) if token in self.end_tokens), len(turn))
-        # A template may dress up a past turn (an empty reasoning block), which a reply must not learn to repeat.
-        body = turn[:end] if conversation[-1].tool_calls else self._encode(conversation[-1].text)
-        return [*body, *(turn[end : end + 1] or self.end_tokens[:1])]
+    def state(self, prompt: Sequence[int]) -> State:
+        return self._state(self._tokenizer.decode(prompt[-_MARK_TOKENS:])) if self.marks else "closed"
 
-    def tree(self, labels: Sequence[str]) -> LabelTree | None:
-        return self._trees(tuple(labels)) if labels else None
+    def has_closed(self, reply: Sequence[int]) -> bool:
+        """Whether the last few tokens of a reply end its thinking."""
+        return self.marks is not None and self.marks.closes in self.text(reply[-_MARK_TOKENS:])
+
+    def target(self, conversation: Sequence[Message], tools: Sequence[ToolSpec] = (), thought: str = "") -> list[int]:
+        """Return the tokens that the model should generate for the conversation's last message, with its end token.
+
+        `thought` came before that message. It is left out unless the prompt lets the model think.
+        """
+        *before, reply = conversation
+        opened = self._render(before, tools, open_turn=True)
+        if self.marks and (parts := split_thinking(reply.text)).answer != reply.text:
+            reply, thought = reply.model_copy(update={"content": parts.answer}), parts.thinking
+        thought = "" if self._state(opened) == "closed" else thought
+        turn = self._own_turn(before, reply, tools, thought, opened)
+        tokens = self._continuation(opened, turn or self._lead(opened, thought) + self._bare_turn(reply, tools))
+        quoted = sum(token in self.end_tokens for token in self._encode(reply.text))
+        ends = [at for at, token in enumerate(tokens) if token in self.end_tokens][quoted:]
+        return tokens[: ends[0] + 1] if ends else [*tokens, *self.end_tokens[:1]]
+
+    def holding(self, labels: Sequence[str], prompt: Sequence[int]) -> Holding | None:
+        """Return what holds the reply to this prompt to the labels, if there are any."""
+        return self._holdings(tuple(labels), self.state(prompt)) if labels else None
 
     def text(self, tokens: Sequence[int]) -> str:
-        return str(self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False))
+        """Decode tokens. Of the special ones, only those that mark thinking are kept."""
+        shown = [token for token in tokens if token not in self._hidden]
+        return str(self._tokenizer.decode(shown, clean_up_tokenization_spaces=False))
 
     def parse(self, text: str) -> tuple[str, list[ToolCall]]:
         """Split a reply into its text and its tool calls."""
         return (self._own_calls or parse_tagged)(text) if "{" in text else (text, [])
+
+    def _own_turn(
+        self, before: Sequence[Message], reply: Message, tools: Sequence[ToolSpec], thought: str, opened: str
+    ) -> str:
+        """Return the reply as the template writes it, or "" if that does not go on from the prompt with the thought."""
+        closed = self._render([*before, reply], tools, open_turn=False, thought=thought)
+        turn = closed[len(opened) :] if closed.startswith(opened) else ""
+        stays_open = self.marks and self._state(opened) == "open" and self.marks.closes not in turn
+        return "" if stays_open or thought not in turn else turn
+
+    def _bare_turn(self, reply: Message, tools: Sequence[ToolSpec] = ()) -> str:
+        """Return a reply as the template writes it after any thinking, with what ends the turn."""
+        opened = self._render([_QUESTION], tools, open_turn=True)
+        closed = self._render([_QUESTION, reply], tools, open_turn=False)
+        if self.marks and self.marks.closes in closed[closed.rfind(_QUESTION.text) :]:
+            return closed.rpartition(self.marks.closes)[2].removeprefix(self.marks.gap)
+        if self.marks and self._state(opened) != "unopened":
+            opened = opened[: max(opened.rfind(self.marks.opens), 0) or opened.rfind(self.marks.closes)]
+        if closed.startswith(opened):
+            return closed[len(opened) :]
+        start = closed.rfind(reply.text) if reply.text else -1
+        return closed[common_length(opened, closed) if start < 0 else start :]
+
+    def _lead(self, prompt: str, thought: str) -> str:
+        return self.marks.lead(self._state(prompt), thought) if self.marks else ""
+
+    def _state(self, prompt: str) -> State:
+        return self.marks.state(prompt) if self.marks else "closed"
+
+    def _find_marks(self) -> Marks | None:
+        samples = [self._sample([_QUESTION, _ANSWER], _THOUGHT), self._sample([_QUESTION])]
+        with suppress(InputError):  # Some templates show their marks only when thinking is switched off.
+            samples.append(self._apply([_QUESTION], (), open_turn=True, enable_thinking=False))
+        return find_marks([sample.rpartition(_QUESTION.text)[2] for sample in samples], _ANSWER.text)
+
+    @cached_property
+    def _takes_thinking(self) -> bool:
+        """Whether the template wants an earlier turn's thinking apart from its text."""
+        return self.marks == CHANNELS or _THOUGHT in self._sample([_QUESTION, _ANSWER], _THOUGHT)
 
     @cached_property
     def _own_calls(self) -> Parser | None:
@@ -106,25 +162,55 @@ class Chat:
                         return parser
         return None
 
-    def _tree(self, labels: tuple[str, ...]) -> LabelTree:
-        end = self.target([_SAMPLE[0], Message(role="assistant", content=labels[0])])[-1]
-        return LabelTree({label: [*self._encode(label), end] for label in labels})
+    def _holding(self, labels: tuple[str, ...], state: State) -> Holding:
+        opened, marks = self._sample([_QUESTION]), self.marks
+        pad, _, tail = self._bare_turn(_ANSWER).partition(_ANSWER.text)
+        ending = self._continuation(_ANSWER.text, tail)
+        end = next((ending[: at + 1] for at, token in enumerate(ending) if token in self.end_tokens), None)
+        last = "" if marks else opened[-_MARK_TOKENS:]
+        spelt = {label: [*self._continuation(last, pad + label), *(end or self.end_tokens[:1])] for label in labels}
+        if marks is None or state == "closed":
+            return Holding(LabelTree(spelt))
+        # Both of gpt-oss's channels begin alike, so there the model still chooses whether to think.
+        opening = marks.opens[: common_length(marks.opens, marks.closes)] if marks == CHANNELS else marks.opens
+        return Holding(
+            LabelTree(spelt),
+            opening=() if state == "open" else tuple(self._encode(opening)),
+            optional=marks != CHANNELS and not self._thinking,
+            closing=tuple(self._encode(marks.before + marks.closes)),
+            gap=tuple(self._encode(marks.gap)),
+        )
+
+    def _continuation(self, before: str, text: str) -> list[int]:
+        """Encode text that follows `before`. Alone, some tokenizers would put a space in front of it."""
+        start, whole = self._encode(before), self._encode(before + text)
+        return whole[len(start) :] if whole[: len(start)] == start else self._encode(text)
 
     def _encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
-    def _render(self, messages: Sequence[Message], tools: Sequence[ToolSpec], *, open_turn: bool) -> str:
-        if (tools or any(m.tool_calls or m.role == "tool" for m in messages)) and self._own_calls is None:
-            return self._apply(in_plain_turns(messages, tools), (), open_turn=open_turn)
-        return self._apply(messages, tools, open_turn=open_turn)
+    def _sample(self, messages: Sequence[Message], thought: str = "") -> str:
+        """Render a sample, or return "" if the template refuses it."""
+        with suppress(InputError):
+            return self._apply(messages, (), open_turn=messages[-1].role == "user", thought=thought)
+        return ""
 
-    def _apply(self, messages: Sequence[Message], tools: Sequence[ToolSpec], *, open_turn: bool) -> str:
-        turns = [self._turn(message) for message in messages]
+    def _render(
+        self, messages: Sequence[Message], tools: Sequence[ToolSpec], *, open_turn: bool, thought: str = ""
+    ) -> str:
+        if (tools or any(m.tool_calls or m.role == "tool" for m in messages)) and self._own_calls is None:
+            messages, tools = in_plain_turns(messages, tools), ()
+        return self._apply(messages, tools, open_turn=open_turn, thought=thought)
+
+    def _apply(
+        self, messages: Sequence[Message], tools: Sequence[ToolSpec], *, open_turn: bool, thought: str = "", **more: Any
+    ) -> str:
+        """Render messages. `thought` belongs to the last of them."""
+        turns = [self._turn(message, thought * (at == len(messages))) for at, message in enumerate(messages, 1)]
         specs = [{"type": "function", "function": tool.model_dump()} for tool in tools]
+        options = {"chat_template": self._templates[bool(tools)], "add_generation_prompt": open_turn, **more}
         try:
-            text = self._tokenizer.apply_chat_template(
-                turns, tools=specs or None, add_generation_prompt=open_turn, tokenize=False
-            )
+            text = self._tokenizer.apply_chat_template(turns, tools=specs or None, tokenize=False, **options)
         except Exception as error:  # A template is the model's own code, and can raise anything.
             raise InputError(
                 f"The chat template of '{self._name}' refused the messages: {error}.",
@@ -132,13 +218,16 @@ class Chat:
             ) from error
         return str(text)
 
-    def _turn(self, message: Message) -> dict[str, Any]:
+    def _turn(self, message: Message, thought: str = "") -> dict[str, Any]:
         if not isinstance(message.content, str) and any("text" not in part for part in message.content):
             raise InputError(
                 f"The local model '{self._name}' reads only text, and a message holds an image or another attachment.",
                 "Use an OpenAI-compatible endpoint for these cases.",
             )
         turn: dict[str, Any] = {"role": message.role, "content": message.text}
+        if message.role == "assistant" and has_marks(message.text) and self._takes_thinking:
+            turn["content"], thought = split_thinking(message.text)
+        turn |= dict.fromkeys(FIELDS, thought) if thought else {}
         if message.tool_calls:
             turn["tool_calls"] = [_call(call) for call in message.tool_calls]
         if message.tool_call_id is not None:
@@ -148,3 +237,15 @@ class Chat:
 
 def _call(call: ToolCall) -> dict[str, Any]:
     return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments_of(call)}}
+
+
+def common_length(first: Sequence[object], second: Sequence[object]) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((at for at, (one, other) in pairs if one != other), min(len(first), len(second)))
+
+
+def _hidden_tokens(tokenizer: Any, marks: Marks | None) -> set[int]:
+    """Return the special tokens that a reply's text leaves out."""
+    kept = " ".join(each.opens + each.before + each.closes for each in (*TAGS, *filter(None, [marks])))
+    added = tokenizer.added_tokens_decoder.items()
+    return {id for id, token in added if token.special and token.content not in kept}

@@ -10,10 +10,13 @@ from torch import Tensor
 from tuner.core.errors import TunerError
 from tuner.models.local.attention import Decode, Prefill, run
 from tuner.models.local.base import Base
+from tuner.models.local.chat import common_length
 from tuner.models.local.lora import Lora
-from tuner.models.local.row import Row, choose_prefix, common_length
+from tuner.models.local.row import Row, choose_prefix
 
 _PREFILL_TOKENS = 512
+_PIECE_TOKENS = 256
+"""Of a prompt that is read in pieces. The mask of a piece has that many rows, and a column for each earlier token."""
 
 
 def decode(base: Base, rows: Sequence[Row], lora: Lora | None) -> None:
@@ -22,7 +25,7 @@ def decode(base: Base, rows: Sequence[Row], lora: Lora | None) -> None:
             _decode_packed(base, rows, lora.hash if lora else "")
         else:
             for row in rows:
-                _decode_plain(base.model, row)
+                _decode_plain(base, row)
 
 
 def _decode_packed(base: Base, rows: Sequence[Row], adapter: str | None) -> None:
@@ -31,7 +34,8 @@ def _decode_packed(base: Base, rows: Sequence[Row], adapter: str | None) -> None
     for row in rows:
         row.shared = common_length(tokens, row.prompt[:-1])
     live = sorted(rows, key=lambda row: row.shared - len(row.prompt))
-    layout = Decode(prefix, [row.shared for row in live], _read_prompts(base.model, live, prefix))
+    layout = Decode(prefix, [row.shared for row in live], [len(row.prompt) - row.shared for row in live])
+    _read_prompts(base.model, live, prefix, layout)
     while True:
         for slot in reversed(range(len(live))):
             if live[slot].finish:
@@ -44,24 +48,35 @@ def _decode_packed(base: Base, rows: Sequence[Row], adapter: str | None) -> None
         advance(live, run(base.model, [row.tokens[-1] for row in live], layout))
 
 
-def _read_prompts(model: Any, rows: Sequence[Row], prefix: Tensor) -> list[Tensor]:
-    """Give every row its first token, and return the states of its own part of the prompt.
+def _read_prompts(model: Any, rows: Sequence[Row], prefix: Tensor, into: Decode) -> None:
+    """Give every row its first token, and store the states of its own part of the prompt.
 
     A prompt that several rows sample from is read once.
     """
-    alike: dict[tuple[int, ...], list[Row]] = {}
-    for row in rows:
-        alike.setdefault(tuple(row.prompt), []).append(row)
-    states: dict[Row, Tensor] = {}
-    for chunk in _chunks([group[0] for group in alike.values()]):
-        lengths = [len(row.prompt) - row.shared for row in chunk]
-        layout = Prefill(prefix, [row.shared for row in chunk], lengths)
-        logits = run(model, [token for row in chunk for token in row.prompt[row.shared :]], layout)
-        readers = [(row, at) for at, first in enumerate(chunk) for row in alike[tuple(first.prompt)]]
+    alike: dict[tuple[int, ...], list[int]] = {}
+    for slot, row in enumerate(rows):
+        alike.setdefault(tuple(row.prompt), []).append(slot)
+    for chunk in _chunks([rows[slots[0]] for slots in alike.values()]):
+        groups, lengths = [alike[tuple(row.prompt)] for row in chunk], [len(row.prompt) - row.shared for row in chunk]
+        if lengths[0] > _PREFILL_TOKENS:
+            logits = _read_in_pieces(model, chunk[0], prefix, into, groups[0])
+        else:
+            layout = Prefill(prefix, [row.shared for row in chunk], lengths)
+            logits = run(model, [token for row in chunk for token in row.prompt[row.shared :]], layout)
+            for slots, states in zip(groups, layout.states.split(lengths, dim=3), strict=True):
+                into.write(slots, 0, states)
+        readers = [(rows[slot], at) for at, slots in enumerate(groups) for slot in slots]
         advance([row for row, _ in readers], logits[[at for _, at in readers]])
-        own = layout.states.split(lengths, dim=3)
-        states |= {row: own[at] for row, at in readers}
-    return [states[row] for row in rows]
+
+
+def _read_in_pieces(model: Any, row: Row, prefix: Tensor, into: Decode, slots: Sequence[int]) -> Tensor:
+    own = row.prompt[row.shared :]
+    for start in range(0, len(own), _PIECE_TOKENS):
+        piece = own[start : start + _PIECE_TOKENS]
+        layout = Prefill(prefix, [row.shared], [len(piece)], into.written(slots[0], start))
+        logits = run(model, piece, layout, logits=start + len(piece) == len(own))
+        into.write(slots, start, layout.states)
+    return logits
 
 
 def _chunks(rows: Sequence[Row]) -> Iterator[list[Row]]:
@@ -77,7 +92,7 @@ def _chunks(rows: Sequence[Row]) -> Iterator[list[Row]]:
     yield chunk
 
 
-def _decode_plain(model: Any, row: Row) -> None:
+def _decode_plain(base: Base, row: Row) -> None:
     """Decode one row through `generate`, which manages the model's cache while the row chooses its tokens and end."""
 
     def choose(_: Tensor, scores: Tensor) -> Tensor:
@@ -91,8 +106,8 @@ def _decode_plain(model: Any, row: Row) -> None:
     def finished(tokens: Tensor, *_: object, **__: object) -> Tensor:
         return torch.tensor([row.finish is not None], device=tokens.device)
 
-    prompt = torch.tensor([row.prompt], device=model.device)
-    model.generate(
+    prompt = torch.tensor([row.prompt], device=base.device)
+    base.model.generate(
         prompt,
         attention_mask=torch.ones_like(prompt),
         max_new_tokens=row.limit,

@@ -1,9 +1,14 @@
 """The device and dtype for this machine. They follow from its capabilities, never from a timing, so they repeat."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Any
 
 from tuner.core.config.models import Provider
 from tuner.core.errors import InputError, TunerError
+
+ROUNDINGS = ("int8", "nf4")
+"""The dtypes that bitsandbytes provides, from the larger to the smaller."""
 
 
 class DeviceFullError(TunerError):
@@ -15,27 +20,28 @@ class Placement:
     """The device and dtype that a model runs in."""
 
     device: str
-    dtype: str
+    weights: str
+    """The dtype that the model computes in, and that its weights have unless they are rounded."""
+    rounding: str = ""
+    """`int8` or `nf4`, if bitsandbytes rounds the linear layers."""
+    spreading: dict[str, Any] = field(default_factory=dict, hash=False)
+    """`device_map` and `max_memory`, for a model on several devices."""
 
     @property
-    def weights(self) -> str:
-        """The dtype that the model is loaded, trained and exported in."""
-        return "float32" if self.dtype == "int8" else self.dtype
+    def dtype(self) -> str:
+        return f"{self.rounding} with {self.weights}" if self.rounding else self.weights
 
 
 def choose_placement(provider: Provider) -> Placement:
-    if provider.dtype == "int8":
-        return _for_int8(provider.device)
     device = _best_device() if provider.device == "auto" else _checked(provider.device)
-    return Placement(device, _best_dtype(device) if provider.dtype == "auto" else provider.dtype)
-
-
-def _for_int8(device: str) -> Placement:
-    from tuner.models.local.linear import has_onednn
-
-    if device not in ("auto", "cpu") or not has_onednn():
-        raise InputError("`dtype: int8` runs only on an x86 processor with AVX2.", "Set `dtype: auto`.")
-    return Placement("cpu", "int8")
+    rounding = provider.dtype if provider.dtype in ROUNDINGS else ""
+    if rounding and find_spec("bitsandbytes") is None:
+        hint = "Install tuner's `local` extra again, or run `pip install bitsandbytes`."
+        raise InputError(f"`dtype: {rounding}` needs bitsandbytes, which is not installed.", hint)
+    limits = {int(name) if str(name).isdigit() else name: most for name, most in provider.max_memory.items()}
+    spreading = {"device_map": provider.device_map, "max_memory": limits or None} if provider.device_map else {}
+    weights = _best_dtype(device) if rounding or provider.dtype == "auto" else provider.dtype
+    return Placement(device, weights, rounding, spreading)
 
 
 def _best_device() -> str:

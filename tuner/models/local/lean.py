@@ -37,6 +37,7 @@ def lean(layer: Any) -> nn.Module:
     """Wrap peft's layer, unless it is a variant or has to convert between the base's dtype and its own."""
     base = layer.get_base_layer()
     plain = isinstance(base, nn.Linear) and base.weight.dtype == torch.float32 and not layer.lora_variant
+    plain = plain and not hasattr(layer, "parameter_name")  # That wraps a weight, and not a layer.
     return LeanLora(layer) if plain else layer
 
 

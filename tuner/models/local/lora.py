@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -22,17 +23,21 @@ from tuner.core.adapters import WEIGHTS as WEIGHTS
 from tuner.core.adapters import config_bytes, is_set
 from tuner.core.errors import InputError
 from tuner.core.messages import Adapter
+from tuner.models.local.attention import can_pack
 from tuner.models.local.lean import lean
 from tuner.models.local.source import Source
 
 _PREFIX = "base_model.model."
 _NARROWING = ("exclude_modules", "layers_to_transform", "layers_pattern")
-_CARRIED = ("r", "lora_alpha", "target_modules", "use_rslora", "use_dora", "rank_pattern", "alpha_pattern", *_NARROWING)
+_PATTERNS = ("rank_pattern", "alpha_pattern", "target_parameters")
+_CARRIED = ("r", "lora_alpha", "target_modules", "use_rslora", "use_dora", *_PATTERNS, *_NARROWING)
 _UNSUPPORTED = (
-    *("modules_to_save", "trainable_token_indices", "layer_replication", "target_parameters", "lora_bias"),
+    *("modules_to_save", "trainable_token_indices", "layer_replication", "lora_bias"),
     *("alora_invocation_tokens", "use_qalora", "use_bdlora", "arrow_config", "kasa_config"),
 )
 _CHANGES_BASE = ("pissa", "olora", "corda", "astra", "loftq", "lora_ga")
+_OTHER_SENSES = re.compile(r"(^|\.)(\w*vision\w*|visual|\w*audio\w*|multi_modal_projector)$")
+_ROUTER = re.compile(r"\.(gate|router)(\.|$)")
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _FINGERPRINT = re.compile(r"[0-9a-f]{16}")
@@ -48,6 +53,8 @@ class Lora:
     """The layers' own memory, under the names that peft saves it by. It stays float32 on any base."""
     config: dict[str, Any]
     """The settings that peft needs to read these weights."""
+    fast: bool
+    """Whether its base takes the fast paths. On any other, peft's own layers do the work."""
     hash: str | None = None
     """None while it is being trained, so that nothing computed with it is cached."""
 
@@ -59,7 +66,7 @@ class Lora:
 
     @cached_property
     def _lean(self) -> dict[str, nn.Module]:
-        return {name: lean(layer) for name, layer in self.layers.items()}
+        return {name: lean(layer) if self.fast else layer for name, layer in self.layers.items()}
 
     @contextmanager
     def attached(self, model: nn.Module) -> Iterator[None]:
@@ -76,18 +83,59 @@ def build_lora(model: Any, config: Mapping[str, Any], seed: int = 0) -> Lora:
     import peft
     from peft.tuners.tuners_utils import BaseTunerLayer
 
-    settings = peft.LoraConfig(**config)
+    settings = peft.LoraConfig(**deepcopy(config))
     try:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             wrapped = peft.get_peft_model(model, settings).eval().requires_grad_(False)
+        _move_beside_offloaded(wrapped)
         weights = peft.get_peft_model_state_dict(wrapped, save_embedding_layers=False)
     finally:
         layers = {name: module for name, module in model.named_modules() if isinstance(module, BaseTunerLayer)}
+        # On fused experts one layer wraps another, and only the outer one has a place in the model.
+        layers = {name: layer for name, layer in layers.items() if not name.endswith(".base_layer")}
         _unwrap(model, layers)
         vars(model).pop("peft_config", None)
-    targets = wrapped.peft_config["default"].target_modules
-    return Lora(layers, weights, {**config, "target_modules": targets if isinstance(targets, str) else sorted(targets)})
+    if config.get("target_modules") == "all-linear" and not settings.target_parameters:
+        config = {**config, "target_modules": sorted(wrapped.peft_config["default"].target_modules)}
+    return Lora(layers, weights, dict(config), can_pack(model))
+
+
+def adaptable(model: Any) -> dict[str, Any]:
+    """Find the linear layers of the language model that a new adapter goes on.
+
+    It leaves out the head, an image encoder, routers, and the layers of Mamba that its kernels read without calling.
+    """
+    from transformers.pytorch_utils import Conv1D
+
+    images = {module for name, part in model.named_modules() if _OTHER_SENSES.search(name) for module in part.modules()}
+    found = {}
+    for name, layer in model.named_modules():
+        if isinstance(layer, nn.Linear | Conv1D) and layer not in images and layer is not model.get_output_embeddings():
+            parent = type(model.get_submodule(name.rpartition(".")[0])).__name__
+            in_mamba = re.search("Mamba|Mixer", parent) and not name.endswith("in_proj")
+            if not (in_mamba or _ROUTER.search(name)):
+                found[name] = layer
+    return found
+
+
+def default_targets(model: Any) -> str | list[str]:
+    """Name the layers of a new adapter for peft, which would take `all-linear` to mean every fused expert too."""
+    return "all-linear" if can_pack(model) and not has_experts(model) else sorted(adaptable(model))
+
+
+def has_experts(model: Any) -> bool:
+    return any(name.endswith("experts") for name, _ in model.named_modules())
+
+
+def _move_beside_offloaded(wrapped: nn.Module) -> None:
+    """Put the adapter of each offloaded layer on the device that the layer is brought to for its turn."""
+    for layer in wrapped.modules():
+        hook = getattr(getattr(layer, "base_layer", None), "_hf_hook", None)
+        if hook is not None and getattr(hook, "offload", False):
+            for name, part in layer.named_children():
+                if name.startswith("lora_"):
+                    part.to(hook.execution_device)
 
 
 def _unwrap(model: nn.Module, layers: Mapping[str, Any]) -> None:
@@ -139,7 +187,8 @@ def _read(adapter: Adapter, name: str) -> bytes:
 def _check_config(config: Any) -> None:
     if not isinstance(config, dict) or config.get("peft_type") != "LORA":
         raise ValueError("it is not a LoRA adapter")
-    if missing := [key for key in ("r", "lora_alpha", "target_modules") if not config.get(key)]:
+    targets = "target_parameters" if config.get("target_parameters") else "target_modules"
+    if missing := [key for key in ("r", "lora_alpha", targets) if not config.get(key)]:
         raise ValueError(f"its {CONFIG} has no `{missing[0]}`")
     if unsupported := [key for key in _UNSUPPORTED if config.get(key)]:
         raise ValueError(f"it uses `{unsupported[0]}`, which tuner does not apply")

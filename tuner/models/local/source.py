@@ -50,6 +50,16 @@ def fingerprints(source: Source) -> tuple[str, str]:
     return source.revision if source.from_hub else _fingerprint(model), _fingerprint(files - model)
 
 
+def template_text(source: Source) -> str:
+    """Return the text of a model's chat templates, without loading its tokenizer."""
+    if (own := source.folder / "chat_template.jinja").is_file():
+        return own.read_text(encoding="utf-8", errors="replace")
+    for name in ("tokenizer_config.json", "chat_template.json"):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            return str(json.loads((source.folder / name).read_bytes())["chat_template"])
+    return ""
+
+
 def _cached(name: str, revision: str | None) -> Path | None:
     with suppress(OSError, ValueError):
         folder = _snapshot(name, revision, offline=True)

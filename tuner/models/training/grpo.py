@@ -78,7 +78,7 @@ def train_policy(
             _require_mixed(earlier)
         with base.as_adapter(trainer.lora) as policy:
             played = play(len(earlier), policy)
-        groups = [[_episode(rollout, base.chat, policy) for rollout in group] for group in played]
+        groups = [[_episode(rollout, backend.chat, policy) for rollout in group] for group in played]
         return learn(trainer, groups, settings, rate)
 
     key = digest(backend.identity, task, settings.recipe, seed, start and start.hash)
@@ -106,7 +106,7 @@ def learn(
     if not (batch := [turn for episode, _ in scored for turn in episode.turns]):
         return metrics
     by_token = [gain for episode, gain in scored for turn in episode.turns for _ in turn.reply]
-    advantage = torch.tensor(by_token, device=trainer.base.model.device)
+    advantage = torch.tensor(by_token, device=trainer.base.device)
     reference, old = trainer.reference(batch, grpo.temperature), torch.zeros_like(advantage)
     updates: list[StepMetrics] = []
 
@@ -132,7 +132,7 @@ def _episode(rollout: Rollout, chat: Chat, policy: Adapter) -> Episode:
     for request, reply in rollout.calls:
         if request.adapter == policy and (tokens := reply.token_ids):
             turn = Example(chat.prompt(request.messages, request.tools), tokens)
-            turns.append(turn.chosen(chat.tree(request.labels)))
+            turns.append(turn.among(request.labels, chat).settled)
     return Episode(turns, rollout.result.value)
 
 

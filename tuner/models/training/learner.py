@@ -17,13 +17,15 @@ from torch.utils.checkpoint import checkpoint
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from tuner.core.config.weights import WeightsSettings
-from tuner.core.errors import TunerError
+from tuner.core.errors import InputError, TunerError
 from tuner.core.hashing import derive_seed
 from tuner.core.messages import Adapter
 from tuner.models.local.attention import by_layout
 from tuner.models.local.base import Base
 from tuner.models.local.hardware import DeviceFullError
-from tuner.models.local.lora import Lora, build_lora, read_adapter, write_adapter
+from tuner.models.local.loading import noticing_full
+from tuner.models.local.lora import Lora, build_lora, default_targets, read_adapter, write_adapter
+from tuner.models.local.memory import footprint, free_bytes
 from tuner.models.training.packing import ROOM, Pack, pack
 from tuner.models.training.records import Example, Progress, StepMetrics, Trained
 from tuner.storage.durable import write_atomic
@@ -45,6 +47,10 @@ class AdapterTrainer:
         self._moved = False
         self._clip = settings.max_grad_norm
         self._memory = MemoryPolicy(settings.gradient_checkpointing)
+        size, free = footprint(base.source, base.placement), free_bytes(base.placement)
+        self._fits = lambda tokens, learnt: (
+            size.training(tokens, learnt, self.lora.config["r"], recompute=False) <= size.weights + free
+        )
         self._optimiser = torch.optim.AdamW(self.lora.tensors, betas=(0.9, settings.beta2), weight_decay=0, fused=True)
 
     def train(
@@ -66,7 +72,7 @@ class AdapterTrainer:
                 saved = time.monotonic()
         return Trained(write_adapter(self.lora, self.base.source), steps)
 
-    def update(self, batch: Sequence[Example], loss: Loss, rate: float, **scoring: float) -> StepMetrics:
+    def update(self, batch: Sequence[Example], loss: Loss, rate: float, **scoring: Any) -> StepMetrics:
         """Update the weights once. `scoring` goes to `Pack.logprobs`."""
         total = self._within_memory(lambda: self._gradient(batch, loss, scoring))
         norm = torch.nn.utils.clip_grad_norm_(self.lora.tensors, self._clip).item()
@@ -76,7 +82,8 @@ class AdapterTrainer:
                 "Lower the weights lever's `learning_rate`, or set `dtype: float32`.",
             )
         self._optimiser.param_groups[0]["lr"], self._moved = rate, True
-        self._optimiser.step()
+        with noticing_full(self.base.source):
+            self._optimiser.step()
         return StepMetrics(loss=total, gradient=norm)
 
     def reference(self, batch: Sequence[Example], temperature: float) -> Tensor:
@@ -84,7 +91,7 @@ class AdapterTrainer:
 
         def measure() -> Tensor:
             with self._packed(batch, None) as packs, torch.no_grad():
-                return torch.cat([part.logprobs(self.base.model, temperature) for part in packs])
+                return torch.cat([part.logprobs(self.base, temperature) for part in packs])
 
         return self._within_memory(measure)
 
@@ -108,12 +115,15 @@ class AdapterTrainer:
         self._optimiser.load_state_dict(state["optimiser"])
         return [StepMetrics.model_validate(step) for step in state["steps"]]
 
-    def _gradient(self, batch: Sequence[Example], loss: Loss, scoring: dict[str, float]) -> float:
+    def _gradient(self, batch: Sequence[Example], loss: Loss, scoring: dict[str, Any]) -> float:
         base, total, done = self.base, 0.0, 0
         self._optimiser.zero_grad()
+        # Running out of main memory is no error that could be caught: the process is killed.
+        tokens = min(max(example.length for example in batch) + ROOM, sum(example.length for example in batch))
+        self._memory.recompute |= not self._fits(tokens, min(tokens, sum(len(example.reply) for example in batch)))
         with self._packed(batch, self.lora) as packs, recomputing(base.model, self._memory.recompute), enable_grad():
             for part in packs:
-                logprobs = part.logprobs(base.model, **scoring)
+                logprobs = part.logprobs(base, **scoring)
                 share = loss(logprobs, slice(done, done + len(logprobs)))
                 share.backward()
                 total, done = total + share.item(), done + len(logprobs)
@@ -135,9 +145,12 @@ class AdapterTrainer:
 
 
 def _trainable(base: Base, settings: WeightsSettings, seed: int, start: Adapter | None) -> Lora:
+    if (quantizer := getattr(base.model, "hf_quantizer", None)) and not quantizer.is_trainable:
+        cause = f"'{base.source.name}' is quantised in a way that transformers cannot train through."
+        raise InputError(cause, "Use its unquantised variant, with `dtype: nf4` if that is too large.")
     with base.using(None):
         if start is None:
-            config = {"r": settings.rank, "lora_alpha": settings.alpha, "target_modules": "all-linear"}
+            config = {"r": settings.rank, "lora_alpha": settings.alpha, "target_modules": default_targets(base.model)}
             lora = build_lora(base.model, config, derive_seed(seed, "weights"))
         else:
             # Read afresh: the copy that the base holds is the one that answers requests.
@@ -169,6 +182,7 @@ class MemoryPolicy:
 def recomputing(model: Any, wanted: bool) -> Iterator[None]:
     """Turn on gradient checkpointing. The model's own switch needs training mode, which would turn dropout on too."""
     layers = [module for module in model.modules() if isinstance(module, GradientCheckpointingLayer)] if wanted else []
+    hooked = {layer: layer.forward for layer in layers if "forward" in vars(layer)}  # As `device_map` leaves them.
     for layer in layers:
         layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
     try:
@@ -176,3 +190,5 @@ def recomputing(model: Any, wanted: bool) -> Iterator[None]:
     finally:
         for layer in layers:
             del layer.forward
+        for layer, forward in hooked.items():
+            layer.forward = forward

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention as attention
 
+from tuner.models.local.base import Base
 from tuner.models.local.decoding import held
 from tuner.models.training.records import Example
 
@@ -29,7 +29,7 @@ class Pack:
         self._paths: list[list[int]] = []
         self._askers: list[int] = []
         self._targets: list[int] = []
-        self._choices: dict[int, tuple[int, ...]] = {}
+        self._choices: dict[int, tuple[int, ...] | None] = {}
 
     def growth(self, example: Example) -> int:
         tokens = _inputs(example)
@@ -54,31 +54,39 @@ class Pack:
         self._choices.update(zip(askers, example.choices or (), strict=False))
         self._targets += example.reply
 
-    def logprobs(self, model: Any, temperature: float = 1, smoothing: float = 0) -> Tensor:
+    def logprobs(self, base: Base, temperature: float = 1, smoothing: float = 0, *, free: bool = False) -> Tensor:
         """Return the log-probability of every reply token, in the order that the examples were added.
 
-        Where there were choices, `smoothing` is the share of it that gives way to their mean.
+        Where there were choices it is taken among them, or if `free` among all tokens, and `smoothing` is the share of
+        it that gives way to the choices' mean.
         """
-        device = model.device
-        askers, rows = torch.tensor(self._askers, device=device).unique(return_inverse=True)
-        inputs: dict[str, Any] = {"input_ids": torch.tensor([self.tokens], device=device), "use_cache": False}
-        if self._together:
-            groups = model.config.num_attention_heads // model.config.num_key_value_heads
-            inputs["layout"] = Tree(self._paths, model.get_input_embeddings().weight, groups)
-            inputs["position_ids"] = torch.tensor([self._positions], device=device)
-        logits: Tensor = model(**inputs, logits_to_keep=askers).logits[0]
-        # Some architectures ignore `logits_to_keep`.
-        if len(logits) != len(askers):
-            logits = logits[askers]
-        choices = [self._choices.get(asker) for asker in askers.tolist()]
-        logprobs = held(logits.float() / temperature, choices).log_softmax(-1)
+        askers, rows = torch.tensor(self._askers).unique(return_inverse=True)
+        logits = self._logits(base, askers.to(base.device)).float() / temperature
+        device, choices = logits.device, [self._choices.get(asker) for asker in askers.tolist()]
+        rows, logprobs = rows.to(device), (logits if free else held(logits, choices)).log_softmax(-1)
         wanted = logprobs[rows, torch.tensor(self._targets, device=device)]
         if not (smoothing and self._choices):
             return wanted
-        open_ = logprobs.isfinite()
-        means = logprobs.masked_fill(~open_, 0).sum(-1) / open_.sum(-1)
+        means = torch.stack([row[list(tokens or [0])].mean() for row, tokens in zip(logprobs, choices, strict=True)])
         shares = torch.tensor([smoothing if tokens else 0.0 for tokens in choices], device=device)
         return wanted.lerp(means[rows], shares[rows])
+
+    def _logits(self, base: Base, askers: Tensor) -> Tensor:
+        model, tokens = base.model, torch.tensor([self.tokens], device=base.device)
+        if not self._together:  # There is one example, which ends with its askers. Some models give every logit.
+            last: Tensor = model(input_ids=tokens, use_cache=False, logits_to_keep=len(askers)).logits[
+                0, -len(askers) :
+            ]
+            return last
+        groups = model.config.num_attention_heads // model.config.num_key_value_heads
+        logits: Tensor = model(
+            input_ids=tokens,
+            position_ids=torch.tensor([self._positions], device=base.device),
+            layout=Tree(self._paths, model.get_input_embeddings().weight, groups),
+            logits_to_keep=askers,
+            use_cache=False,
+        ).logits[0]
+        return logits
 
 
 def pack(examples: Sequence[Example], *, together: bool, room: int = ROOM) -> Iterator[Pack]:

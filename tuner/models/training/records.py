@@ -1,12 +1,12 @@
 """What a training is given, and what it gives back. None of it needs torch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tuner.core.errors import TunerError
 from tuner.core.messages import Message, ToolSpec
 from tuner.core.record import Record
-from tuner.models.local.chat import Chat, LabelTree
+from tuner.models.local.chat import Chat
 
 
 class Example(NamedTuple):
@@ -14,19 +14,24 @@ class Example(NamedTuple):
 
     prompt: list[int]
     reply: list[int]
-    choices: list[tuple[int, ...]] | None = None
-    """For a model that was held to labels, the tokens that it could choose from at each place."""
+    choices: list[tuple[int, ...] | None] | None = None
+    """For a model that was held to labels, the tokens that it could choose from at each place, or None for any."""
 
     @property
     def length(self) -> int:
         return len(self.prompt) + len(self.reply)
 
-    def chosen(self, among: LabelTree | None) -> "Example":
-        """Cut a reply that is one of these labels after the token that settles which."""
-        if among is None or among.label(self.reply) is None:
+    def among(self, labels: Sequence[str], chat: Chat) -> "Example":
+        """Note the choices that lead to the reply's label, if it ends in one of these."""
+        holding = chat.holding(labels, self.prompt)
+        if holding is None or (start := holding.label_start(self.reply)) is None:
             return self
-        choices = among.choices(self.reply)
-        return Example(self.prompt, self.reply[: len(choices)], choices)
+        return self._replace(choices=[*[None] * start, *holding.tree.choices(self.reply[start:])])
+
+    @property
+    def settled(self) -> "Example":
+        """The example as far as the token that settles its label."""
+        return self._replace(reply=self.reply[: len(self.choices)]) if self.choices else self
 
 
 class Demonstration(Record):
@@ -37,18 +42,17 @@ class Demonstration(Record):
     tools: list[ToolSpec] = []
     verbatim: bool = False
     """Whether its question must never be reworded."""
+    thinking: dict[int, str] = {}
+    """What was thought before a message, by its place. It is learnt by a model that thinks."""
 
-    def examples(self, chat: Chat, among: LabelTree | None = None) -> list[Example]:
-        """Encode the turns that are learnt.
-
-        Each turn follows the very prompt that generation would give it. A label in `among` is learnt as a choice.
-        """
-        ends = [at for at, turn in enumerate(self.messages) if at >= max(1, self.start) and turn.role == "assistant"]
-        turns = (
-            Example(chat.prompt(self.messages[:at], self.tools), chat.target(self.messages[: at + 1], self.tools))
-            for at in ends
-        )
-        return [turn.chosen(among) for turn in turns]
+    def examples(self, chat: Chat, labels: Sequence[str] = ()) -> list[Example]:
+        """Encode the turns that are learnt. Each follows the very prompt that generation would give it."""
+        examples = []
+        for at, turn in enumerate(self.messages):
+            if at >= max(1, self.start) and turn.role == "assistant":
+                reply = chat.target(self.messages[: at + 1], self.tools, self.thinking.get(at, ""))
+                examples.append(Example(chat.prompt(self.messages[:at], self.tools), reply).among(labels, chat))
+        return examples
 
 
 class StepMetrics(Record):

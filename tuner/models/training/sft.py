@@ -19,6 +19,8 @@ from tuner.models.training.schedule import peak_rate, plan_batches, rate_factor
 
 SMOOTHING = 0.1
 """Of a choice among labels. A few examples of each would otherwise be learnt by heart."""
+_SPELLINGS = 3
+"""About how often an example's label is spelt to its end. In other epochs only the shorter choice is learnt."""
 
 
 def train_adapter(
@@ -38,9 +40,8 @@ def train_adapter(
     `pace` scales the learning rate, and `labels` are those that the agent is held to.
     """
     backend = LocalBackend(route)
-    base = backend.base
-    among = base.chat.tree(labels) if settings.among_labels else None
-    encoded = [demonstration.examples(base.chat, among) for demonstration in demonstrations]
+    base, chat = backend.base, backend.chat
+    encoded = [demonstration.examples(chat, labels) for demonstration in demonstrations]
     if not encoded or not all(encoded):
         raise InputError("There is nothing to train on: every lesson needs a prompt and an assistant's reply.")
     epochs = [encoded] * settings.epochs
@@ -48,15 +49,18 @@ def train_adapter(
         worded = (
             varied(demonstrations, settings, Random(derive_seed(seed, "wording", n))) for n in range(settings.epochs)
         )
-        epochs = [[demonstration.examples(base.chat, among) for demonstration in epoch] for epoch in worded]
+        epochs = [[demonstration.examples(chat, labels) for demonstration in epoch] for epoch in worded]
     trainer, batches = AdapterTrainer(base, settings, seed, start), plan_batches(epochs, settings.batch_size, seed)
+    spelt, every = not settings.among_labels, math.ceil(settings.epochs / _SPELLINGS)
     rate = pace * peak_rate(settings, base.config.hidden_size)
 
     def take(earlier: list[StepMetrics]) -> StepMetrics:
-        batch = batches[len(earlier)]
+        whole = enumerate(batches[len(earlier)], len(earlier))
+        batch = [example if spelt and at % every == 0 else example.settled for at, example in whole]
         count = sum(len(example.reply) for example in batch)
         factor = rate_factor(len(earlier), len(batches), settings.warmup)
-        return trainer.update(batch, lambda logprobs, _: -logprobs.sum() / count, rate * factor, smoothing=SMOOTHING)
+        scoring = {"smoothing": SMOOTHING, "free": spelt}
+        return trainer.update(batch, lambda logprobs, _: -logprobs.sum() / count, rate * factor, **scoring)
 
     key = digest(backend.identity, encoded, settings.recipe, seed, start and start.hash, pace)
     return trainer.train(len(batches), take, checkpoints / f"{key}.pt", progress)

@@ -12,14 +12,13 @@ from tuner.core.adapters import CONFIG, WEIGHTS, adapter_hash
 from tuner.core.config.agents import Agent
 from tuner.core.errors import InputError, TunerError, suggest
 from tuner.core.events import Event
-from tuner.core.messages import Message
 from tuner.core.record import Record
 from tuner.core.system import System
 from tuner.loop.workspace import Workspace
 from tuner.models.connection import open_connection
 from tuner.models.local.backend import LocalBackend
-from tuner.models.local.chat import Chat
-from tuner.models.local.source import locate
+from tuner.models.local.hardware import ROUNDINGS
+from tuner.models.local.plain import TEMPLATE, plain_use
 from tuner.models.providers import traits
 from tuner.models.wire import chat
 from tuner.project.shipping.card import Card, make_card
@@ -120,18 +119,16 @@ def _write_weights(form: Form, release: Release, agent: Agent | None, dtype: str
     if form == "merged":
         from tuner.models.local.merging import save_merged
 
-        source = locate(backend.route.model.name, backend.route.model.revision)
-        template = save_merged(source, adapter, route.model.params, dtype, folder)
-        return Contents(form, release, agent, source, dtype, _end_token(template))
+        rounding = route.provider.dtype if route.provider.dtype in ROUNDINGS else ""
+        base = save_merged(backend.source, rounding, adapter, backend.route.model.params, dtype, folder)
+        return Contents(form, release, agent, base.source, dtype, plain_use(base, backend.route.model.params))
     backend.base.adapter(adapter)
     for name in (CONFIG, WEIGHTS):
         durable.write_atomic(folder / name, system.read(f"{agent.adapter}/{name}"))
-    return Contents(form, release, agent, backend.base.source, backend.placement.weights, _end_token(backend.base.chat))
-
-
-def _end_token(template: Chat) -> int:
-    """Return what closes a reply in the model's template, which need not be the tokenizer's own end token."""
-    return template.target([Message(role="user", content="Hello"), Message(role="assistant", content="Hello")])[-1]
+    if template := backend.chat.template:
+        durable.write_atomic(folder / TEMPLATE, template.encode())
+    use = plain_use(backend.base, backend.route.model.params)
+    return Contents(form, release, agent, backend.source, backend.placement.weights, use)
 
 
 def _adapter_hash(system: System, agent: Agent | None) -> str | None:

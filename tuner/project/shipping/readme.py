@@ -10,7 +10,7 @@ from tuner.core.config.agents import Agent
 from tuner.core.config.models import Route
 from tuner.core.messages import Params
 from tuner.core.text import count
-from tuner.models.local.row import DEFAULT_MAX_TOKENS
+from tuner.models.local.plain import TEMPLATE, PlainUse
 from tuner.models.local.source import Source
 from tuner.project.shipping.card import Card, Claim, Training
 from tuner.project.shipping.release import Release
@@ -30,7 +30,8 @@ messages = json.loads(Path("messages.json").read_text(encoding="utf-8"))
 
 def ask(text):
     chat = [*messages, {{"role": "user", "content": text}}]
-    inputs = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
+    prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False){lead}
+    inputs = tokenizer(prompt, add_special_tokens=False, return_token_type_ids=False, return_tensors="pt")
     start = inputs["input_ids"].shape[1]
 {allowed}    output = model.generate({options})
     return tokenizer.decode(output[0, start:], skip_special_tokens=True)"""
@@ -58,7 +59,7 @@ class Contents:
     source: Source | None = None
     """The base model, if weights are exported. The fields after it are about those."""
     dtype: str = ""
-    end_token: int = 0
+    use: PlainUse | None = None
 
     @property
     def route(self) -> Route | None:
@@ -162,9 +163,9 @@ def _use(contents: Contents, card: Card) -> Iterator[str]:
     yield text
     if labels := bool(contents.agent and contents.agent.labels):
         yield _labels_note(card)
-    if contents.source and contents.route:
+    if contents.source and contents.route and contents.use:
         base = contents.source if contents.form == "adapter" else None
-        code = _snippet(base, contents.dtype, contents.route.model.params, contents.end_token, labels=labels)
+        code = _snippet(base, contents.dtype, contents.route.model.params, contents.use, labels=labels)
         yield f"From this folder:\n\n```python\n{code}\n```"
     if gaps := list(_gaps(contents)):
         yield "These files alone do not do all that was scored. `tuner.load` and `tuner serve` do."
@@ -174,31 +175,36 @@ def _use(contents: Contents, card: Card) -> Iterator[str]:
         yield "The worked examples and notes in these files may quote train cases. Read them before you pass them on."
 
 
-def _snippet(base: Source | None, dtype: str, params: Params, end_token: int, *, labels: bool) -> str:
+def _snippet(base: Source | None, dtype: str, params: Params, use: PlainUse, *, labels: bool) -> str:
     """Write code that runs an adapter on `base`, or without one a merged model, on transformers and peft alone."""
-    imports, place, note = "from transformers import AutoModelForCausalLM, AutoTokenizer", '"."', ""
+    rounded = ", ".join(f"{name}={value!r}" for name, value in use.quantisation.items()) if base else ""
+    imports = f"from transformers import {use.loader}, AutoTokenizer" + (", BitsAndBytesConfig" if rounded else "")
+    place, note = '"."', ""
     if base:
         imports = f"from peft import PeftModel\n{imports}"
         place = json.dumps(base.name) + (f', revision="{base.revision}"' if base.from_hub else "")
         note = "" if base.from_hub else "  # the path to the base model's folder"
-    options = ", ".join(["**inputs", *_options(params, merged=base is None, labels=labels)])
-    spelt, allowed = (_LABELS.format(end=end_token), _ALLOWED) if labels else ("", "")
+    options = ", ".join(["**inputs", *_options(params, use.longest, merged=base is None, labels=labels)])
+    spelt, allowed = (_LABELS.format(end=use.end_token), _ALLOWED) if labels else ("", "")
+    loading = f', device_map="cpu", quantization_config=BitsAndBytesConfig({rounded})' if rounded else ""
+    own_template, lead = base and use.own_template, f" + {use.lead!a}" if labels and use.lead else ""
     lines = [
         f"import json\nfrom pathlib import Path\n\n{imports}\n",
         f"tokenizer = AutoTokenizer.from_pretrained({place}){note}",
-        f'model = AutoModelForCausalLM.from_pretrained({place}, dtype="{dtype}")',
+        *([f'tokenizer.chat_template = Path("{TEMPLATE}").read_text(encoding="utf-8")'] if own_template else []),
+        f'model = {use.loader}.from_pretrained({place}, dtype="{dtype}"{loading})',
         *(['model = PeftModel.from_pretrained(model, ".")'] if base else []),
-        _ASK.format(labels=spelt, allowed=allowed, options=options),
+        _ASK.format(labels=spelt, allowed=allowed, options=options, lead=lead),
     ]
     return "\n".join(lines)
 
 
-def _options(params: Params, *, merged: bool, labels: bool) -> Iterator[str]:
+def _options(params: Params, longest: int, *, merged: bool, labels: bool) -> Iterator[str]:
     """Yield the arguments of `generate`. A merged model has its length and sampling in its own generation config."""
     if labels:
         yield "prefix_allowed_tokens_fn=allowed, max_new_tokens=max(map(len, spelt))"
     elif not merged:
-        yield f"max_new_tokens={params.max_tokens or DEFAULT_MAX_TOKENS}"
+        yield f"max_new_tokens={longest}"
     if params.stop and not labels:
         yield f"stop_strings={params.stop!a}, tokenizer=tokenizer"
     if not merged:
@@ -232,6 +238,9 @@ def _gaps(contents: Contents) -> Iterator[str]:
         yield "The prompt's `{{placeholders}}` were filled in for each input."
     if contents.source and contents.route and contents.route.model.stop and not agent.labels:
         yield "tuner cut a reply before the stop string. transformers leaves it in."
+    if contents.use and contents.use.thinks:
+        said = "The code above picks a label without thinking." if agent.labels else "transformers leaves it in."
+        yield f"tuner let the model think, and took the thinking out of its reply. {said}"
     if contents.form == "merged" and contents.dtype != "float32":
         yield f"The merged weights were rounded to {contents.dtype}, which can change a reply."
 
