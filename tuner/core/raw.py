@@ -1,6 +1,6 @@
 """An application's HTTP request to a model's API, and the answer, as they were sent."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -27,6 +27,8 @@ class RawRequest(Record):
     """The name that the application asked for."""
     origin: str = Field("", exclude=True)
     """The base URL of the application's own provider, if the request goes there and not to a configured one."""
+    added: dict[str, Any] = Field({}, exclude=True)
+    """The configured model's `extra`, less what the application sets itself."""
     untranslatable: str = Field("", exclude=True)
     """Why no other API could carry the request, if none could."""
 

@@ -1,21 +1,21 @@
-"""An HTTP server on loopback that answers in OpenAI's shapes. It loads uvicorn and Starlette, so import it late."""
+"""An HTTP server on loopback whose answers may be streams. It loads uvicorn and Starlette, so import it late."""
 
 import asyncio
 import hmac
-import json
 import re
 import socket
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
 
 import uvicorn
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from tuner.models.wire.chat import Answer, ApiError
+from tuner.models.relay.outlet import Piece, as_json
+from tuner.models.wire.chat import ApiError
 
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.IGNORECASE)
 _TIMEOUT = 60
@@ -28,6 +28,8 @@ class HttpRequest:
 
     method: str
     path: str
+    target: str
+    """The path and the query, as they were sent."""
     headers: Mapping[str, str]
     body: bytes | None
     """None if it was over the server's limit."""
@@ -47,10 +49,10 @@ class HttpRequest:
 class HttpServer:
     """Listens in a thread of its own until it is closed, and hands each request to `submit`.
 
-    `submit` must not block. It returns the future of an answer, and either of them may raise `ApiError`.
+    `submit` must not block. It returns the future of an answer's first piece, or raises `ApiError`.
     """
 
-    def __init__(self, submit: Callable[[HttpRequest], Future[Answer]], max_body: int, port: int = 0) -> None:
+    def __init__(self, submit: Callable[[HttpRequest], Future[Piece]], max_body: int, port: int = 0) -> None:
         self._submit = submit
         self._max_body = max_body
         listener = socket.create_server(("127.0.0.1", port), backlog=2048)
@@ -81,11 +83,13 @@ class HttpServer:
     async def _respond(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         try:
-            read = HttpRequest(request.method, scope["path"].rstrip("/"), request.headers, await self._read(request))
-            response = _response(200, await asyncio.wrap_future(self._submit(read)))
+            target = b"?".join(filter(None, [scope["raw_path"], scope["query_string"]])).decode("latin-1")
+            path, body = scope["path"].rstrip("/"), await self._read(request)
+            first = await asyncio.wrap_future(self._submit(HttpRequest(request.method, path, target, request.headers, body)))
         except ApiError as error:
-            response = _response(error.status, error.body)
-        await response(scope, receive, send)
+            first = Piece(as_json(error.body, error.status), None)
+        kind, content = (StreamingResponse, _parts(first)) if first.rest else (Response, first.part.body)
+        await kind(content, first.part.status, first.part.headers)(scope, receive, send)
 
     async def _read(self, request: Request) -> bytes | None:
         """Read the body, dropping one that is too long. Closing on unread bytes would lose the client its answer."""
@@ -100,9 +104,8 @@ class HttpServer:
         return b"".join(parts) if size <= self._max_body else None
 
 
-def _response(status: int, answer: Answer) -> Response:
-    # A call that failed has had its retries, and OpenAI's clients would run the tools again.
-    headers = {"X-Should-Retry": "false"} if status in (500, 502) else {}
-    if isinstance(answer, dict):
-        return Response(json.dumps(answer), status, headers | {"Content-Type": "application/json"})
-    return Response("".join(answer), status, headers | {"Content-Type": "text/event-stream"})
+async def _parts(piece: Piece) -> AsyncIterator[bytes]:
+    yield piece.part.body
+    while piece.rest:
+        piece = await asyncio.wrap_future(piece.rest)
+        yield piece.part.body

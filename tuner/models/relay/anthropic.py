@@ -17,8 +17,6 @@ _CHOICE = {"auto": "auto", "any": "required", "none": "none"}
 _STOP = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use", "filtered": "refusal"}
 _UNSENT = ("thinking", "redacted_thinking", "tool_use", "tool_result")
 
-read_reply = anthropic.read_reply
-
 
 def as_chat(body: Body, past: Mapping[str, list[Body]]) -> Body:
     system = "\n\n".join(block["text"] for block in _blocks(body.get("system")))
@@ -40,6 +38,11 @@ def as_chat(body: Body, past: Mapping[str, list[Body]]) -> Body:
 
 def shows_thinking(asked: Body) -> bool:
     return (asked.get("thinking") or {}).get("type", "disabled") != "disabled"
+
+
+def read_reply(answer: Body) -> Reply:
+    paused = answer.get("stop_reason") in ("pause_turn", "compaction")  # The application will ask it to go on.
+    return anthropic.read_reply(answer | ({"stop_reason": None} if paused else {}))
 
 
 def write_reply(name: str, model: str, replies: Sequence[Reply], asked: Body) -> Body:
@@ -80,6 +83,10 @@ def events(whole: Body, asked: Body) -> Iterator[Body]:
 
 def text_of(event: Body) -> str:
     return str(event["delta"].get("text", "")) if event.get("type") == "content_block_delta" else ""
+
+
+def ends(event: Body) -> bool:
+    return event.get("type") == "message_delta"
 
 
 def assemble(events: Sequence[Body]) -> Body:

@@ -33,6 +33,9 @@ class Dialect(Protocol):
     def text_of(self, event: Body) -> str:
         """Return the piece of the answer's text that an event brings."""
 
+    def ends(self, event: Body) -> bool:
+        """Whether an event tells the client that the reply is complete."""
+
     def assemble(self, events: Sequence[Body]) -> Body:
         """Put a stream together as the answer that it stands for. Raises `ValueError` if it was cut short."""
 

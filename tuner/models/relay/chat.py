@@ -139,6 +139,10 @@ def text_of(event: Body) -> str:
     return "".join(text for text in texts if isinstance(text, str))
 
 
+def ends(event: Body) -> bool:
+    return any(choice.get("finish_reason") for choice in event.get("choices") or [])
+
+
 def assemble(events: Sequence[Body]) -> Body:
     whole: Body = {}
     choice: Body = {"message": {}}

@@ -24,8 +24,8 @@ _SAME = {
     "top_logprobs": "logprobs",
 }
 _MODE = {"AUTO": "auto", "VALIDATED": "auto", "ANY": "required", "NONE": "none"}
-_FILTERS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY")
-_FINISH = {"MAX_TOKENS": "length", **dict.fromkeys(_FILTERS, "filtered")}
+_SLIPS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL")
+"""These end a reply through the model's own fault."""
 
 
 def camel(given: Body | None) -> Body:
@@ -72,7 +72,7 @@ def read_reply(answer: Body) -> Reply:
         "cached_tokens": used.get("cachedContentTokenCount"),
         "reasoning_tokens": thought,
     }
-    finish = _FINISH.get(first.get("finishReason"), "stop")
+    finish = None if first.get("finishReason") in _SLIPS else first.get("finishReason")
     return make_reply({"usage": usage, "model": answer.get("modelVersion")}, text, thinking, calls, finish)
 
 
@@ -102,6 +102,10 @@ def events(whole: Body, asked: Body) -> Iterator[Body]:
 def text_of(event: Body) -> str:
     parts = (part for candidate in event.get("candidates", []) for part in _parts(candidate.get("content")))
     return "".join(part.get("text", "") for part in parts if not part.get("thought"))
+
+
+def ends(event: Body) -> bool:
+    return any(candidate.get("finishReason") for candidate in event.get("candidates", []))
 
 
 def assemble(events: Sequence[Body]) -> Body:

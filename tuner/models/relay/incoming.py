@@ -2,20 +2,23 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 from urllib.parse import parse_qsl, unquote, urlencode
 
 from tuner.core.hashing import hash_bytes
 from tuner.core.messages import Message, Params, Request
-from tuner.core.raw import Api, RawRequest
+from tuner.core.raw import Api, RawReply, RawRequest
 from tuner.core.text import clip
 from tuner.core.usercode import describe
 from tuner.models.relay.apis import DIALECTS
+from tuner.models.relay.chat import write_model
+from tuner.models.relay.outlet import as_json
 from tuner.models.relay.receiving import HOP_HEADERS
+from tuner.models.sizes import likely_tokens
 from tuner.models.wire import chat
-from tuner.models.wire.chat import Body
+from tuner.models.wire.chat import ApiError, Body
 
 _GENERATES = re.compile(r"/chat/completions|/responses|/messages|.*:(generate|streamGenerate)Content")
 _EMBEDS = re.compile(r"/embeddings|.*:(embedContent|batchEmbedContents)")
@@ -54,7 +57,7 @@ def read_incoming(
     kind = _kind(method, unquote(path), asked)
     named = _GEMINI_MODEL.search(unquote(path)) if api == "gemini" else None
     model = named[1] if named else str(asked.get("model") or "")
-    request, choices, fault = _as_request(api, kind, path, asked, past)
+    request, choices, fault = _as_request(api, kind, asked, past)
     decisive = {key: value for key, value in asked.items() if key not in _BOOKKEEPING} or hash_bytes(body)
     steering = {n: v for n, v in sorted(sent.items()) if _STEERING.search(n) and not n.startswith("x-stainless-")}
     raw = RawRequest(
@@ -73,8 +76,7 @@ def read_incoming(
 
 def translated(api: Api, asked: Body, past: Mapping[str, list[Body]]) -> tuple[Request, int, list[str]]:
     """Return a request in tuner's form, its number of choices, and what in it only its own API has."""
-    # Half of a surrogate pair could not be stored.
-    body = DIALECTS[api].as_chat(json.loads(json.dumps(asked, ensure_ascii=False).encode(errors="replace")), past)
+    body = DIALECTS[api].as_chat(asked, past)
     hosted = [tool for tool in body["tools"] if "function" not in tool]
     named = [{"function": {"name": t.get("name") or t["type"], "description": f"({t['type']})"}} for t in hosted]
     request = chat.read_request(body | {"tools": [*(tool for tool in body["tools"] if tool not in hosted), *named]})
@@ -84,22 +86,41 @@ def translated(api: Api, asked: Body, past: Mapping[str, list[Body]]) -> tuple[R
     return request, max(int(body.get("n") or 1), 1), foreign
 
 
+def local_answer(incoming: Incoming, models: Sequence[str]) -> RawReply | Body:
+    """Answer a request for a list of models or a count of tokens, where the configured provider cannot."""
+    raw, path = incoming.raw, incoming.raw.path.partition("?")[0]
+    if raw.method == "POST" and path.lower().endswith("tokens"):
+        return {"totalTokens" if raw.api == "gemini" else "input_tokens": estimated_tokens(incoming.request)}
+    if raw.method == "GET" and (found := re.search(r"/models(?:/(.+))?$", unquote(path))):
+        listed = [_model_entry(name) for name in ([found[1]] if found[1] else models)]
+        return listed[0] if found[1] else {"object": "list", "data": listed, "has_more": False, "models": listed}
+    return as_json(ApiError(404, "unknown_url", f"The configured model has no {clip(path, 80)}.").body, 404)
+
+
+def estimated_tokens(request: Request) -> int:
+    return likely_tokens(request.messages) + sum(len(tool.model_dump_json()) // 4 for tool in request.tools)
+
+
+def _model_entry(name: str) -> Body:
+    """Describe a model in the words of all three makers at once."""
+    theirs = {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z", "name": f"models/{name}"}
+    return write_model(name) | theirs
+
+
 def _as_request(
-    api: Api, kind: str, path: str, asked: Body, past: Mapping[str, list[Body]]
+    api: Api, kind: str, asked: Body, past: Mapping[str, list[Body]]
 ) -> tuple[Request, int, str]:
+    # Half of a surrogate pair could not be stored.
+    asked = json.loads(json.dumps(asked, ensure_ascii=False).encode(errors="replace"))
     if kind == "embed":
-        texts = [Message(role="user", content=text.encode(errors="replace").decode()) for text in _inputs(asked)]
+        texts = [Message(role="user", content=text) for text in _inputs(asked)]
         return Request(model="", messages=texts, params=Params(max_tokens=1)), 1, "it asks for embeddings"
     try:
         request, choices, foreign = translated(api, asked, past)
     except chat.UNREADABLE as error:  # The provider may know better.
-        whole = [Message(role="user", content=json.dumps(asked))] if kind == "generate" else []
-        request, choices, foreign = Request(model="", messages=whole), 1, []
-        if kind == "generate":
-            return request, 1, f"it cannot be read ({clip(describe(error), 200)})"
-    if kind != "generate":
-        return request, 1, f"it calls {clip(path, 80)}" if kind == "other" else ""
-    return request, choices, f"only its own API has {foreign[0]}" if foreign else ""
+        whole = [Message(role="user", content=json.dumps(asked))] if asked else []
+        return Request(model="", messages=whole), 1, f"it cannot be read ({clip(describe(error), 200)})"
+    return request, choices if kind == "generate" else 1, f"only its own API has {foreign[0]}" if foreign else ""
 
 
 def _inputs(value: Any) -> Iterator[str]:

@@ -61,16 +61,19 @@ class Outlet:
 class ReplyWriter:
     """Writes a reply in an API's form: whole, or if the request asks for a stream, as the model writes its text."""
 
-    def __init__(self, outlet: Outlet, api: Api, asked: Body, whole_of: Callable[[list[Reply]], Body]) -> None:
-        self._outlet, self._api, self._asked, self._whole_of = outlet, api, asked, whole_of
+    def __init__(self, outlet: Outlet, api: Api, asked: Body, write: Callable[[list[Reply], Body], Body]) -> None:
+        self._outlet, self._api, self._asked, self._write = outlet, api, asked, write
         self._dialect = DIALECTS[api]
         self._numbers = count()
         self.said = ""
 
+    def whole_of(self, replies: list[Reply]) -> Body:
+        return self._write(replies, self._asked)
+
     def text(self, piece: str) -> None:
         """Send the next piece of the text."""
         if piece:
-            opening, delta, _ = self._around_text(self._whole_of([Reply(text=piece)]))
+            opening, delta, _ = self._around_text(self.whole_of([Reply(text=piece)]))
             self._outlet.write(self._encoded([*([] if self.said else opening), delta]))
             self.said += piece
 
@@ -81,9 +84,9 @@ class ReplyWriter:
         events = list(self._dialect.events(whole, self._asked))
         if self.said:
             _, delta, events = self._around_text(whole)
-            if not (text := self._dialect.text_of(delta)).startswith(self.said.rstrip()):
+            if not (text := self._dialect.text_of(delta).lstrip()).startswith(self.said.strip()):
                 raise _broken()
-            self.text(text[len(self.said) :])
+            self.text(text[len(self.said.lstrip()) :])
         self._outlet.end(self._encoded(events, sse.DONE if self._api == "chat" else b""))
 
     def _around_text(self, whole: Body) -> tuple[list[Body], Body, list[Body]]:

@@ -58,7 +58,7 @@ def receive(
         return Received(head.model_copy(update={"body": _masked(b"".join(chunks), mask)}))
     events, kept = [], []
     for written in (_masked(written, mask) for written in sse.split(chunks)):
-        if (event := sse.read(written)) or sse.DONE.strip() in written:
+        if (event := sse.read(written)) or sse.DONE.strip() == written.strip():
             events.append(event)
         if not hidden(event):
             kept.append(written)
@@ -67,6 +67,18 @@ def receive(
             if listen:
                 listen(event, head.model_copy(update={"body": written}))
     return Received(head.model_copy(update={"body": b"".join(kept)}), events)
+
+
+def chunk_listener(dialect: Dialect, on_chunk: Callable[[RawReply], None]) -> Listener:
+    """Make a listener that hands on a stream up to its ending, which has to wait until the reply is stored."""
+    ended = False
+
+    def listen(event: Body, part: RawReply) -> None:
+        nonlocal ended
+        if not (ended := ended or dialect.ends(event) or sse.DONE.strip() == part.body.strip()):
+            on_chunk(part)
+
+    return listen
 
 
 def text_listener(dialect: Dialect, on_text: Callable[[str], None]) -> Listener:

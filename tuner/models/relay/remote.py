@@ -17,7 +17,8 @@ from tuner.models.openai import Endpoint
 from tuner.models.refusals import NO_RESPONSES, ErrorResponse, retry_after
 from tuner.models.relay import chat, gemini
 from tuner.models.relay.apis import DIALECTS
-from tuner.models.relay.receiving import Received, receive
+from tuner.models.relay.incoming import estimated_tokens
+from tuner.models.relay.receiving import Received, chunk_listener, receive
 from tuner.models.relay.routing import GEMINI_URL, require_translatable
 from tuner.models.sizes import likely_tokens
 from tuner.models.wire import responses
@@ -57,7 +58,7 @@ class Relay:
         body = raw.body if sent == asked else json.dumps(sent).encode()
         url, headers = self._url(raw), self._headers(raw)
         unasked = chat.wants_usage(sent) and not chat.wants_usage(asked)
-        listen = (lambda event, part: on_chunk(part)) if (on_chunk := request.on_chunk) else None
+        listen = request.on_chunk and chunk_listener(DIALECTS[raw.api], request.on_chunk)
         mask = Mask.exact([*self._endpoint.mask.keys, *_keys_in(raw)])
         with self._endpoint.opened(raw.method, url, headers, body, seconds) as (response, chunks):
             hidden = lambda event: unasked and bool(event.get("usage")) and not event.get("choices")  # noqa: E731
@@ -208,5 +209,5 @@ def _keys_in(raw: RawRequest) -> list[str]:
 
 def _with_estimate(request: Request, reply: Reply) -> Reply:
     written = likely_tokens([reply.message]) if reply.text or reply.tool_calls else 0
-    read = likely_tokens(request.messages) + sum(len(tool.model_dump_json()) // 4 for tool in request.tools)
+    read = estimated_tokens(request)
     return reply.model_copy(update={"usage": Usage(calls=1, input_tokens=read, output_tokens=written)})

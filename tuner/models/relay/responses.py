@@ -1,10 +1,12 @@
 """The Responses API, as a server reads and writes it."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tuner.core.messages import Reply, ToolCall
-from tuner.models.relay import chat
+from tuner.core.raw import RawReply
+from tuner.models.relay import chat, sse
 from tuner.models.wire import responses
 from tuner.models.wire.chat import Body
 
@@ -54,7 +56,19 @@ def shows_thinking(asked: Body) -> bool:
 
 
 def read_reply(answer: Body) -> Reply:
-    return responses.read_reply(answer | {"output": list(map(_as_function_call, answer["output"]))})
+    output = list(map(_as_function_call, answer["output"]))
+    if all(item.get("phase") == "commentary" for item in output if item["type"] == "message"):
+        output = [item | {"phase": None} for item in output]  # The application will send it back, and go on.
+    return responses.read_reply(answer | {"output": output})
+
+
+def history(asked: Body, answer: Body | RawReply, past: Mapping[str, list[Body]]) -> dict[str, list[Body]]:
+    """Return the conversation that a later request continues by naming this response."""
+    if isinstance(answer, RawReply):
+        streamed = sse.MEDIA_TYPE in answer.headers.get("content-type", "")
+        whole = assemble(list(map(sse.read, sse.split([answer.body])))) if streamed else json.loads(answer.body)
+        return history(asked, whole, past)
+    return {answer["id"]: [*items_of(asked, past), *answer["output"]]}
 
 
 def write_reply(name: str, model: str, replies: Sequence[Reply], asked: Body) -> Body:
@@ -90,6 +104,10 @@ def events(whole: Body, asked: Body) -> Iterator[Body]:
 
 def text_of(event: Body) -> str:
     return str(event["delta"]) if event.get("type") == "response.output_text.delta" else ""
+
+
+def ends(event: Body) -> bool:
+    return event.get("type") in _ENDS
 
 
 def assemble(events: Sequence[Body]) -> Body:
@@ -155,11 +173,15 @@ def _add_item(messages: list[Body], item: Body) -> None:
     elif kind.endswith("_call_output") and "call_id" in item:
         result, shown = chat.tool_result(item["call_id"], _parts(item.get("output") or ""))
         # The results of one turn's calls must follow each other, so the images of earlier ones move behind this one.
-        if messages and messages[-1].get("of_tools"):
+        if _shows_results(messages):
             shown = [*messages.pop()["content"], *shown]
-        messages += [result, *([{"role": "user", "content": shown, "of_tools": True}] if shown else [])]
+        messages += [result, *([{"role": "user", "content": shown}] if shown else [])]
     elif kind != "reasoning":
         messages.append({"role": "user", "content": [{"type": kind}]})
+
+
+def _shows_results(messages: list[Body]) -> bool:
+    return [message["role"] for message in messages[-2:]] == ["tool", "user"] and isinstance(messages[-1]["content"], list)
 
 
 def _parts(said: Any) -> list[Body]:

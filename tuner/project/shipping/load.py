@@ -2,7 +2,7 @@
 
 import warnings
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -30,6 +30,7 @@ from tuner.models.session import Session
 from tuner.models.wire import chat
 from tuner.project.eval import fresh_draw
 from tuner.project.shipping.release import Release, outdated_warning, take
+from tuner.project.shipping.streaming import Streaming
 
 Input = str | Sequence[Message | Mapping[str, Any]]
 """Text, or a conversation in tuner's messages or OpenAI's."""
@@ -66,6 +67,7 @@ class Tuned:
         self.hash = release.version.hash
         self.tags = release.tags
         self._system = release.system
+        self._late: set[str] = set()
         self._client = ServingClient(Stop(), emit, release.root)
         settings = Settings(track=release.version.roots, sandbox=release.sandbox)
         root, app = release.root, release.system.config.app
@@ -90,11 +92,12 @@ class Tuned:
         max_tokens: int | None = None,
         stop: str | Sequence[str] = (),
         seed: int | None = None,
+        on_text: Callable[[str], None] | None = None,
     ) -> Response:
         """Answer a text or a conversation.
 
         `vars` fill the prompt's placeholders, the system's tools start from `state`, and the caller runs `tools`.
-        A sampling setting that is left out is the version's own.
+        A sampling setting that is left out is the version's own. `on_text` gets the answer in pieces, as it is written.
         """
         if not self._ending.alive:
             raise StoppedError(f"{self.version} was closed.", "Load it again.")
@@ -107,7 +110,13 @@ class Tuned:
         routes = self._system.config.routes
         routes = {name: replace(route, model=route.model.model_copy(update=params)) for name, route in routes.items()}
         model = Session(self._client, routes, fresh_draw() if seed is None else f"seed-{seed}", "use")
-        return self._response(case, self._target.run(self._system, case, model), offered)
+        streaming = Streaming(model, on_text, offered, self._late) if on_text else None
+        # What an application's models write is not its answer.
+        heard = streaming if streaming and not self._system.config.app else model
+        response = self._response(case, self._target.run(self._system, case, heard), offered)
+        if streaming:
+            streaming.finish(response.text)
+        return response
 
     def __repr__(self) -> str:
         return f"<tuner.Tuned {self.version} {self.hash[:8]}>"

@@ -1,0 +1,101 @@
+"""Points an application's clients at the proxy, and chooses where each of their requests goes from there."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from tuner.core.config.agents import AgentsConfig
+from tuner.core.config.programs import App
+from tuner.core.errors import InputError, suggest
+from tuner.core.raw import RawRequest
+from tuner.core.text import clip
+from tuner.models.presets import PRESETS, checked_url
+from tuner.models.relay.routing import GEMINI_URL, speaks
+
+NO_KEY = "tuner"
+"""What an application gets for a key that it does not need, since its client will not start without one."""
+
+
+@dataclass(frozen=True)
+class Family:
+    """One maker's APIs, and the variables in which clients look for their address and key."""
+
+    prefix: str
+    """Its place on the proxy."""
+    url: str
+    addresses: Mapping[str, str]
+    """Each variable, with what its readers expect at the end of the address."""
+    keys: tuple[str, ...]
+
+
+FAMILIES = {
+    "openai": Family("/v1", PRESETS["openai"].url, {"OPENAI_BASE_URL": "", "OPENAI_API_BASE": ""}, ("OPENAI_API_KEY",)),
+    "anthropic": Family(
+        "/anthropic",
+        PRESETS["anthropic"].url,
+        {"ANTHROPIC_BASE_URL": "", "ANTHROPIC_API_BASE": "", "ANTHROPIC_API_URL": ""},
+        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+    ),
+    "gemini": Family(
+        "/gemini",
+        GEMINI_URL,
+        {"GOOGLE_GEMINI_BASE_URL": "", "GEMINI_API_BASE": "/v1beta"},
+        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    ),
+}
+
+
+def redirects(base: str, env: Mapping[str, str], *, needs_keys: bool) -> dict[str, str]:
+    """Return the variables that send every client to the proxy at `base`. Unless it `needs_keys`, any will do."""
+    direct = ",".join(filter(None, ["127.0.0.1", env.get("no_proxy") or env.get("NO_PROXY")]))
+    found = {"NO_PROXY": direct, "no_proxy": direct}
+    for family in FAMILIES.values():
+        found |= {name: base + family.prefix + end for name, end in family.addresses.items()}
+        found |= {} if needs_keys or any(map(env.get, family.keys)) else {family.keys[0]: NO_KEY}
+    return found
+
+
+def exported_origins(app: App) -> dict[str, str]:
+    """Return, by family, the address that the environment would give the application without tuner."""
+    env, origins = {**os.environ, **app.env}, {}
+    for name, family in FAMILIES.items():
+        for variable, end in reversed(list(family.addresses.items())):
+            if url := env.get(variable, "").strip():
+                origins[name] = url.rstrip("/").removesuffix(end)
+    return origins
+
+
+def destination(config: AgentsConfig, app: App, family: str, raw: RawRequest) -> tuple[str, RawRequest]:
+    """Choose the configured model that gets a request, or else address it to the application's own provider."""
+    origin = exported_origins(app).get(family)
+    if config.models and raw.kind in ("generate", "free"):
+        return _model_for(config, app, raw), raw
+    able = {key: route for key, route in config.routes.items() if speaks(route.provider, raw)}
+    makers = [] if origin else [key for key, route in able.items() if route.provider.type in (family, "azure")]
+    if keys := [key for key, route in able.items() if route.model.name == raw.model] or makers:
+        return keys[0], raw
+    url = checked_url(origin or FAMILIES[family].url, next(iter(FAMILIES[family].addresses)))
+    headers = _with_real_key(raw, FAMILIES[family], {**os.environ, **app.env}, required=not origin)
+    return raw.model, raw.model_copy(update={"origin": url, "headers": headers})
+
+
+def _model_for(config: AgentsConfig, app: App, raw: RawRequest) -> str:
+    models = config.models
+    names = {model.name: key for key, model in models.items()} | {key: key for key in models}
+    only = next(iter(models)) if len(models) == 1 or raw.kind == "free" else None
+    if found := app.model or names.get(raw.model) or only:
+        return found
+    raise InputError(
+        f"The application asks for the model '{clip(raw.model, 80)}', which agents.yaml does not name.",
+        f"Add it under `models`, or set `app.model`. {suggest(raw.model, names)}",
+    )
+
+
+def _with_real_key(raw: RawRequest, family: Family, env: Mapping[str, str], *, required: bool) -> dict[str, str]:
+    """Put the environment's key in place of the stand-in. Without one, nothing goes to the maker's own service."""
+    blank = {name: value for name, value in raw.headers.items() if value in (NO_KEY, f"Bearer {NO_KEY}")}
+    key = next((key for name in family.keys if (key := os.environ.get(name) or env.get(name)) and key != NO_KEY), "")
+    if blank and required and not key:
+        cause = f"The application calls {clip(raw.path, 80)}, which goes to its own provider, and there is no key."
+        raise InputError(cause, f"Put {family.keys[0]} in .env, or set {next(iter(family.addresses))}.")
+    return raw.headers | {name: value.replace(NO_KEY, key or NO_KEY) for name, value in blank.items()}
