@@ -1,13 +1,13 @@
 """Calling an OpenAI-compatible endpoint, through the `openai` package."""
 
-import json
 import os
 import socket
 import ssl
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -19,10 +19,11 @@ from tuner.core.config.variables import unset
 from tuner.core.errors import InputError, OutsideError
 from tuner.core.keys import Mask
 from tuner.core.messages import Reply, Request
-from tuner.core.text import clip
 from tuner.models.backend import CutError, LostError, UnreachableError
 from tuner.models.presets import PRESETS, address
 from tuner.models.refusals import ErrorResponse, retry_after
+from tuner.models.relay.apis import DIALECTS
+from tuner.models.relay.receiving import receive, text_listener
 from tuner.models.sizes import likely_tokens, was_cut
 from tuner.models.wire import chat, responses
 from tuner.models.wire.chat import Body
@@ -46,17 +47,17 @@ class Endpoint:
 
     def __init__(self, route: Route, secrets: Sequence[str], root: Path = Path()) -> None:
         self._route = route
-        self._address = address(route)
-        self._key = os.environ.get(self._address.variable, "").strip()
-        self._mask = Mask.exact([self._key, *secrets])
-        self._place = self._mask(self._address.url)
+        self.address = address(route)
+        self._key = os.environ.get(self.address.variable, "").strip()
+        self.mask = Mask.exact([self._key, *secrets])
+        self.place = self.mask(self.address.url)
         self._idle: list[_Client] = []
         self._trust: ssl.SSLContext | None = None
         self._lock = threading.Lock()
-        self.identity = {"url": self._place, "model": route.model.name, "revision": route.model.revision or ""}
+        self.identity = {"url": self.place, "model": route.model.name, "revision": route.model.revision or ""}
 
     def check(self) -> None:
-        name = self._address.variable
+        name = self.address.variable
         if name and not (name.isidentifier() and len(name) < 64):
             raise InputError("`api_key_env` is not a variable's name.", "Write the bare name, such as MY_API_KEY.")
         if name and not self._key:
@@ -66,31 +67,52 @@ class Endpoint:
     def send(self, request: Request, seconds: float, quirks: frozenset[str]) -> Reply:
         self.check()
         wire, sent = self._write(request, quirks)
-        url, query = self._address.url, self._address.query
+        url, query = self.address.url, self.address.query
         if wire is responses and query:
             url = url.rpartition("/deployments/")[0]
+        dialect, listen = DIALECTS["chat" if wire is chat else "responses" if wire is responses else "anthropic"], None
+        cuts_here = request.params.stop and not sent.keys() & {"stop", "stop_sequences"}
+        if request.on_text and "no stream" not in quirks and not cuts_here:
+            sent |= {"stream": True} | ({"stream_options": {"include_usage": True}} if wire is chat else {})
+            listen = text_listener(dialect, request.on_text)
         with self._client(seconds) as client:
             began = time.monotonic()
-            response, data = client.post(url + wire.PATH, query, sent, seconds)
-        status, text = response.status_code, self._mask(data.decode(errors="replace"))
+            response, chunks = client.post(url + wire.PATH, query, sent, seconds)
+            received = receive(response.status_code, response.headers, chunks, self.mask, listen)
         try:
-            answer = json.loads(text) if status == 200 else {}
-            if status != 200 or (status := _status_inside(answer)):
-                refusal = ErrorResponse(status, text, sent, retry_after(response.headers))
+            status, answer = received.answer(dialect)
+            if status:
+                refusal = ErrorResponse(status, received.text, sent, retry_after(response.headers))
                 may_switch = self._route.provider.api == "auto" and wire is chat
-                raise refusal.error(self._place, self._address.variable, may_switch=may_switch)
+                raise refusal.error(self.place, self.address.variable, may_switch=may_switch)
             reply: Reply = wire.read_reply(answer)
         except chat.UNREADABLE:
-            raise LostError(f"{self._place} sent something other than a reply: {clip(text, 300)!r}") from None
-        refuse_cut(self._place, request, reply, self._route.model.context or PRESETS[self._route.provider.type].context)
+            raise received.no_reply(self.place) from None
+        self.refuse_cut(request, reply)
         reply = reply if "stop" in sent else until_stop(reply, request.params.stop)
         return reply.model_copy(update={"seconds": round(time.monotonic() - began, 3)})
+
+    @contextmanager
+    def opened(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes, seconds: float
+    ) -> Iterator[tuple["Response", Iterable[bytes]]]:
+        """Send exactly these headers and this body, and yield the response with its body as it arrives."""
+        with self._client(seconds) as client:
+            yield client.forward(method, url, headers, body, seconds)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """The provider's own headers, the key among them."""
+        return self._own_headers() | self._route.provider.headers
+
+    def refuse_cut(self, request: Request, reply: Reply) -> None:
+        refuse_cut(self.place, request, reply, self._route.model.context or PRESETS[self._route.provider.type].context)
 
     def _write(self, request: Request, quirks: frozenset[str]) -> tuple[ModuleType, Body]:
         """Choose the API, and return its module in `wire` with the body to send."""
         api = self._route.provider.api
         wire = responses if api == "responses" or (api == "auto" and "responses" in quirks) else chat
-        if self._address.is_openai:
+        if self.address.is_openai:
             quirks |= {"max_completion_tokens"}
         return wire, wire.write_request(self._route.model.name, request, quirks)
 
@@ -120,26 +142,25 @@ class Endpoint:
             yield client
         except (client.package.APIConnectionError, httpx2.HTTPError, ssl.SSLError, TimeoutError) as caught:
             error = caught.__cause__ if isinstance(caught, client.package.APIConnectionError) else caught
-            said = self._mask(str(error) or type(error).__name__)
+            said = self.mask(str(error) or type(error).__name__)
             if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
                 hint = "Check that the server runs, and `base_url`."
-                raise UnreachableError(f"{self._place} cannot be reached ({said}).", hint) from None
+                raise UnreachableError(f"{self.place} cannot be reached ({said}).", hint) from None
             if isinstance(error, httpx2.TimeoutException | TimeoutError):
                 hint = "The provider's `timeout` sets that."
-                raise LostError(f"{self._place} did not answer within {seconds:g} s.", hint) from None
-            raise LostError(f"{self._place} broke off the call ({said}).") from None
+                raise LostError(f"{self.place} did not answer within {seconds:g} s.", hint) from None
+            raise LostError(f"{self.place} broke off the call ({said}).") from None
         finally:
             self._idle.append(client)
 
     def _open(self) -> "_Client":
         import httpx2
 
-        url, provider = self._address.url, self._route.provider
+        url = self.address.url
         if self._trust is None:  # Reading the certificates is slow, so plain HTTP gets a context that trusts nobody.
             plain = url.lower().startswith("http:")
             self._trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else httpx2.create_ssl_context()
-        headers = self._own_headers() | provider.headers
-        return _Client(self._sdk, url, headers, self._trust, with_account=self._address.is_makers)
+        return _Client(self._sdk, url, self.headers, self._trust, with_account=self.address.is_makers)
 
 
 class _Client:
@@ -155,7 +176,7 @@ class _Client:
         with_account: bool,
     ) -> None:
         self._deadline = 0.0
-        http = _http_client(url, trust, follow_redirects=False, event_hooks={"response": [self._read_failure]})
+        http = self._http = _http_client(url, trust, follow_redirects=False, event_hooks={"response": [self._read_failure]})
         # Given no key, the package would take the environment's. The real one is in `headers`.
         self._sdk = sdk(base_url=url, api_key="unused", max_retries=0, http_client=http)
         self.package = import_module(type(self._sdk).__module__.partition(".")[0])
@@ -166,37 +187,51 @@ class _Client:
         layers = [dict.fromkeys([*found, *_ADDED_HEADERS], self.package.omit), _PLAIN_HEADERS, account, headers]
         self._headers = dict({n.lower(): (n, v) for layer in layers for n, v in layer.items()}.values())
 
-    def post(self, url: str, query: Mapping[str, str], body: Body, seconds: float) -> tuple["Response", bytes]:
-        """Return the response and its body, whatever the status."""
+    def post(
+        self, url: str, query: Mapping[str, str], body: Body, seconds: float
+    ) -> tuple["Response", Iterable[bytes]]:
         import httpx2
 
-        self._deadline = time.monotonic() + seconds
         options: Any = {"headers": self._headers, "params": query, "timeout": seconds}
+        send = partial(self._sdk.post, url, cast_to=httpx2.Response, body=body, options=options, stream=True)
+        return self._exchange(send, seconds)
+
+    def forward(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes, seconds: float
+    ) -> tuple["Response", Iterable[bytes]]:
+        import httpx2
+
+        sent = {name: value.encode("latin-1") for name, value in headers.items()}
+        timeout = {"timeout": httpx2.Timeout(seconds).as_dict()}
+        request = httpx2.Request(method, url, headers=list(sent.items()), content=body, extensions=timeout)
+        return self._exchange(partial(self._http.send, request, stream=True), seconds)
+
+    def _exchange(self, send: Callable[[], "Response"], seconds: float) -> tuple["Response", Iterable[bytes]]:
+        """Return the response and its body, whatever the status."""
+        self._deadline = time.monotonic() + seconds
         try:
-            response = self._sdk.post(url, cast_to=httpx2.Response, body=body, options=options, stream=True)
+            response = send()
         except _StatusError as failure:
-            response, data = failure.args
-            return response, data
+            return failure.args[0], [failure.args[1]]
         return response, self._read(response)
 
     def _read_failure(self, response: "Response") -> None:
         """Read an error's body before the package does, since it would keep neither the deadline nor the size cap."""
         if not response.is_success:
-            raise _StatusError(response, self._read(response))
+            raise _StatusError(response, b"".join(self._read(response)))
 
-    def _read(self, response: "Response") -> bytes:
+    def _read(self, response: "Response") -> Iterator[bytes]:
         """Read a body by the deadline. The library's timeout holds for each read, which a trickle would outlast."""
-        data = bytearray()
+        size = 0
         try:
             for chunk in response.iter_bytes():
-                data += chunk
                 if time.monotonic() > self._deadline:
                     raise TimeoutError
-                if len(data) > MAX_BYTES:
+                if (size := size + len(chunk)) > MAX_BYTES:
                     raise OutsideError(f"The reply is over the limit of {MAX_BYTES >> 20} MB.", "Set `max_tokens`.")
+                yield chunk
         finally:
             response.close()
-        return bytes(data)
 
 
 class _StatusError(Exception):
@@ -245,13 +280,3 @@ def _check_headers(headers: Mapping[str, str]) -> None:
     for what, value in headers.items():
         if not (value.isascii() and value.isprintable()):
             raise InputError(f"{what} holds a character that cannot go in a header.", "Copy it again, on one line.")
-
-
-def _status_inside(answer: Body) -> int:
-    """Return the status of an error that came inside a 200, or else 0."""
-    choice = (answer.get("choices") or [{}])[0]
-    error = answer.get("error") or choice.get("error") or choice.get("finish_reason") == "error"
-    code = str(error.get("code")) if isinstance(error, dict) else ""
-    if code.isdecimal() and 400 <= int(code) < 600:
-        return int(code)
-    return 429 if "rate_limit" in code else 500 if error else 0

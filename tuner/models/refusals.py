@@ -15,7 +15,10 @@ from tuner.models.backend import BusyError, LostError, QuirkError, RetryableErro
 from tuner.models.wire.anthropic import MOST_TOKENS
 from tuner.models.wire.chat import REFUSED_FIELD, UNREADABLE, Body, provider_fields
 
+NO_RESPONSES = "no responses"
 QUIRKS = {
+    NO_RESPONSES: "has no Responses API, so those requests are translated",
+    "no stream": "does not stream, so its replies come whole",
     "no temperature": "takes no `temperature`, so it is left out and replies will vary",
     "no top_p": "takes no `top_p`, so it is left out",
     "no stop": "takes no `stop`, so replies are cut here",
@@ -109,6 +112,8 @@ class ErrorResponse:
         for name in ("temperature", "top_p", "stop"):
             if name in sent and re.search(rf"\b{name}\b", text) and _UNSUPPORTED.search(text):
                 return f"no {name}"
+        if sent.get("stream") and self.status != 500 and re.search(r"\bstream(ing|_options)?\b", text, re.I):
+            return "no stream"
         if _NO_SYSTEM.search(text):
             return "no system"
         # Servers refuse a format in too many ways to list, so any bad request is worth a try without it.

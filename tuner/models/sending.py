@@ -7,10 +7,12 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 from tuner.core.errors import RESUMES, LimitError, OutsideError, TunerError
 from tuner.core.events import Event, Listener
-from tuner.core.messages import Reply
+from tuner.core.messages import Reply, Request
 from tuner.core.stop import Stop
 from tuner.models.backend import (
     MOST_DROPS,
@@ -119,6 +121,7 @@ class Sender:
     _capped: bool = True
     _retries: int = 0
     _drops: int = 0
+    _streamed: bool = False
 
     def attempt(self) -> tuple[Grant, Reply] | None:
         """Send the request once. The caller settles the grant, or after None attempts again."""
@@ -131,7 +134,7 @@ class Sender:
                     allowed = self.call.connection.route.provider.seconds_for(self.call.request.model)
                     seconds = min(allowed, self.meter.seconds_left())
                     spent = Spent(calls=1)
-                    reply = self.remote.send(grant.request, seconds, quirks)
+                    reply = self.remote.send(self._heard_once(grant.request), seconds, quirks)
                 except BaseException as error:
                     self.meter.settle((grant, self._billed(grant, error) or spent))
                     if self._adapt(error, grant, quirks):
@@ -147,6 +150,19 @@ class Sender:
                 raise
             self._back_off(error)
             return None
+
+    def _heard_once(self, request: Request) -> Request:
+        """Let only one attempt stream, since a listener cannot take back what it has passed on."""
+        if not (request.on_text or request.on_chunk):
+            return request
+
+        def noting(listener: Callable[[Any], None], piece: Any) -> None:
+            self._streamed = True
+            listener(piece)
+
+        listeners = {"on_text": request.on_text, "on_chunk": request.on_chunk}
+        kept = {name: partial(noting, one) if one and not self._streamed else None for name, one in listeners.items()}
+        return request.model_copy(update=kept)
 
     def _admit(self) -> Grant:
         self._check()

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from tuner.agent.app.proxy import Proxy
+from tuner.agent.app.upstream import NO_KEY
 from tuner.core.case import as_text
 from tuner.core.config.programs import App, words
 from tuner.core.errors import InputError, LimitError, OutsideError, TunerError
@@ -36,7 +37,6 @@ from tuner.sandbox.trusted import (
     without_keys,
 )
 
-_NO_KEY = "tuner"
 _CHILD = str(Path(__file__).with_name("child.py"))
 _CAN_FORK = hasattr(os, "fork")
 _PATIENCE = 300.0
@@ -139,7 +139,8 @@ def _stderr(files: Streams, folder: Path) -> str:
 
 
 def post(app: App, question: Mapping[str, Any], files: Mapping[str, str], proxy: Proxy) -> AppReply:
-    body = {**question, "files": dict(files)} | ({"base_url": proxy.url, "api_key": _NO_KEY} if app.proxy else {})
+    urls = {f"{name}_base_url".removeprefix("openai_"): url for name, url in proxy.urls.items()}
+    body = {**question, "files": dict(files)} | (urls | {"api_key": NO_KEY} if app.proxy else {})
     headers = {"Content-Type": "application/json", **variables(app.headers)}
     future: Future[AppReply] = Future()
 
@@ -212,11 +213,7 @@ def _environment(app: App, root: Path, folder: Path, proxy: Proxy) -> dict[str, 
     places = [Path(root, place) for place in env.get("PYTHONPATH", "").split(os.pathsep) if place]
     places = [folder / place.relative_to(root) if place.is_relative_to(root) else place for place in places]
     env["PYTHONPATH"] = os.pathsep.join(str(place) for place in [*places, folder, folder / "src"] if place.exists())
-    if app.proxy:
-        direct = ",".join(filter(None, ["127.0.0.1", env.get("no_proxy") or env.get("NO_PROXY")]))
-        env |= {"OPENAI_BASE_URL": proxy.url, "OPENAI_API_BASE": proxy.url, "NO_PROXY": direct, "no_proxy": direct}
-        env["OPENAI_API_KEY"] = env.get("OPENAI_API_KEY") or _NO_KEY
-    return env
+    return env | (proxy.environment(env) if app.proxy else {})
 
 
 class _Forked:

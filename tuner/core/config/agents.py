@@ -111,9 +111,6 @@ class AgentsConfig(Record):
             yield Problem(("app",), "both `app` and `agents` would answer the cases.", "Keep one of them.")
         if app.model:
             yield from unknown(("app", "model"), "model", app.model, self.models)
-        elif app.proxy and not self.models:
-            hint = "Name one under `models`, or set `proxy: false` to leave its calls unmetered."
-            yield Problem(("app",), "there is no model to serve the application's calls.", hint)
         if app.examples:
             yield from unknown(("app", "examples", "file"), "tracked file", app.examples.file, files)
             yield from unknown(("app", "examples", "into"), "tracked file", app.examples.into, files)

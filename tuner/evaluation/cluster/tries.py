@@ -79,7 +79,8 @@ class _ClientModel:
     client: ClientChannel
 
     def complete(self, request: Request, usable: Callable[[Reply], bool] | None = None) -> Reply:
-        reply: Reply = self.client.ask("complete", request, usable)
+        whole = request.model_copy(update={"on_text": None, "on_chunk": None})  # A stream cannot cross to a worker.
+        reply: Reply = self.client.ask("complete", whole, usable)
         return reply
 
 

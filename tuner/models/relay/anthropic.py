@@ -14,7 +14,7 @@ PROBE: Body = {"messages": [{"role": "user", "content": "Say OK."}], "max_tokens
 SAMPLING = {"temperature": "temperature", "top_p": "top_p", "max_tokens": "max_tokens", "stop": "stop_sequences"}
 
 _CHOICE = {"auto": "auto", "any": "required", "none": "none"}
-_STOP = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use", "filtered": "refusal"}
+_STOP = {"stop": "end_turn", "tool_calls": "tool_use", "filtered": "refusal"}
 _UNSENT = ("thinking", "redacted_thinking", "tool_use", "tool_result")
 
 
@@ -61,7 +61,7 @@ def write_reply(name: str, model: str, replies: Sequence[Reply], asked: Body) ->
         "cache_creation_input_tokens": used.cache_write_tokens,
         "output_tokens": used.output_tokens,
     }
-    ending = {"stop_reason": "refusal" if reply.refused else _STOP[reply.finish], "stop_sequence": None, "usage": usage}
+    ending = {"stop_reason": "refusal" if reply.refused else _STOP.get(reply.finish, "max_tokens"), "stop_sequence": None, "usage": usage}
     return {"id": name, "type": "message", "role": "assistant", "model": model, "content": blocks, **ending}
 
 

@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from tuner.core.keys import Mask
 from tuner.core.raw import RawReply
+from tuner.core.text import clip
+from tuner.models.backend import LostError
 from tuner.models.relay import sse
 from tuner.models.relay.apis import Dialect
-from tuner.models.wire.chat import Body
+from tuner.models.wire.chat import UNREADABLE, Body
 
 HOP_HEADERS = {"connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "content-length"}
 """These are about one connection, so a proxy does not pass them on."""
@@ -29,6 +32,11 @@ class Received:
     @property
     def text(self) -> str:
         return json.dumps(self.events[-1]) if self.events else self.raw.body.decode(errors="replace")
+
+    def no_reply(self, place: str) -> LostError:
+        if self.events is not None:
+            return LostError(f"{place} broke off its stream.")
+        return LostError(f"{place} sent something other than a reply: {clip(self.text, 300)!r}")
 
     def answer(self, dialect: Dialect) -> tuple[int, Body]:
         """Return the status of any error, even of one that came inside a 200, or else 0 and the answer."""
@@ -62,10 +70,11 @@ def receive(
             events.append(event)
         if not hidden(event):
             kept.append(written)
-            if _status_inside(event):
-                break
-            if listen:
-                listen(event, head.model_copy(update={"body": written}))
+            with suppress(*UNREADABLE):  # Putting the events together will show if one of another shape mattered.
+                if _status_inside(event):
+                    break
+                if listen:
+                    listen(event, head.model_copy(update={"body": written}))
     return Received(head.model_copy(update={"body": b"".join(kept)}), events)
 
 

@@ -11,8 +11,7 @@ from tuner.core.errors import OutsideError, TunerError
 from tuner.core.keys import Mask
 from tuner.core.messages import Params, Reply, Request, Usage
 from tuner.core.raw import RawRequest
-from tuner.core.text import clip
-from tuner.models.backend import LostError, QuirkError
+from tuner.models.backend import QuirkError
 from tuner.models.openai import Endpoint
 from tuner.models.refusals import NO_RESPONSES, ErrorResponse, retry_after
 from tuner.models.relay import chat, gemini
@@ -88,7 +87,7 @@ class Relay:
             else:
                 reply = dialect.read_reply(answer)
         except UNREADABLE:
-            raise LostError(f"{place} sent something other than a reply: {clip(received.text, 300)!r}") from None
+            raise received.no_reply(place) from None
         if raw.kind == "generate":
             self._endpoint.refuse_cut(request, reply)
         # A chat stream has its usage only on request, and Gemini's embeddings have none.

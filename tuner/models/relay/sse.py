@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from tuner.models.wire.chat import Body
+from tuner.models.wire.chat import UNREADABLE, Body
 
 MEDIA_TYPE = "text/event-stream"
 DONE = b"data: [DONE]\n\n"
@@ -22,9 +22,12 @@ def split(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def read(event: bytes) -> Body:
-    """Return an event's data, which is empty for a comment and for `[DONE]`."""
+    """Return an event's data, which is empty unless it is a JSON object."""
     data = b"\n".join(line[5:] for line in event.splitlines() if line.startswith(b"data:")).strip()
-    return dict(json.loads(data.decode(errors="replace"))) if data not in (b"", b"[DONE]") else {}
+    try:
+        return dict(json.loads(data.decode(errors="replace")).items())
+    except UNREADABLE:
+        return {}
 
 
 def write(data: Body) -> bytes:

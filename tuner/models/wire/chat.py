@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, TypeVar, cast
 
 from tuner.core.errors import FILTERED
@@ -12,8 +12,6 @@ from tuner.models.backend import BlockedError, UnfinishedError
 
 _Data = TypeVar("_Data")
 Body = dict[str, Any]
-Answer = Body | Iterable[str]
-"""What a server sends: a JSON body, or the events of a stream."""
 
 PATH = "/chat/completions"
 UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
@@ -105,7 +103,7 @@ def write_request(model: str, request: Request, quirks: frozenset[str]) -> Body:
     if request.tools:
         sent["tools"] = [{"type": "function", "function": tool.model_dump()} for tool in request.tools]
     if request.shape and "no json_schema" not in quirks:
-        schema = {"name": "reply", "schema": request.shape, "strict": _is_strict(request.shape)}
+        schema = {"name": "reply", "schema": request.shape, "strict": is_strict(request.shape)}
         sent["response_format"] = {"type": "json_schema", "json_schema": schema}
     elif request.shape and "no json_object" not in quirks:
         sent["response_format"] = {"type": "json_object"}
@@ -124,7 +122,8 @@ def read_reply(answer: Body) -> Reply:
         thoughts = thoughts or thinking_text([part for part in content if part.get("type") in _THINKING])
         content = [part for part in content if part.get("type") not in _THINKING]
     text = Message(role="assistant", content=content).text
-    return make_reply(answer, text, thoughts, read_calls(message), choice.get("finish_reason"), extra)
+    reply = make_reply(answer, text, thoughts, read_calls(message), choice.get("finish_reason"), extra)
+    return reply.model_copy(update={"refused": bool(message.get("refusal") and not message.get("content"))})
 
 
 def thinking_text(thinking: Any) -> str:
@@ -182,26 +181,6 @@ def read_request(body: Body) -> Request:
     )
     messages, tools = list(map(read_message, body["messages"])), list(map(read_tool, body.get("tools") or []))
     return Request(model=body.get("model") or "", messages=messages, tools=tools, params=params)
-
-
-def write_model(name: str) -> Body:
-    """Build one entry of a server's `/models`."""
-    return {"id": name, "object": "model", "created": 0, "owned_by": "tuner"}
-
-
-def write_replies(name: str, model: str, replies: Sequence[Reply]) -> Body:
-    """Build the completion that a server sends, with a choice for each reply."""
-    used = sum((reply.usage for reply in replies), Usage())
-    choices = [_choice(index, reply) for index, reply in enumerate(replies)]
-    usage = {"prompt_tokens": used.input_tokens, "completion_tokens": used.output_tokens, "total_tokens": used.tokens}
-    return {"id": name, "object": "chat.completion", "created": 0, "model": model, "choices": choices, "usage": usage}
-
-
-def as_asked(whole: Body, asked: Body) -> Answer:
-    """Return the completion, or the events of its stream if the request asked for one."""
-    options = asked.get("stream_options")
-    with_usage = isinstance(options, dict) and bool(options.get("include_usage"))
-    return _chunks(whole, with_usage) if asked.get("stream") else whole
 
 
 def read_usage(used: Body) -> Usage:
@@ -271,42 +250,16 @@ def _without_system(messages: list[Body]) -> list[Body]:
     return [{"role": "user", "content": said}, *rest] if said else rest
 
 
-def _is_strict(shape: Any) -> bool:
+def is_strict(shape: Any) -> bool:
     """Tell whether OpenAI can enforce a schema: only if its objects are closed and require every key."""
     if isinstance(shape, dict):
         closed = shape.get("additionalProperties") is False
         required = set(shape.get("required", [])) == set(shape.get("properties", {}))
         whole = shape.get("type") != "object" or (closed and required)
-        return whole and all(map(_is_strict, shape.values()))
-    return not isinstance(shape, list) or all(map(_is_strict, shape))
+        return whole and all(map(is_strict, shape.values()))
+    return not isinstance(shape, list) or all(map(is_strict, shape))
 
 
 def _storable(data: _Data) -> _Data:
     """Replace half of a surrogate pair, which a reply that was cut inside an emoji can hold."""
     return cast(_Data, json.loads(json.dumps(data, ensure_ascii=False).encode(errors="replace"))) if data else data
-
-
-def _chunks(whole: Body, with_usage: bool) -> Iterator[str]:
-    """Yield a stream's events. A back end gives a reply when it is whole, so it comes in one piece."""
-    frame = {**whole, "object": "chat.completion.chunk", "usage": None}
-    for choice in whole["choices"]:
-        calls = [{"index": n, **call} for n, call in enumerate(choice["message"].get("tool_calls", []))]
-        delta = choice["message"] | ({"tool_calls": calls} if calls else {})
-        ending = {key: value for key, value in choice.items() if key != "message"}
-        yield _data(frame | {"choices": [{"index": choice["index"], "delta": delta, "finish_reason": None}]})
-        yield _data(frame | {"choices": [ending | {"delta": {}}]})
-    if with_usage:
-        yield _data(frame | {"choices": [], "usage": whole["usage"]})
-    yield "data: [DONE]\n\n"
-
-
-def _data(body: Body) -> str:
-    return f"data: {json.dumps(body)}\n\n"
-
-
-def _choice(index: int, reply: Reply) -> Body:
-    message = write_message(reply.message)
-    if reply.tool_calls and not reply.text:
-        message["content"] = None
-    finish = "content_filter" if reply.finish == "filtered" else reply.finish
-    return {"index": index, "message": message, "finish_reason": finish}
