@@ -1,5 +1,6 @@
 """An application's HTTP request to a model's API, and the answer, as they were sent."""
 
+import re
 from typing import Any, Literal
 
 from pydantic import Field
@@ -31,6 +32,11 @@ class RawRequest(Record):
     """The configured model's `extra`, less what the application sets itself."""
     untranslatable: str = Field("", exclude=True)
     """Why no other API could carry the request, if none could."""
+
+    @property
+    def is_for_chat_model(self) -> bool:
+        """Whether a configured model takes it in place of the one that it names."""
+        return self.kind == "generate" or (self.kind == "free" and bool(re.search("/models|[tT]okens", self.path)))
 
 
 class RawReply(Record):

@@ -176,7 +176,9 @@ class _Client:
         with_account: bool,
     ) -> None:
         self._deadline = 0.0
-        http = self._http = _http_client(url, trust, follow_redirects=False, event_hooks={"response": [self._read_failure]})
+        http = self._http = _http_client(
+            url, trust, follow_redirects=False, event_hooks={"response": [self._read_failure]}
+        )
         # Given no key, the package would take the environment's. The real one is in `headers`.
         self._sdk = sdk(base_url=url, api_key="unused", max_retries=0, http_client=http)
         self.package = import_module(type(self._sdk).__module__.partition(".")[0])

@@ -85,7 +85,9 @@ class HttpServer:
         try:
             target = b"?".join(filter(None, [scope["raw_path"], scope["query_string"]])).decode("latin-1")
             path, body = scope["path"].rstrip("/"), await self._read(request)
-            first = await asyncio.wrap_future(self._submit(HttpRequest(request.method, path, target, request.headers, body)))
+            first = await asyncio.wrap_future(
+                self._submit(HttpRequest(request.method, path, target, request.headers, body))
+            )
         except ApiError as error:
             first = Piece(as_json(error.body, error.status), None)
         kind, content = (StreamingResponse, _parts(first)) if first.rest else (Response, first.part.body)

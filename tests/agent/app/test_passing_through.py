@@ -214,7 +214,9 @@ def test_parallel_calls_run_at_once_and_are_recorded_in_one_order(provider, prox
 
 def test_a_refusal_reaches_the_application_and_ends_the_try_unless_it_recovers(provider, proxied):
     error = {"error": {"message": "maximum context length is 8", "code": "context_length_exceeded"}}
-    provider.script = lambda seen: Raw(400, error) if b"Be brief" in seen.data else answers.completion({"content": "ok"})
+    provider.script = lambda seen: (
+        Raw(400, error) if b"Be brief" in seen.data else answers.completion({"content": "ok"})
+    )
 
     def hides(clients):
         with pytest.raises(Exception, match="maximum context") as caught:

@@ -8,7 +8,10 @@ from pydantic import BaseModel
 
 from tests.agent.harness import Scripted, call, system_of
 from tuner.agent.app.proxy import Proxy
+from tuner.agent.app.upstream import destination
+from tuner.core.config.agents import AgentsConfig
 from tuner.core.errors import InputError, OutsideError
+from tuner.models.relay.incoming import read_incoming
 
 HELLO = [{"role": "user", "content": "hello"}]
 LOOK = {"name": "look", "parameters": {"type": "object", "properties": {"word": {"type": "string"}}}}
@@ -89,9 +92,30 @@ def test_with_several_models_a_call_goes_to_the_one_it_names(through):
         through(model, lambda client: client.chat.completions.create(model="big-3", messages=HELLO), config)
 
 
-def test_a_call_that_is_not_chat_stops_with_the_way_out(through):
-    with pytest.raises(InputError, match=r"/embeddings.*base_url of its own"):
-        through(Scripted("a"), lambda client: client.embeddings.create(model="m", input="a"))
+@pytest.mark.parametrize(
+    ("exported", "sent", "outcome"),
+    [
+        ("sk-1", "sk-1", "sk-1"),
+        ("sk-1", "tuner", "sk-1"),
+        ("", "sk-proj-1", "sk-proj-1"),
+        ("", "tuner", "there is no key"),
+        ("sk-1", "sk-2", "cannot tell which provider"),
+        ("sk-or-1", "sk-or-1", "cannot tell which provider"),
+    ],
+)
+def test_the_makers_own_service_is_chosen_only_for_its_own_key(monkeypatch, exported, sent, outcome):
+    for name in ("OPENAI_BASE_URL", "OPENAI_API_BASE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("OPENAI_API_KEY", exported)
+    config = AgentsConfig(app={"command": "x"})
+    raw = read_incoming("openai", "POST", "/embeddings", {"Authorization": f"Bearer {sent}"}, b"{}", {}).raw
+
+    if outcome.startswith("sk-"):
+        chosen = destination(config, config.app, "openai", raw)[1]
+        assert (chosen.origin, chosen.headers["authorization"]) == ("https://api.openai.com/v1", f"Bearer {outcome}")
+    else:
+        with pytest.raises(InputError, match=outcome):
+            destination(config, config.app, "openai", raw)
 
 
 def test_a_request_without_the_tries_secret_path_reaches_no_model(through):

@@ -176,5 +176,8 @@ def test_embeddings_keep_their_own_provider_beside_a_model_that_has_none(provide
 
     ran = proxied(use, {"type": "anthropic"}, {"name": "claude"})
 
-    assert [(call["name"], call.get("base_url")) for call in ran.calls] == [("claude", None), ("e", f"{provider.url}/v1")]
+    assert [(call["name"], call.get("base_url")) for call in ran.calls] == [
+        ("claude", None),
+        ("e", f"{provider.url}/v1"),
+    ]
     assert "our-key" not in str(provider.seen[1].headers)

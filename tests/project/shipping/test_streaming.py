@@ -27,7 +27,7 @@ def serving(tmp_path, request):
             "models: {m: {provider: p, name: m}}\nagents: {main: {model: m}}\n"
         )
         with library.Project(tmp_path) as project:
-            project.save("on loopback")
+            project.commit("on loopback")
             with project.serve(port=0) as server, openai.OpenAI(base_url=server.url, api_key="any") as client:
                 yield provider, client
 
@@ -49,7 +49,9 @@ def test_the_first_piece_arrives_before_the_model_has_finished(serving, events):
 def test_responses_are_answered_with_tools_and_a_conversation(serving):
     provider, client = serving
     call = {"id": "c1", "type": "function", "function": {"name": "track", "arguments": "{}"}}
-    provider.script = lambda seen: answers.completion({"content": "Leeds"} if provider.seen[1:] else {"tool_calls": [call]})
+    provider.script = lambda seen: answers.completion(
+        {"content": "Leeds"} if provider.seen[1:] else {"tool_calls": [call]}
+    )
 
     first = client.responses.create(model="m", input="Where?", tools=[{"type": "function", "name": "track"}])
     result = {"type": "function_call_output", "call_id": first.output[0].call_id, "output": "In Leeds"}

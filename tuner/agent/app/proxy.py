@@ -233,8 +233,11 @@ def _place(target: str) -> tuple[str, str]:
     for name, family in FAMILIES.items():
         if target.startswith(f"{family.prefix}/"):
             rest = target.removeprefix(family.prefix)
-            # Some of Anthropic's clients expect the version in their base URL, and others add it.
-            return name, rest.removeprefix("/v1") if name == "anthropic" else rest
+            if name != "anthropic":
+                return name, rest
+            # Some clients expect the version in their base URL, and others add it. Other paths are not the API's.
+            if rest.startswith(("/v1/", "/messages")):
+                return name, rest.removeprefix("/v1")
     return "", ""
 
 

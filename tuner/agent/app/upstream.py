@@ -1,7 +1,7 @@
 """Points an application's clients at the proxy, and chooses where each of their requests goes from there."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tuner.core.config.agents import AgentsConfig
@@ -14,6 +14,8 @@ from tuner.models.relay.routing import GEMINI_URL, speaks
 
 NO_KEY = "tuner"
 """What an application gets for a key that it does not need, since its client will not start without one."""
+_KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key")
+_OTHERS = ("sk-or-", "sk-ant-", "AIza", "gsk_", "xai-", "pplx-", "nvapi-", "hf_")
 
 
 @dataclass(frozen=True)
@@ -26,21 +28,31 @@ class Family:
     addresses: Mapping[str, str]
     """Each variable, with what its readers expect at the end of the address."""
     keys: tuple[str, ...]
+    signs: tuple[str, ...]
+    """How the keys begin that only this maker issues."""
 
 
 FAMILIES = {
-    "openai": Family("/v1", PRESETS["openai"].url, {"OPENAI_BASE_URL": "", "OPENAI_API_BASE": ""}, ("OPENAI_API_KEY",)),
+    "openai": Family(
+        "/v1",
+        PRESETS["openai"].url,
+        {"OPENAI_BASE_URL": "", "OPENAI_API_BASE": ""},
+        ("OPENAI_API_KEY",),
+        ("sk-proj-", "sk-svcacct-"),
+    ),
     "anthropic": Family(
         "/anthropic",
         PRESETS["anthropic"].url,
         {"ANTHROPIC_BASE_URL": "", "ANTHROPIC_API_BASE": "", "ANTHROPIC_API_URL": ""},
         ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+        ("sk-ant-",),
     ),
     "gemini": Family(
         "/gemini",
         GEMINI_URL,
         {"GOOGLE_GEMINI_BASE_URL": "", "GEMINI_API_BASE": "/v1beta"},
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        ("AIza",),
     ),
 }
 
@@ -68,14 +80,19 @@ def exported_origins(app: App) -> dict[str, str]:
 def destination(config: AgentsConfig, app: App, family: str, raw: RawRequest) -> tuple[str, RawRequest]:
     """Choose the configured model that gets a request, or else address it to the application's own provider."""
     origin = exported_origins(app).get(family)
-    if config.models and raw.kind in ("generate", "free"):
+    if config.models and raw.is_for_chat_model:
         return _model_for(config, app, raw), raw
     able = {key: route for key, route in config.routes.items() if speaks(route.provider, raw)}
     makers = [] if origin else [key for key, route in able.items() if route.provider.type in (family, "azure")]
     if keys := [key for key, route in able.items() if route.model.name == raw.model] or makers:
         return keys[0], raw
-    url = checked_url(origin or FAMILIES[family].url, next(iter(FAMILIES[family].addresses)))
-    headers = _with_real_key(raw, FAMILIES[family], {**os.environ, **app.env}, required=not origin)
+    maker, env = FAMILIES[family], {**os.environ, **app.env}
+    known = [key for name in maker.keys for key in (env.get(name), os.environ.get(name)) if key and key != NO_KEY]
+    blank = {name: value for name, value in raw.headers.items() if value in (NO_KEY, f"Bearer {NO_KEY}") and known}
+    headers = raw.headers | {name: value.replace(NO_KEY, known[0]) for name, value in blank.items()}
+    if not origin:
+        _require_makers_key(maker, headers, known)
+    url = checked_url(origin or maker.url, next(iter(maker.addresses)))
     return raw.model, raw.model_copy(update={"origin": url, "headers": headers})
 
 
@@ -91,11 +108,14 @@ def _model_for(config: AgentsConfig, app: App, raw: RawRequest) -> str:
     )
 
 
-def _with_real_key(raw: RawRequest, family: Family, env: Mapping[str, str], *, required: bool) -> dict[str, str]:
-    """Put the environment's key in place of the stand-in. Without one, nothing goes to the maker's own service."""
-    blank = {name: value for name, value in raw.headers.items() if value in (NO_KEY, f"Bearer {NO_KEY}")}
-    key = next((key for name in family.keys if (key := os.environ.get(name) or env.get(name)) and key != NO_KEY), "")
-    if blank and required and not key:
-        cause = f"The application calls {clip(raw.path, 80)}, which goes to its own provider, and there is no key."
-        raise InputError(cause, f"Put {family.keys[0]} in .env, or set {next(iter(family.addresses))}.")
-    return raw.headers | {name: value.replace(NO_KEY, key or NO_KEY) for name, value in blank.items()}
+def _require_makers_key(maker: Family, headers: Mapping[str, str], known: Sequence[str]) -> None:
+    """Send a maker no key that may be another's. The application may know an address of its own that tuner hides."""
+    sent = [headers[name].removeprefix("Bearer ") for name in _KEY_HEADERS if name in headers]
+    if sent and all(key.startswith(maker.signs) or (key in known and not key.startswith(_OTHERS)) for key in sent):
+        return
+    address = next(iter(maker.addresses))
+    if set(sent) <= {NO_KEY}:
+        cause = f"The application calls {maker.url}, and there is no key for that."
+        raise InputError(cause, f"Put {maker.keys[0]} in .env, or set {address} to another provider.")
+    cause = "tuner cannot tell which provider the application's key is for."
+    raise InputError(cause, f"Put the provider's address in .env, such as {address}={maker.url}.")

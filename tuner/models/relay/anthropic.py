@@ -61,7 +61,11 @@ def write_reply(name: str, model: str, replies: Sequence[Reply], asked: Body) ->
         "cache_creation_input_tokens": used.cache_write_tokens,
         "output_tokens": used.output_tokens,
     }
-    ending = {"stop_reason": "refusal" if reply.refused else _STOP.get(reply.finish, "max_tokens"), "stop_sequence": None, "usage": usage}
+    ending = {
+        "stop_reason": "refusal" if reply.refused else _STOP.get(reply.finish, "max_tokens"),
+        "stop_sequence": None,
+        "usage": usage,
+    }
     return {"id": name, "type": "message", "role": "assistant", "model": model, "content": blocks, **ending}
 
 

@@ -43,10 +43,10 @@ def free_text(arguments: str) -> str:
     return str(as_object(arguments).get("input", arguments))
 
 
-def as_object(arguments: str) -> Body:
-    """Parse a call's arguments. Broken ones become none, so that the application tells the model what is missing."""
+def as_object(text: str | bytes) -> Body:
+    """Parse a JSON object. Anything else is empty, so that a tool tells the model which arguments it lacks."""
     try:
-        return dict(json.loads(arguments))
+        return dict(json.loads(text).items())
     except chat.UNREADABLE:
         return {}
 

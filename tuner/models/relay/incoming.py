@@ -13,7 +13,7 @@ from tuner.core.raw import Api, RawReply, RawRequest
 from tuner.core.text import clip
 from tuner.core.usercode import describe
 from tuner.models.relay.apis import DIALECTS
-from tuner.models.relay.chat import write_model
+from tuner.models.relay.chat import as_object, write_model
 from tuner.models.relay.outlet import as_json
 from tuner.models.relay.receiving import HOP_HEADERS
 from tuner.models.sizes import likely_tokens
@@ -53,7 +53,7 @@ def read_incoming(
     pairs = parse_qsl(query, keep_blank_values=True)
     if family == "gemini" and (key := dict(pairs).get("key")):
         sent["x-goog-api-key"], query = key, urlencode([pair for pair in pairs if pair[0] != "key"])
-    asked, api = _as_object(body), _api(family, path)
+    asked, api = as_object(body), _api(family, path)
     kind = _kind(method, unquote(path), asked)
     named = _GEMINI_MODEL.search(unquote(path)) if api == "gemini" else None
     model = named[1] if named else str(asked.get("model") or "")
@@ -107,9 +107,7 @@ def _model_entry(name: str) -> Body:
     return write_model(name) | theirs
 
 
-def _as_request(
-    api: Api, kind: str, asked: Body, past: Mapping[str, list[Body]]
-) -> tuple[Request, int, str]:
+def _as_request(api: Api, kind: str, asked: Body, past: Mapping[str, list[Body]]) -> tuple[Request, int, str]:
     # Half of a surrogate pair could not be stored.
     asked = json.loads(json.dumps(asked, ensure_ascii=False).encode(errors="replace"))
     if kind == "embed":
@@ -146,10 +144,3 @@ def _kind(method: str, path: str, asked: Body) -> Literal["generate", "embed", "
     if _GENERATES.fullmatch(path) and not asked.get("background"):
         return "generate"
     return "embed" if _EMBEDS.fullmatch(path) else "other"
-
-
-def _as_object(body: bytes) -> Body:
-    try:
-        return dict(json.loads(body).items())
-    except chat.UNREADABLE:
-        return {}

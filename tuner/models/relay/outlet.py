@@ -52,10 +52,12 @@ class Outlet:
         """Send an error, as the provider's own `answer` if there is one. In a stream it has to be an event."""
         if self._next.done():
             return
-        if self._sent:
+        if answer and answer.body.startswith(b"".join(self._sent)):
+            self.finish(answer)
+        elif self._sent:
             self.end(RawReply(body=sse.write(error.body | {"type": "error"})))
         else:
-            self.end(answer or as_json(error.body, error.status))
+            self.end(as_json(error.body, error.status))
 
 
 class ReplyWriter:
@@ -106,7 +108,9 @@ class ReplyWriter:
 def as_json(body: Body, status: int = 200) -> RawReply:
     # A call that failed has had its retries, and OpenAI's clients would run the tools again.
     headers = {"x-should-retry": "false"} if status in (500, 502) else {}
-    return RawReply(status=status, headers=headers | {"content-type": "application/json"}, body=json.dumps(body).encode())
+    return RawReply(
+        status=status, headers=headers | {"content-type": "application/json"}, body=json.dumps(body).encode()
+    )
 
 
 def _future() -> Future[Piece]:

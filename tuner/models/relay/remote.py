@@ -3,40 +3,39 @@
 import json
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Iterable
 from urllib.parse import quote, urlencode
 
 from tuner.core.config.models import Route
 from tuner.core.errors import OutsideError, TunerError
 from tuner.core.keys import Mask
-from tuner.core.messages import Params, Reply, Request, Usage
+from tuner.core.messages import Reply, Request, Usage
 from tuner.core.raw import RawRequest
 from tuner.models.backend import QuirkError
 from tuner.models.openai import Endpoint
 from tuner.models.refusals import NO_RESPONSES, ErrorResponse, retry_after
-from tuner.models.relay import chat, gemini
+from tuner.models.relay import chat
 from tuner.models.relay.apis import DIALECTS
+from tuner.models.relay.editing import Edits
 from tuner.models.relay.incoming import estimated_tokens
 from tuner.models.relay.receiving import Received, chunk_listener, receive
 from tuner.models.relay.routing import GEMINI_URL, require_translatable
 from tuner.models.sizes import likely_tokens
-from tuner.models.wire import responses
 from tuner.models.wire.chat import UNREADABLE, Body, read_cost, read_usage
 
-CREDENTIAL = re.compile(r"auth|key|token|secret|cookie|signature|credential|^openai-(organization|project)$")
+_CREDENTIAL = re.compile(r"auth|key|token|secret|cookie|signature|credential|^openai-(organization|project)$")
 """The names of headers that go to the application's own provider alone."""
 _GEMINI_MODEL = re.compile(r"(?<=/models/)[^?]+(?=:)")
-_NEEDS_TRANSLATION = {"responses", NO_RESPONSES, "no system", "no stop"}
+_CHANGEABLE = {"temperature", "top_p", "max_tokens", "stop"}
 
 
 class Relay:
     """A `Remote` for requests with a `raw` form.
 
-    It changes a body only where the user asks for that: the configured model's name and settings, and what a spending
-    limit needs. `counts_tokens` says that there is such a limit.
+    `own` says that the provider is the application's, and gets its key. `counts_tokens` says that a limit needs them.
     """
 
-    def __init__(self, route: Route, endpoint: Endpoint, *, own: bool, counts_tokens: Callable[[], bool]) -> None:
+    def __init__(self, route: Route, endpoint: Endpoint, *, own: bool, counts_tokens: bool) -> None:
         self._route, self._endpoint, self._own, self._counts_tokens = route, endpoint, own, counts_tokens
 
     @property
@@ -50,116 +49,69 @@ class Relay:
     def send(self, request: Request, seconds: float, quirks: frozenset[str]) -> Reply:
         raw, began = request.raw, time.monotonic()
         assert raw
-        if self._translates(raw, quirks):
+        self.check()
+        edits = Edits(
+            raw, request.params, self._route.model.name, self._endpoint.address.is_openai, self._counts_tokens
+        )
+        if _needs_translation(edits, quirks):
             require_translatable(raw, self._route)
             return self._endpoint.send(request, seconds, quirks)
-        asked, sent = _parsed(raw), self._edited(request, raw, quirks)
-        body = raw.body if sent == asked else json.dumps(sent).encode()
-        url, headers = self._url(raw), self._headers(raw)
-        unasked = chat.wants_usage(sent) and not chat.wants_usage(asked)
-        listen = request.on_chunk and chunk_listener(DIALECTS[raw.api], request.on_chunk)
-        mask = Mask.exact([*self._endpoint.mask.keys, *_keys_in(raw)])
-        with self._endpoint.opened(raw.method, url, headers, body, seconds) as (response, chunks):
-            hidden = lambda event: unasked and bool(event.get("usage")) and not event.get("choices")  # noqa: E731
-            received = receive(response.status_code, response.headers, chunks, mask, listen, hidden)
+        received = self._receive(request, edits, edits.body(quirks), seconds)
         if raw.kind in ("free", "other"):
-            return Reply(raw=received.raw, usage=Usage(calls=int(raw.kind == "other")))
+            return Reply(raw=received.raw)
         try:
-            reply = self._read(request, raw, received, sent, quirks)
+            reply = self._read(request, edits, quirks, received)
         except TunerError as error:
-            error.answer = received.raw  # type: ignore[attr-defined]
+            vars(error)["answer"] = received.raw  # The proxy gives it to the application.
             raise
         stored = received.raw.model_copy(update={"body": received.raw.body.decode(errors="replace").encode()})
         return reply.model_copy(update={"raw": stored, "seconds": round(time.monotonic() - began, 3)})
 
-    def _read(self, request: Request, raw: RawRequest, received: Received, sent: Body, quirks: frozenset[str]) -> Reply:
-        dialect, place = DIALECTS[raw.api], self._endpoint.place
-        may_switch = raw.kind == "generate" and not self._own and self._route.provider.api == "auto"
+    def _receive(self, request: Request, edits: Edits, sent: Body, seconds: float) -> Received:
+        raw = edits.raw
+        usage_added = chat.wants_usage(sent) and not chat.wants_usage(chat.as_object(raw.body))
+
+        def hidden(event: Body) -> bool:
+            return usage_added and bool(event.get("usage")) and not event.get("choices")
+
+        listen = chunk_listener(DIALECTS[raw.api], request.on_chunk) if request.on_chunk else None
+        mask = Mask.exact([*_secret(self._endpoint.mask.keys), *_secret(_keys_in(raw))])
+        url, headers = self._url(raw), self._headers(raw)
+        with self._endpoint.opened(raw.method, url, headers, edits.encoded(sent), seconds) as (response, chunks):
+            mask = mask if response.is_success else Mask.exact([*self._endpoint.mask.keys, *_keys_in(raw)])
+            return receive(response.status_code, response.headers, chunks, mask, listen, hidden)
+
+    def _read(self, request: Request, edits: Edits, quirks: frozenset[str], received: Received) -> Reply:
+        raw, dialect = edits.raw, DIALECTS[edits.raw.api]
         try:
             status, answer = received.answer(dialect)
-            if may_switch and raw.api == "responses" and (status in (404, 405, 501) or "choices" in answer):
-                if not sent.get("previous_response_id") or status != 404:
-                    raise QuirkError(f"{place} has no Responses API.", quirk=NO_RESPONSES)
-            if status:
-                raise self._refusal(request, raw, status, received, sent, quirks, may_switch=may_switch)
+            if status or (raw.api == "responses" and "choices" in answer):
+                raise self._refusal(edits, quirks, status or 404, received)
             if raw.kind == "embed":
                 reply = Reply(usage=read_usage(answer.get("usage") or {}), cost=read_cost(answer))
             else:
-                reply = dialect.read_reply(answer)
+                self._endpoint.refuse_cut(request, reply := dialect.read_reply(answer))
         except UNREADABLE:
-            raise received.no_reply(place) from None
-        if raw.kind == "generate":
-            self._endpoint.refuse_cut(request, reply)
+            raise received.no_reply(self._endpoint.place) from None
         # A chat stream has its usage only on request, and Gemini's embeddings have none.
-        unreported = raw.api == "gemini" if raw.kind == "embed" else sent.get("stream") and not chat.wants_usage(sent)
+        unreported = raw.api == "gemini" if raw.kind == "embed" else received.events and not self._counts_tokens
         return _with_estimate(request, reply) if unreported and not reply.usage.tokens else reply
 
-    def _refusal(
-        self,
-        request: Request,
-        raw: RawRequest,
-        status: int,
-        received: Received,
-        sent: Body,
-        quirks: frozenset[str],
-        *,
-        may_switch: bool,
-    ) -> TunerError:
-        """Say what an error means. It is worth another attempt only if tuner would then send something else."""
-        seen = {"model": self._route.model.name} | {key: sent[key] for key in sent.keys() - {"messages", "text"}}
-        refusal = ErrorResponse(status, received.text, seen, retry_after(received.raw.headers))
+    def _refusal(self, edits: Edits, quirks: frozenset[str], status: int, received: Received) -> TunerError:
+        """Say what an error means. It is a quirk only if tuner would then send something else."""
+        raw, sent, place = edits.raw, edits.body(quirks), self._endpoint.place
+        may_switch = raw.kind == "generate" and not self._own and self._route.provider.api == "auto"
+        if may_switch and raw.api == "responses" and status in (404, 405, 501) and not sent.get("previous_response_id"):
+            return QuirkError(f"{place} has no Responses API.", quirk=NO_RESPONSES)
+        # Only what tuner could change is shown to the rules that look for quirks.
+        settings = {"model": edits.model} | {key: sent[key] for key in sent.keys() & _CHANGEABLE}
+        refusal = ErrorResponse(status, received.text, settings, retry_after(received.raw.headers))
         variable = "the application" if self._own else self._endpoint.address.variable
-        error = refusal.error(self._endpoint.place, variable, may_switch=may_switch and raw.api == "chat")
+        error = refusal.error(place, variable, may_switch=may_switch and raw.api == "chat")
         if isinstance(error, QuirkError):
             more = quirks | {error.quirk}
-            if not self._translates(raw, more) and self._edited(request, raw, more) == sent:
-                return OutsideError(error.message)
+            return error if _needs_translation(edits, more) or edits.body(more) != sent else OutsideError(error.message)
         return error
-
-    def _translates(self, raw: RawRequest, quirks: frozenset[str]) -> bool:
-        """Whether the configured model has turned out not to take the application's form of request."""
-        needed = quirks & _NEEDS_TRANSLATION if self._replaces(raw) else quirks & {NO_RESPONSES, "responses"}
-        return raw.kind == "generate" and bool(needed - {"responses" if raw.api == "responses" else NO_RESPONSES})
-
-    def _replaces(self, raw: RawRequest) -> bool:
-        return self._route.model.name != raw.model
-
-    def _edited(self, request: Request, raw: RawRequest, quirks: frozenset[str]) -> Body:
-        body = _parsed(raw)
-        if body and raw.api != "gemini" and self._replaces(raw) and (raw.kind == "generate" or "model" in body):
-            body["model"] = self._route.model.name
-        if raw.kind != "generate" or not body:
-            return body
-        settings = body
-        if raw.api == "gemini":
-            settings = body.setdefault("generation_config" if "generation_config" in body else "generationConfig", {})
-        self._set_sampling(settings, request.params, raw, quirks)
-        added = raw.added
-        if raw.api == "responses" and added:
-            spelt = responses.write_request("", Request(model="", messages=[], params=Params(extra=added)), quirks)
-            added = {key: value for key, value in spelt.items() if key not in ("input", "store") or key in added}
-        if raw.api == "chat" and body.get("stream") and self._counts_tokens():
-            body["stream_options"] = (body.get("stream_options") or {}) | {"include_usage": True}
-        if raw.api == "gemini":
-            return {key: value for key, value in body.items() if value != {} or key in _parsed(raw)}
-        return added | body
-
-    def _set_sampling(self, settings: Body, params: Params, raw: RawRequest, quirks: frozenset[str]) -> None:
-        """Add the configured settings that the application leaves out, and drop what its model's stand-in refuses."""
-        names = DIALECTS[raw.api].SAMPLING
-        if raw.api == "chat" and "max_tokens" in settings and "max_completion_tokens" in quirks and self._replaces(raw):
-            settings["max_completion_tokens"] = settings.pop("max_tokens")
-        if raw.api == "chat" and not settings.get("max_tokens"):
-            newer = self._endpoint.address.is_openai or "max_completion_tokens" in quirks | settings.keys()
-            names = names | ({"max_tokens": "max_completion_tokens"} if newer else {})
-        given = gemini.camel(settings) if raw.api == "gemini" else chat.without_none(settings)
-        for ours, name in names.items():
-            value, refused = getattr(params, ours), f"no {ours}" in quirks
-            if refused and self._replaces(raw):
-                settings.pop(name, None)
-            elif not refused and value not in (None, []):
-                if name not in given or (ours == "max_tokens" and value < given[name]):
-                    settings[name] = value
 
     def _url(self, raw: RawRequest) -> str:
         address, path = self._endpoint.address, raw.path
@@ -175,7 +127,9 @@ class Relay:
         if self._own:
             return raw.headers
         maker = self._endpoint.address.is_makers
-        kept = {n: v for n, v in raw.headers.items() if not CREDENTIAL.search(n) or (maker and n.startswith("openai-"))}
+        kept = {
+            n: v for n, v in raw.headers.items() if not _CREDENTIAL.search(n) or (maker and n.startswith("openai-"))
+        }
         ours = {name.lower(): value for name, value in self._endpoint.headers.items()}
         if raw.api == "gemini" and "authorization" in ours:
             ours["x-goog-api-key"] = ours.pop("authorization").removeprefix("Bearer ")
@@ -193,17 +147,20 @@ def probe_of(raw: RawRequest) -> RawRequest:
     return raw.model_copy(update={"body": json.dumps(body).encode(), "path": path, "untranslatable": ""})
 
 
-def _parsed(raw: RawRequest) -> Body:
-    try:
-        return dict(json.loads(raw.body).items())
-    except UNREADABLE:
-        return {}
+def _needs_translation(edits: Edits, quirks: frozenset[str]) -> bool:
+    """Whether the configured model has turned out not to take the application's form of request."""
+    signs = {NO_RESPONSES if edits.raw.api == "responses" else "responses"}
+    signs |= {"no system", "no stop"} if edits.replaces_model else set()
+    return edits.raw.kind == "generate" and bool(quirks & signs)
 
 
 def _keys_in(raw: RawRequest) -> list[str]:
-    """List the application's keys. A plain word such as `ollama` stands in for one, and a reply may hold it."""
-    values = (value.removeprefix("Bearer ") for name, value in raw.headers.items() if re.search("auth|api.?key", name))
-    return [value for value in values if len(value) >= 16 or any(map(str.isdigit, value))]
+    return [value.removeprefix("Bearer ") for name, value in raw.headers.items() if re.search("auth|api.?key", name)]
+
+
+def _secret(keys: Iterable[str]) -> list[str]:
+    """Leave out a plain word such as `ollama`, which stands in for a key and may well be in a reply."""
+    return [key for key in keys if len(key) >= 16 or any(map(str.isdigit, key))]
 
 
 def _with_estimate(request: Request, reply: Reply) -> Reply:

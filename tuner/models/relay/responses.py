@@ -181,7 +181,9 @@ def _add_item(messages: list[Body], item: Body) -> None:
 
 
 def _shows_results(messages: list[Body]) -> bool:
-    return [message["role"] for message in messages[-2:]] == ["tool", "user"] and isinstance(messages[-1]["content"], list)
+    return [message["role"] for message in messages[-2:]] == ["tool", "user"] and isinstance(
+        messages[-1]["content"], list
+    )
 
 
 def _parts(said: Any) -> list[Body]:

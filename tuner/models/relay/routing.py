@@ -35,14 +35,12 @@ def own_route(raw: RawRequest) -> Route:
     return Route(provider, ModelSpec(provider="app", name=raw.model))
 
 
-def routed(request: Request, route: Route) -> tuple[Request, Route]:
-    """Keep the request's `raw` form if the route takes it, and drop it otherwise."""
-    raw = request.raw
-    assert raw
-    if not (raw.origin or speaks(route.provider, raw)):
+def routed(request: Request, raw: RawRequest, route: Route) -> tuple[Request, Route]:
+    """Fit a request to a configured route. It loses its `raw` form if it has to be translated."""
+    if raw.kind == "generate" and not speaks(route.provider, raw):
         require_translatable(raw, route)
         return request.model_copy(update={"raw": None}), route
-    if raw.kind in ("embed", "other"):  # A chat model cannot stand in for those.
+    if not raw.is_for_chat_model:
         return request, Route(route.provider, ModelSpec(provider=route.model.provider, name=raw.model))
     added = {key: value for key, value in route.model.extra.items() if key not in request.params.extra}
     return request.model_copy(update={"raw": raw.model_copy(update={"added": added})}), route

@@ -4,7 +4,8 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from tuner.models.wire.chat import UNREADABLE, Body
+from tuner.models.relay.chat import as_object
+from tuner.models.wire.chat import Body
 
 MEDIA_TYPE = "text/event-stream"
 DONE = b"data: [DONE]\n\n"
@@ -24,10 +25,7 @@ def split(chunks: Iterable[bytes]) -> Iterator[bytes]:
 def read(event: bytes) -> Body:
     """Return an event's data, which is empty unless it is a JSON object."""
     data = b"\n".join(line[5:] for line in event.splitlines() if line.startswith(b"data:")).strip()
-    try:
-        return dict(json.loads(data.decode(errors="replace")).items())
-    except UNREADABLE:
-        return {}
+    return as_object(data.decode(errors="replace"))
 
 
 def write(data: Body) -> bytes:
