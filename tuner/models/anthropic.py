@@ -54,5 +54,5 @@ class AnthropicEndpoint(Endpoint):
 
     def _own_headers(self) -> dict[str, str]:
         # The SDK sends a key as a bearer token, and servers that copy the API often look for `X-Api-Key` alone.
-        key = {"X-Api-Key": self._key} if self._key and self._address.variable != TOKEN_VARIABLE else {}
+        key = {"X-Api-Key": self._key} if self._key and self.address.variable != TOKEN_VARIABLE else {}
         return {"anthropic-version": _VERSION, **super()._own_headers(), **key}

@@ -213,8 +213,13 @@ class _Client:
         self._deadline = time.monotonic() + seconds
         try:
             response = send()
-        except _StatusError as failure:
-            return failure.args[0], [failure.args[1]]
+        except Exception as caught:  # Anthropic's SDK wraps whatever `_read_failure` raises.
+            cause = caught.__cause__ if isinstance(caught, self.package.APIConnectionError) else caught
+            if isinstance(cause, _StatusError):
+                return cause.args[0], [cause.args[1]]
+            if isinstance(cause, OutsideError):
+                raise cause from None
+            raise
         return response, self._read(response)
 
     def _read_failure(self, response: "Response") -> None:

@@ -27,7 +27,7 @@ def serving(tmp_path, request):
             "models: {m: {provider: p, name: m}}\nagents: {main: {model: m}}\n"
         )
         with library.Project(tmp_path) as project:
-            project.commit("on loopback")
+            project.snapshot("on loopback")
             with project.serve(port=0) as server, openai.OpenAI(base_url=server.url, api_key="any") as client:
                 yield provider, client
 

@@ -3,7 +3,6 @@
 import json
 import re
 import time
-from collections.abc import Iterable
 from urllib.parse import quote, urlencode
 
 from tuner.core.config.models import Route
@@ -75,10 +74,9 @@ class Relay:
             return usage_added and bool(event.get("usage")) and not event.get("choices")
 
         listen = chunk_listener(DIALECTS[raw.api], request.on_chunk) if request.on_chunk else None
-        mask = Mask.exact([*_secret(self._endpoint.mask.keys), *_secret(_keys_in(raw))])
         url, headers = self._url(raw), self._headers(raw)
         with self._endpoint.opened(raw.method, url, headers, edits.encoded(sent), seconds) as (response, chunks):
-            mask = mask if response.is_success else Mask.exact([*self._endpoint.mask.keys, *_keys_in(raw)])
+            mask = Mask.exact([*self._endpoint.mask.keys, *_keys_in(raw)])
             return receive(response.status_code, response.headers, chunks, mask, listen, hidden)
 
     def _read(self, request: Request, edits: Edits, quirks: frozenset[str], received: Received) -> Reply:
@@ -155,11 +153,8 @@ def _needs_translation(edits: Edits, quirks: frozenset[str]) -> bool:
 
 
 def _keys_in(raw: RawRequest) -> list[str]:
-    return [value.removeprefix("Bearer ") for name, value in raw.headers.items() if re.search("auth|api.?key", name)]
-
-
-def _secret(keys: Iterable[str]) -> list[str]:
-    """Leave out a plain word such as `ollama`, which stands in for a key and may well be in a reply."""
+    """List the application's keys. A plain word such as `ollama` only stands in for one, and may be in a reply."""
+    keys = (value.removeprefix("Bearer ") for name, value in raw.headers.items() if re.search("auth|api.?key", name))
     return [key for key in keys if len(key) >= 16 or any(map(str.isdigit, key))]
 
 

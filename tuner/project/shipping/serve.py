@@ -56,7 +56,7 @@ _STATUS = (
 
 
 class Server(AbstractContextManager["Server"]):
-    """Answers OpenAI's chat completions, responses and models from one version, from when it is made until it is closed.
+    """Answers OpenAI's chat completions, responses and models from one version, until it is closed.
 
     Any model name is answered, since applications have one built in, except the labels and tags of other versions.
     """
