@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tuner.agent.app.coding import CodingAgent, answer_files
 from tuner.agent.app.target import OwnApp
+from tuner.agent.app.upstream import exported_origins
 from tuner.agent.builtin import BuiltinAgent
 from tuner.agent.environments.openenv import OpenEnv
 from tuner.agent.environments.play import open_environment, play
@@ -70,7 +71,10 @@ class ProjectTarget:
                 environment.action_schema()
 
     def fingerprint(self, system: System) -> str:
-        return "".join(runner.fingerprint(system) for runner in self._runners(system))
+        # An address in the environment decides who answers the calls that keep an application's own provider.
+        origins = exported_origins(app) if (app := system.config.app) and app.proxy else {}
+        code = "".join(runner.fingerprint(system) for runner in self._runners(system))
+        return code + (digest(origins) if origins else "")
 
     def close(self) -> None:
         """End the servers and processes that outlive a try. They are started again if another try needs them."""

@@ -15,6 +15,7 @@ from tuner.models.wire import anthropic as wire
 from tuner.models.wire.chat import Body
 
 _VERSION = "2023-06-01"
+"""The SDK's own version, the next one, takes no `temperature`."""
 
 
 class AnthropicEndpoint(Endpoint):

@@ -37,18 +37,20 @@ _TOO_LONG = re.compile(
 )
 _LONGEST = re.compile(r"max_tokens: \d+ > (\d+)")
 _NO_BALANCE = re.compile(
-    r"insufficient.(quota|credit|balance|funds)"
+    r"insufficient.(quota|credit|balance|funds)|spend_limit_reached"
     r"|^(?!.*(retry in|retryDelay)).*exceeded your current quota",
     re.I | re.S,
 )
-_NO_CREDIT = re.compile(r"credit balance is too low|billing_(hard_limit|not_active)|reached your .*usage limits", re.I)
+_NO_CREDIT = re.compile(
+    r"credit balance is too low|billing_(hard_limit|not_active)|spend_limit_reached|reached your .*usage limits", re.I
+)
 _BAD_KEY = re.compile(r"(invalid|incorrect).api.key|api.key.(is )?(not valid|invalid)", re.I)
 _MODERATED = re.compile(
     r"moderation|flagged|content.(filter|policy|management|exists risk)|prohibited.content|data_inspection_failed", re.I
 )
 _UNSUPPORTED = re.compile(
     r"unsupported|not (be )?support|n't support|not (allowed|permitted)|deprecated|unknown (param|field)|unrecognized"
-    r"|only (the default|1)|may only be|cannot both be|must be .*unset|extra inputs",
+    r"|only (the default|1)|may only be|cannot both be|must be .*unset|extra inputs|removed",
     re.I,
 )
 _MISSING = re.compile(r"missing|required|must be passed", re.I)

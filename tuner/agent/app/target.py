@@ -10,8 +10,9 @@ from pydantic import JsonValue
 
 from tuner.agent.app.blocks import without_own
 from tuner.agent.app.copies import Sources, app_code, stamps, written
+from tuner.agent.app.exchanges import Exchange
 from tuner.agent.app.hosts import AppProcesses, AppReply, CrashError, post
-from tuner.agent.app.proxy import Exchange, Proxy
+from tuner.agent.app.proxy import Proxy
 from tuner.agent.try_state import Setup, as_they_stand, named_paths
 from tuner.core.case import Case
 from tuner.core.config.programs import App
@@ -52,7 +53,10 @@ class OwnApp:
         state: dict[str, JsonValue] = {}
         heard = case.messages or [Message(role="user", content=case.text)]
         turns = [message for message in heard if message.role != "system"]
-        with Proxy(system.config, app, model) as proxy, self._host(system, case, setup, proxy, state) as ask:
+        with (
+            Proxy(system.config, app, model, self._context.root) as proxy,
+            self._host(system, case, setup, proxy, state) as ask,
+        ):
             for said in [None, *setup.turns]:
                 added = [] if said is None else [Message(role="user", content=said)]
                 heard, earlier = [*heard, *added], len(proxy.exchanges)
@@ -141,11 +145,12 @@ def _add_stderr(state: dict[str, JsonValue], text: str) -> None:
 
 
 def _steps(exchanges: Sequence[Exchange]) -> Iterator[Message]:
-    """Yield the replies that called tools, each with the results that the application sent in its next request."""
-    for exchange, following in zip(exchanges, [*exchanges[1:], None], strict=False):
+    """Yield the replies that called tools, each with the results that the application sent back."""
+    for place, exchange in enumerate(exchanges, 1):
         if calls := {call.id for call in exchange.reply.tool_calls}:
             yield exchange.reply.message
-            sent = following.request.messages if following else []
+            later = (e.request.messages for e in exchanges[place:])
+            sent = next((messages for messages in later if any(m.tool_call_id in calls for m in messages)), [])
             yield from {m.tool_call_id: m for m in sent if m.tool_call_id in calls}.values()
 
 
@@ -153,19 +158,11 @@ def _trajectory(
     turns: list[Message], exchanges: Sequence[Exchange], state: dict[str, JsonValue], finish: str
 ) -> Trajectory:
     """Build the trajectory: the first call's prompt stands before the turns, and `calls` has every call in full."""
-    first = exchanges[0].request if exchanges else None
+    first = next((exchange.request for exchange in exchanges if exchange.generates), None)
     prompt = list(first.messages) if first else []
     while prompt and prompt[-1] in turns:
         prompt.pop()
-    calls: list[Any] = [
-        {
-            "model": e.request.model,
-            "messages": [m.compact() for m in e.request.messages],
-            "reply": e.reply.message.compact(),
-        }
-        | ({"tools": [tool.compact() for tool in e.request.tools]} if e.request.tools else {})
-        for e in exchanges
-    ]
+    calls: list[Any] = [exchange.record() for exchange in exchanges]
     return Trajectory(
         messages=[*prompt, *turns],
         start=len(prompt),
