@@ -203,9 +203,9 @@ class _Client:
     ) -> tuple["Response", Iterable[bytes]]:
         import httpx2
 
-        sent = {name: value.encode("latin-1") for name, value in headers.items()}
+        sent = {name.encode(): value.encode("latin-1") for name, value in headers.items()}
         timeout = {"timeout": httpx2.Timeout(seconds).as_dict()}
-        request = httpx2.Request(method, url, headers=list(sent.items()), content=body, extensions=timeout)
+        request = httpx2.Request(method, url, headers=sent, content=body, extensions=timeout)
         return self._exchange(partial(self._http.send, request, stream=True), seconds)
 
     def _exchange(self, send: Callable[[], "Response"], seconds: float) -> tuple["Response", Iterable[bytes]]:

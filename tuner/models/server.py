@@ -90,8 +90,9 @@ class HttpServer:
             )
         except ApiError as error:
             first = Piece(as_json(error.body, error.status), None)
-        kind, content = (StreamingResponse, _parts(first)) if first.rest else (Response, first.part.body)
-        await kind(content, first.part.status, first.part.headers)(scope, receive, send)
+        head = first.part.status, first.part.headers
+        response = StreamingResponse(_parts(first), *head) if first.rest else Response(first.part.body, *head)
+        await response(scope, receive, send)
 
     async def _read(self, request: Request) -> bytes | None:
         """Read the body, dropping one that is too long. Closing on unread bytes would lose the client its answer."""

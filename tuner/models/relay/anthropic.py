@@ -37,7 +37,7 @@ def as_chat(body: Body, past: Mapping[str, list[Body]]) -> Body:
 
 
 def shows_thinking(asked: Body) -> bool:
-    return (asked.get("thinking") or {}).get("type", "disabled") != "disabled"
+    return (asked.get("thinking") or {}).get("type") not in (None, "disabled")
 
 
 def read_reply(answer: Body) -> Reply:
@@ -76,7 +76,7 @@ def events(whole: Body, asked: Body) -> Iterator[Body]:
         texts = {key: block[key] for key in ("text", "thinking", "signature") if key in block}
         deltas = [{"type": f"{key}_delta", key: text} for key, text in texts.items()]
         deltas = deltas or [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
-        empty = dict.fromkeys(texts, "") or {"input": {}}
+        empty: Body = dict.fromkeys(texts, "") if texts else {"input": {}}
         yield {"type": "content_block_start", "index": index, "content_block": block | empty}
         yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
         yield {"type": "content_block_stop", "index": index}

@@ -117,7 +117,7 @@ def assemble(events: Sequence[Body]) -> Body:
 
 
 def _steps(whole: Body) -> Iterator[tuple[str, Body]]:
-    begun = whole | {"status": "in_progress", "output": [], "usage": None}
+    begun: Body = whole | {"status": "in_progress", "output": [], "usage": None}
     yield from ((kind, {"response": begun}) for kind in ("created", "in_progress"))
     for index, item in enumerate(whole["output"]):
         at: Body = {"output_index": index, "item_id": item["id"]}

@@ -139,7 +139,7 @@ class Server(AbstractContextManager["Server"]):
         request, choices = _read(api, body, past)
         self._check_model(request.model)
         name = ("resp_" if api == "responses" else "chatcmpl-") + secrets.token_hex(12)
-        stamp = {"created_at" if api == "responses" else "created": int(time.time())}
+        stamp: Body = {"created_at" if api == "responses" else "created": int(time.time())}
         stamp |= {"system_fingerprint": self.tuned.hash[:16]}
         write = partial(DIALECTS[api].write_reply, name, self.tuned.version)
         writer = ReplyWriter(outlet, api, body, lambda replies, asked: write(replies, asked) | stamp)
