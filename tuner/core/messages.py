@@ -139,6 +139,8 @@ class Reply(Record):
     extra: dict[str, Any] = Field(default={}, exclude_if=not_)
     """The provider's own fields on the message."""
     finish: Literal["stop", "length", "tool_calls", "filtered", "too_long"] = "stop"
+    refused: bool = Field(default=False, exclude_if=not_)
+    """The text is the model's refusal to answer."""
     usage: Usage = Usage(calls=1)
     cost: float | None = None
     """As the provider reported it, if it did."""

@@ -13,20 +13,26 @@ from tuner.core.config.models import Route
 from tuner.core.config.variables import UnsetError
 from tuner.core.errors import FilteredError, InputError, LimitError, OutsideError, TunerError
 from tuner.core.events import Event, Listener
+from tuner.core.hashing import digest
 from tuner.core.messages import Message, Params, Reply, Request
+from tuner.core.raw import RawRequest
 from tuner.core.stop import Stop
+from tuner.core.text import clip
 from tuner.models.backend import Backend, OutageError, Remote, RetryableError
 from tuner.models.connection import Connection, open_connection
 from tuner.models.ledger import Spent
 from tuner.models.meter import Grant, Meter
+from tuner.models.openai import Endpoint
 from tuner.models.providers import Traits, traits
 from tuner.models.refusals import QUIRKS
+from tuner.models.relay.remote import Relay, probe_of
 from tuner.models.replies import Call, ReplyStore
 from tuner.models.sending import Sender, Throttle
 
 _PROBE = [Message(role="user", content="Say OK.")]
 _PROBE_TOKENS = 16
 """The Responses API takes no fewer."""
+_UNPROBED = "relay-"
 
 
 class ModelClient:
@@ -58,6 +64,7 @@ class ModelClient:
         self._emit = emit
         self._open = opener or partial(open_connection, root=root)
         self._connections: dict[tuple[str, str, str | None, int | None], Connection] = {}
+        self._relays: dict[tuple[Connection, str, bool], Connection] = {}
         self._batched: dict[str, Backend] = {}
         self._throttles: dict[Connection, Throttle] = {}
         self._in_flight: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
@@ -87,6 +94,20 @@ class ModelClient:
                 self._connections[settings] = connection
             return self._connections[settings]
 
+    def relay(self, route: Route, raw: RawRequest) -> Connection:
+        """Connect to a route for the requests that pass through to it as they are."""
+        base, own = self.connection(route), bool(raw.origin)
+        with self._lock:
+            if (connection := self._relays.get(place := (base, raw.api, own))) is None:
+                assert isinstance(base.remote, Endpoint)
+                remote = Relay(base.route, base.remote, own=own, counts_tokens=self.meter.counts_tokens)
+                # tuner's own probe speaks for the model only if it has the key, and asks through the same API.
+                same = not own and raw.api in ("chat", "anthropic")
+                name = base.name if same else _UNPROBED + digest(base.name, raw.api)
+                connection = self._relays[place] = Connection(name, base.identity, base.route, remote=remote)
+                self._throttles[connection] = self._throttles[base]
+            return connection
+
     def connect(self, route: Route) -> str:
         """Connect to the route, and return the name of its back end: a hash of its identity."""
         return self.connection(route).name
@@ -104,18 +125,41 @@ class ModelClient:
     def batches(self, backend: str) -> bool:
         return backend in self._batched
 
-    def is_current(self, backend: str, served_by: str) -> bool:
-        """Whether that model still answers for the back end, which is probed unless it has answered in this command."""
+    def is_current(
+        self, backend: str, served_by: str, beside: tuple[Connection, RawRequest | None] | None = None
+    ) -> bool:
+        """Whether that model still answers for the back end, which is probed unless it has answered in this command.
+
+        Some back ends can be probed only `beside` a call of the application, whose key and headers that takes.
+        """
         if served_by and self.probes and backend not in self._heard:
-            connection = next(
-                (connection for connection in list(self._connections.values()) if connection.name == backend), None
-            )
+            connection = next((one for one in list(self._connections.values()) if one.name == backend), None)
+            raw = None
+            if backend.startswith(_UNPROBED):
+                if not (beside and beside[1]):
+                    return False
+                connection, raw = beside[0], probe_of(beside[1])
             if connection and connection.remote:
                 with self.alone(backend, connection):
                     if backend not in self._heard:
-                        self._probe(connection, connection.remote)
+                        self._probe(connection, connection.remote, raw)
                         self._heard.add(backend)
         return self.replies.is_current(backend, served_by)
+
+    def forward(self, call: Call) -> Reply:
+        """Pass on an application's request whose answer is not stored, such as an upload or a count of tokens."""
+        raw, remote, answered = call.request.raw, call.connection.remote, None
+        assert raw and remote
+        if raw.kind == "free":
+            return remote.send(call.request, call.connection.route.provider.seconds_for(""), frozenset())
+        if self.meter.counts_tokens:
+            cause = f"A token or cost limit cannot be kept, because the application calls {clip(raw.path, 80)}."
+            raise InputError(cause, "tuner cannot tell what that costs. Limit calls or time instead.")
+        sender = self._sender(call, remote)
+        while answered is None:
+            answered = sender.attempt()
+        self.meter.settle((answered[0], Spent(calls=1, unpriced=1)))
+        return answered[1]
 
     def alone(self, key: str, connection: Connection) -> AbstractContextManager[object]:
         """Return the lock to hold from looking in the store until it is fetched, so that duplicates make one call."""
@@ -169,8 +213,8 @@ class ModelClient:
         finally:
             self.meter.settle(*((grant, Spent()) for grant in unsettled.values()))
 
-    def _probe(self, connection: Connection, remote: Remote, *, short: bool = True) -> None:
-        name, call = connection.route.model.name, _probe_call(connection, self.step, short=short)
+    def _probe(self, connection: Connection, remote: Remote, raw: RawRequest | None, *, short: bool = True) -> None:
+        name, call = connection.route.model.name, _probe_call(connection, self.step, raw, short=short)
         sender, answered = self._sender(call, remote), None
         try:
             while answered is None:
@@ -183,7 +227,7 @@ class ModelClient:
                 said = f"{name} could not be asked whether it is still the same model. {error.message}"
                 connection.fatal = OutageError(said, error.hint or "Run the command again once it answers.")
                 raise connection.fatal from None
-            self._probe(connection, remote, short=False)  # A model that reasons may refuse so few tokens.
+            self._probe(connection, remote, raw, short=False)  # A model that reasons may refuse so few tokens.
         else:
             grant, reply = answered
             swaps, cost = self._swaps([(call, reply)]), self.meter.cost(grant, reply)
@@ -252,8 +296,9 @@ def _is_capped(grant: Grant, reply: Reply) -> bool:
     return bool(grant.tight) or reply.usage.output_tokens >= grant.cap * 0.9
 
 
-def _probe_call(connection: Connection, step: str | None, *, short: bool) -> Call:
+def _probe_call(connection: Connection, step: str | None, raw: RawRequest | None, *, short: bool) -> Call:
     """Make the call that learns which model answers today. It carries `extra`, which may choose among providers."""
     own = connection.route.model.params
     params = Params(max_tokens=_PROBE_TOKENS, extra=own.extra) if short else own
-    return Call("probe", connection, Request(model="probe", messages=_PROBE, params=params), "probe", "", step)
+    request = Request(model="probe", messages=_PROBE, params=params, raw=raw)
+    return Call("probe", connection, request, "probe", "", step)

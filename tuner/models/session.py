@@ -9,8 +9,10 @@ from tuner.core.config.models import Route
 from tuner.core.errors import InputError, OutsideError, suggest
 from tuner.core.hashing import derive_seed
 from tuner.core.messages import Reply, Request, Usage
+from tuner.core.raw import RawRequest
 from tuner.core.text import clip
 from tuner.models.client import ModelClient, stoppable
+from tuner.models.relay.routing import own_route, routed, speaks
 from tuner.models.replies import Call, reply_key
 
 UNUSABLE_DRAWS = 3
@@ -40,26 +42,26 @@ class Session:
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def complete(self, request: Request, usable: Callable[[Reply], bool] | None = None) -> Reply:
-        if request.model not in self.routes:
-            raise InputError(f"No model '{request.model}' is configured.", suggest(request.model, self.routes))
-        route = self.routes[request.model]
+        request, route = self._routed(request)
+        if request.raw and request.raw.kind in ("free", "other"):
+            return self._forward(request, request.raw, route)
         extra = {"extra": route.model.extra | request.params.extra}
         params = route.model.params.model_copy(update=request.params.compact() | extra)
-        connection = self.client.connection(route)
+        connection = self.client.relay(route, request.raw) if request.raw else self.client.connection(route)
         if request.model == "analyst" and connection.longest and not params.max_tokens:
             params = params.model_copy(update={"max_tokens": _LOCAL_ANALYST_TOKENS})
         request = request.model_copy(update={"params": params})
         backend, fetch = connection.name, self.together if self.together and connection.batched else self.client.fetch
-        drawn = 0
+        drawn, draw = 0, "" if request.raw and request.raw.kind == "embed" else self.draw  # Embeddings are not drawn.
         # A prompt that is too long gets no reply, and that miss rests on the model all the same.
         self.served.setdefault(backend, self.client.replies.serving(backend))
         for attempt in count():
-            key = reply_key(backend, request, self.draw, attempt)
+            key = reply_key(backend, request, draw, attempt)
             with self.client.alone(key, connection):
                 stored = self.client.replies.get(key)
                 if not stored and connection.former:
                     stored = self.client.replies.get(reply_key(connection.former, request, self.draw, attempt))
-                if stored and not self.client.is_current(backend, stored.served_by):
+                if stored and not self.client.is_current(backend, stored.served_by, (connection, request.raw)):
                     continue
                 if stored and not connection.batched:  # In lockstep a stored reply takes its turn too.
                     reply = stored
@@ -68,7 +70,7 @@ class Session:
                     call = Call(key, connection, seeded, self.stage, self.case or request.case, self.client.step)
                     stops = connection.longest and not (stored or request.tools or request.labels)
                     reply = fetch(stoppable(call, self.most_letters) if stops and self.most_letters else call)
-            self._add(request.model, reply)
+            self._add(request, route, reply)
             if usable is None or usable(reply):
                 self.served[backend] = reply.served_by
                 return reply
@@ -78,8 +80,24 @@ class Session:
         said = f"{connection.route.model.name} gave {drawn} unusable replies. The last: {clip(reply.text, 200)!r}"
         raise OutsideError(said, "It was cut off; raise the model's `max_tokens`." if reply.finish == "length" else "")
 
-    def _add(self, model: str, reply: Reply) -> None:
-        cost = self.client.meter.cost_of(self.routes[model], reply)
+    def _routed(self, request: Request) -> tuple[Request, Route]:
+        if request.raw and request.raw.origin:
+            return request, own_route(request.raw)
+        if request.model not in self.routes:
+            raise InputError(f"No model '{request.model}' is configured.", suggest(request.model, self.routes))
+        route = self.routes[request.model]
+        return routed(request, request.raw, route) if request.raw else (request, route)
+
+    def _forward(self, request: Request, raw: RawRequest, route: Route) -> Reply:
+        """Pass on a request whose answer is not stored. The reply is empty if the provider has no such path."""
+        if not (raw.origin or speaks(route.provider, raw)):
+            return Reply(usage=Usage())
+        connection = self.client.relay(route, raw)
+        return self.client.forward(Call(raw.digest, connection, request, self.stage, self.case, self.client.step))
+
+    def _add(self, request: Request, route: Route, reply: Reply) -> None:
+        cost = self.client.meter.cost_of(route, reply)
+        model = route.model.name if request.raw and request.raw.kind == "embed" else request.model
         with self._lock:
             self.usage += reply.usage
             self.by_model[model] = self.by_model.get(model, Usage()) + reply.usage
