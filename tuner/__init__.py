@@ -5,6 +5,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from tuner.api import Optimized, optimize, optimize_async
     from tuner.core.case import Case
     from tuner.core.episodes import Step
     from tuner.core.errors import InputError, LimitError, LockedError, OutsideError, TunerError
@@ -27,6 +28,7 @@ __all__ = [
     "LimitError",
     "LockedError",
     "Message",
+    "Optimized",
     "OutsideError",
     "Project",
     "Proposal",
@@ -39,6 +41,8 @@ __all__ = [
     "TunerError",
     "Workload",
     "load",
+    "optimize",
+    "optimize_async",
     "reward_function",
 ]
 
@@ -53,6 +57,7 @@ _HOMES = (
     "project",
     "project.shipping.load",
     "evaluation.rewards",
+    "api",
 )
 
 
@@ -61,6 +66,6 @@ def __getattr__(name: str) -> "Any":
     import importlib
 
     for home in _HOMES if name in __all__ else ():
-        if hasattr(module := importlib.import_module(f"tuner.{home}"), name):
-            return getattr(module, name)
+        if callable(found := getattr(importlib.import_module(f"tuner.{home}"), name, None)):  # Not a submodule.
+            return found
     raise AttributeError(f"module 'tuner' has no attribute {name!r}")

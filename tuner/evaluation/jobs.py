@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tuner.agent.target import ProjectTarget
 from tuner.core.case import Case
@@ -46,11 +46,13 @@ class TryMaker:
     client: ModelClient
     roles: Mapping[str, Route]
     """The models of `tuner.yaml`, which are no part of the system."""
+    given: Mapping[str, Route] = field(default_factory=dict)
+    """Models that the target reaches beside the system's."""
 
     def run(self, job: Job, together: Together | None = None, steer: Callable[[Model], Model] | None = None) -> Try:
         """Make the try. `steer` lets a trainer stand between the target and its model."""
         case, began = job.case, time.monotonic()
-        agent = Session(self.client, job.system.config.routes, job.draw, job.stage, case.id, together)
+        agent = Session(self.client, {**job.system.config.routes, **self.given}, job.draw, job.stage, case.id, together)
         if job.system.config.agents and not case.setup and isinstance(self.target, ProjectTarget):
             agent.most_letters = self.grading.most_letters(case)  # A reply without tools is then the last word.
         judge = Session(self.client, self.roles, job.draw, "judge", case.id, together)

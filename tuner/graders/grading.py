@@ -15,7 +15,7 @@ from tuner.core.episodes import episode_setup, is_episode
 from tuner.core.errors import InputError, suggest
 from tuner.core.fingerprints import known_part, local, unknown
 from tuner.core.hashing import digest
-from tuner.core.protocols import Context, Grader, Model
+from tuner.core.protocols import Context, Model
 from tuner.core.thinking import names_a_tag, split_thinking
 from tuner.core.tries import Score, Trajectory
 from tuner.core.usercode import source_hash
@@ -23,7 +23,7 @@ from tuner.graders.base import BaseGrader, Checked
 from tuner.graders.behaviour import Files
 from tuner.graders.exact import Exact
 from tuner.graders.judge import Judge, SameAnswer
-from tuner.graders.usercode import Given, Plugin
+from tuner.graders.usercode import Plugin, given
 from tuner.sandbox.repo import Repo
 from tuner.sandbox.sandbox import sandbox_fingerprint
 
@@ -83,9 +83,9 @@ class _Built(NamedTuple):
 class Grading:
     """Grades tries by the project's graders, each case's own checks, and any `graders` that are given as objects."""
 
-    def __init__(self, context: Context, graders: Sequence[Grader] = ()) -> None:
+    def __init__(self, context: Context, graders: Sequence[object] = ()) -> None:
         self._context = context
-        self._given = [self._with_fingerprint(Given(type=type(each).__name__, grader=each)) for each in graders]
+        self._given = [self._with_fingerprint(given(each)) for each in graders]
         self._default = self._with_fingerprint(Exact(type="exact"))
         self._built: dict[str, _Built] = {}
         self._of_project: list[_Built] | None = None

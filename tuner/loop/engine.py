@@ -94,7 +94,7 @@ class Engine:
         self.client = ModelClient(replies, self.meter, workspace.stop, workspace.emit, workspace.layout.root, opener)
         given = {name: function.route for name, function in self.functions.items()}
         self.roles = self._roles(workspace.document) | given
-        maker = TryMaker(self.target, self.grading, self.client, self.roles)
+        maker = TryMaker(self.target, self.grading, self.client, self.roles, given)
         capacity = cluster.threads if cluster and not workers else None
         workers = capacity() if capacity else workers or settings.workers
         self.runner = Runner(maker, TryStore(workspace.database), workers, self.emit, capacity=capacity)
