@@ -76,8 +76,9 @@ class CodingAgent(OwnApp):
             )
 
     def fingerprint(self, system: System) -> str:
-        code = self._code(system)
-        return code.visible + ("" if code.known and not self._app(system).link else self._unknown)
+        code, app = self._code(system), super()._app(system)
+        takes_more = app.link or any("${" in value for value in app.env.values())
+        return code.visible + ("" if code.known and not takes_more else self._unknown)
 
     def _app(self, system: System) -> App:
         app = super()._app(system)
@@ -102,7 +103,10 @@ class CodingAgent(OwnApp):
             over = self._laid_over(system, code, repo)
             checkout = Checkout(repo, scratch / "workspace", over, private)
             own = self._own_files(system, code, repo, private)
-            launcher = _Launcher(self._context, app, scratch, own, own.keys() - over.keys(), code, repo.folder)
+            hidden = [root, repo.folder, *private]
+            outside = [file for file in code.files if not any(map(file.is_relative_to, hidden))]
+            launcher = _Launcher(self._context, app, scratch, hidden, outside)
+            launcher.lay_out(own, named=own.keys() - over.keys())
 
             def ask(question: Mapping[str, Any]) -> AppReply:
                 try:
@@ -158,31 +162,30 @@ def _printable(name: str) -> str:
 class _Launcher:
     """Turns the agent's command into one that runs in the checkout, without the user's keys and files."""
 
-    def __init__(
-        self, context: Context, app: App, scratch: Path, own: Tree, apart: set[str], code: Code, repo: Path
-    ) -> None:
-        self._app, self._scratch, self._apart = app, scratch, apart
-        root, sandbox = context.root, context.settings.sandbox
-        self._confines = app.confine and sandbox.engine != "none"
-        self._hidden = [root, repo]
-        shared = [name for name in (*_SHARED, *app.link) if (root / name).exists()]
-        outside = (file for file in code.files if not any(map(file.is_relative_to, self._hidden)))
-        self._shown = [*readable(sandbox, root), *(root / name for name in shared), *outside]
+    def __init__(self, context: Context, app: App, scratch: Path, hidden: list[Path], shown: list[Path]) -> None:
+        self._root, self._app, self._scratch, self._hidden = context.root, app, scratch, hidden
+        self._confines = app.confine and context.settings.sandbox.engine != "none"
+        self._shown = [*readable(context.settings.sandbox, context.root), *shown]
+        self._apart = set(app.link)
+
+    def lay_out(self, own: Tree, named: set[str]) -> None:
+        """Fill the agent's own folder. Where the command has one of the `named` paths, it is led there."""
         for name in ("agent", "home", "tmp"):
-            (scratch / name).mkdir()
-        write_tree(scratch / "agent", own)
-        for name in shared:
-            (scratch / "agent" / name).parent.mkdir(parents=True, exist_ok=True)
+            (self._scratch / name).mkdir()
+        write_tree(self._scratch / "agent", own)
+        self._apart |= named
+        for name in (name for name in (*_SHARED, *self._app.link) if (self._root / name).exists()):
+            self._shown.append(self._root / name)
+            (link := self._scratch / "agent" / name).parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileExistsError):
-                (scratch / "agent" / name).symlink_to(root / name)
-        self._apart |= set(app.link)
+                link.symlink_to(self._root / name)
 
     def __call__(self, argv: list[str], env: dict[str, str]) -> tuple[list[str], dict[str, str]]:
         base = _INSIDE if self._confines else self._scratch
         argv = [self._moved(word, base / "agent") for word in argv]
         # The model can print the environment, so the user's variables stay out unless `app.env` names them.
         tuners = {name: value for name, value in env.items() if value != os.environ.get(name) and name != "PYTHONPATH"}
-        keys = {name: "tuner" for name in env if self._app.proxy and name.endswith("_API_KEY")}
+        keys = {name: "tuner" for name in env if self._app.proxy and name.endswith(("_API_KEY", "_AUTH_TOKEN"))}
         env = bare_environment(()) | keys | tuners | self._app.env
         if argv[1:2] == ["-m"]:
             env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(base / "agent"), env.get("PYTHONPATH")]))
