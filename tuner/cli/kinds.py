@@ -103,7 +103,7 @@ def _levers(ctx: click.Context) -> Offers:
 def _providers(ctx: click.Context) -> Offers:
     from tuner.models.presets import PRESETS
 
-    return [(name, "") for name in (*PRESETS, "local")]
+    return [(name, "") for name in (*PRESETS, "litellm", "local")]
 
 
 VERSION = _Name("V", _versions)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from tuner.agent.app.blocks import respelt, syntax_of, with_block
+from tuner.agent.app.blocks import PLAIN_PROMPTS, respelt, syntax_of, with_block
 from tuner.agent.app.reach import sent_texts
 from tuner.agent.app.target import prompt_files
 from tuner.agent.examples import Example, dump_examples, read_examples
@@ -15,8 +15,6 @@ from tuner.core.episodes import is_episode
 from tuner.core.places import is_place
 from tuner.core.system import System
 from tuner.core.tries import Try
-
-_PROSE = {".txt", ".md", ".prompt", ".j2", ".jinja", ".jinja2", ".tmpl", ".tpl", ".template", ".mustache", ".hbs"}
 
 
 def stands_alone(case: Case) -> bool:
@@ -66,7 +64,8 @@ def block_files(system: System, settings: ExamplesSettings) -> list[str]:
     return [
         path
         for path in prompt_files(system)
-        if (suffixes := {suffix.lower() for suffix in PurePosixPath(path).suffixes}) <= _PROSE or is_place(path)
+        if (suffixes := {suffix.lower() for suffix in PurePosixPath(path).suffixes}) <= {*PLAIN_PROMPTS}
+        or is_place(path)
         if suffixes or "\0" not in system.text(path)
     ]
 

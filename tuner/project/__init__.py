@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from tuner.evaluation.proof import Proof
     from tuner.experiments.study import Preview, Report, Study
     from tuner.loop.engine import Engine
+    from tuner.project.attach import Attachment
     from tuner.project.blame import Blame
     from tuner.project.check import Checked
     from tuner.project.compare import Comparison
@@ -61,12 +62,15 @@ class Project:
         _require_utf8_names()
         graders = graders if isinstance(graders, list | tuple) else [graders]
         self.workspace = Workspace(Layout.find(Path(folder)), on_event, graders)
+        self.attachment: Attachment | None = None
 
     @classmethod
     def init(
         cls,
         folder: str | PathLike[str] = ".",
         *,
+        app: str | None = None,
+        input: str | Sequence[str] = (),
         example: str | None = None,
         model: str | None = None,
         base_url: str | None = None,
@@ -76,20 +80,32 @@ class Project:
         graders: Any = (),
         on_event: Listener = ignore,
     ) -> Project:
-        """Make a project from a starter or around a model, and record `v01`. `prompt` is a text, or a file's path."""
+        """Make a project of an application, from a starter or around a model, and record `v01`.
+
+        `app` is run on each `input`, and the project's `attachment` tells what was found. `prompt` is a text or a path.
+        """
+        from tuner.project.attach import attach
         from tuner.project.init import around_model, from_starter
 
         _require_utf8_names()
         if example and (model or base_url or provider or analyst or prompt):
             raise InputError("An example brings its own model and prompt.", "Give --example alone, or --model instead.")
-        if example:
+        if (app is not None and (example or prompt)) or (input and app is None):
+            raise InputError("--app goes with --input, and brings its own prompts.", "Give --app APP --input TEXT.")
+        attachment, inputs = None, [input] if isinstance(input, str) else input
+        if app is not None:
+            where = {"model": model, "base_url": base_url, "provider": provider, "analyst": analyst}
+            attachment = attach(Path(folder), app, inputs, on_event, **where)
+        elif example:
             from_starter(Path(folder), example)
         elif model:
             around_model(Path(folder), model, base_url, analyst, prompt or None, provider)
         else:
-            names = ", ".join(starters())
-            raise InputError("Say what the project starts from.", f"Give --model NAME, or --example NAME ({names}).")
-        return cls(folder, graders=graders, on_event=on_event)
+            hint = f"Give --app APP --input TEXT, --model NAME, or --example NAME ({', '.join(starters())})."
+            raise InputError("Say what the project starts from.", hint)
+        project = cls(folder, graders=graders, on_event=on_event)
+        project.attachment = attachment
+        return project
 
     def close(self) -> None:
         """Close the project's databases and give up its locks."""

@@ -25,8 +25,7 @@ from tuner.systems.store import VersionStore
 from tuner.systems.tracking import is_litter
 
 _PROMPT = "agents/main.md"
-_AGENTS = """\
-# The system: this file, agents/ and adapters/ are versioned as one.
+_MODELS = """\
 providers:
   default:
 {provider}
@@ -34,7 +33,10 @@ models:
   main:
     provider: default
     name: {model}
-    temperature: 0
+"""
+_AGENTS = """\
+# The system: this file, agents/ and adapters/ are versioned as one.
+{models}    temperature: 0
 
 agents:
   main:
@@ -90,21 +92,24 @@ def around_model(
 
     `kind` is the type of provider. Without it, that follows from the address, or else from the model's name.
     """
-    kind, model = place_of(model, base_url, kind)
-    if base_url is None and _runs_here(kind):
-        provider, model = f"    type: {kind}\n", _local_name(model)
-    else:
-        provider = _endpoint(kind, base_url)
-    settings = _SETTINGS + (_analyst(analyst, kind, model, base_url) if analyst else "")
-    files = {
-        "agents.yaml": _AGENTS.format(provider=provider, model=_scalar(model)).encode(),
-        "tuner.yaml": settings.encode(),
-    }
+    models, analyst_lines = model_settings(model, base_url, analyst, kind)
+    files = {"agents.yaml": _AGENTS.format(models=models).encode(), "tuner.yaml": (_SETTINGS + analyst_lines).encode()}
     if prompt is not None:
         files[_PROMPT] = _prompt(prompt)
     elif not (folder / _PROMPT).exists():
         files[_PROMPT] = b"Reply with the answer and nothing else.\n"
     create(folder, files, [])
+
+
+def model_settings(model: str, base_url: str | None, analyst: str | None, kind: str | None) -> tuple[str, str]:
+    """Write the provider and the model `main` for `agents.yaml`, and the analyst for `tuner.yaml`."""
+    kind, model = place_of(model, base_url, kind)
+    if base_url is None and _runs_here(kind):
+        provider, model = f"    type: {kind}\n", _local_name(model)
+    else:
+        provider = _endpoint(kind, base_url)
+    models = _MODELS.format(provider=provider, model=scalar(model))
+    return models, _analyst(analyst, kind, model, base_url) if analyst else ""
 
 
 def place_of(model: str, base_url: str | None, kind: str | None) -> tuple[str, str]:
@@ -130,7 +135,7 @@ def _analyst(written: str, kind: str, model: str, base_url: str | None) -> str:
     else:
         provider = shown
     name = _local_name(name) if provider == "default" and _runs_here(kind) else name
-    return f"\nanalyst:\n  provider: {provider}\n  name: {_scalar(name)}\n"
+    return f"\nanalyst:\n  provider: {provider}\n  name: {scalar(name)}\n"
 
 
 def _split(model: str) -> tuple[str | None, str]:
@@ -154,14 +159,14 @@ def _known_url(written: str) -> str:
 
 def _endpoint(kind: str, written: str | None) -> str:
     if kind == "litellm":
-        return "    type: litellm\n" + (f"    base_url: {_scalar(written)}\n" if written else "")
+        return "    type: litellm\n" + (f"    base_url: {scalar(written)}\n" if written else "")
     if kind not in PRESETS:
         raise InputError(f"There is no endpoint of the type '{kind}'.", suggest(kind, [*PRESETS, "litellm"]))
     if written is None and not PRESETS[kind].url:
         raise InputError("Azure has no address of its own.", "Add --base-url https://NAME.openai.azure.com.")
     url = _known_url(PRESETS[kind].url if written is None else written)
     key = _KEY.format(PRESETS[kind].variable) if owner_of(url) == kind else "# " + _KEY.format("MY_API_KEY")
-    lines = [f"type: {kind}", *([f"base_url: {_scalar(written)}"] if written else []), key]
+    lines = [f"type: {kind}", *([f"base_url: {scalar(written)}"] if written else []), key]
     return "".join(f"    {line}\n" for line in lines)
 
 
@@ -187,9 +192,15 @@ def _local_name(model: str) -> str:
     return model
 
 
-def _scalar(text: str) -> str:
-    plain = re.fullmatch(r"[A-Za-z/][\w./:@-]*\w", text) and text.lower() not in ("true", "false", "null")
+def scalar(text: str) -> str:
+    """Write a text as a YAML value."""
+    plain = re.fullmatch(r"[A-Za-z/][\w./:@#~-]*\w", text) and text.lower() not in ("true", "false", "null")
     return text if plain else json.dumps(text)
+
+
+def require_no_project(folder: Path) -> None:
+    if any((folder / name).exists() for name in SETTINGS_FILES):
+        raise InputError(f"{folder} is a tuner project already.", "Name another folder, or go on with `tuner status`.")
 
 
 def create(folder: Path, files: Mapping[str, bytes], cases: list[Case]) -> None:
@@ -199,8 +210,7 @@ def create(folder: Path, files: Mapping[str, bytes], cases: list[Case]) -> None:
     """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file.", "Name a folder for the project.")
-    if any((folder / name).exists() for name in SETTINGS_FILES):
-        raise InputError(f"{folder} is a tuner project already.", "Name another folder, or go on with `tuner status`.")
+    require_no_project(folder)
     for name, data in files.items():
         if (folder / name).exists() and (folder / name).read_bytes() != data:
             raise InputError(

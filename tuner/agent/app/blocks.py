@@ -15,6 +15,21 @@ from tuner.core.places import JAVASCRIPT, PYTHON, split_place
 from tuner.core.system import System
 from tuner.core.text import encoding_of
 
+PLAIN_PROMPTS = (
+    ".txt",
+    ".md",
+    ".prompt",
+    ".j2",
+    ".jinja",
+    ".jinja2",
+    ".tmpl",
+    ".tpl",
+    ".template",
+    ".mustache",
+    ".hbs",
+)
+"""The suffixes of files that are prose and nothing else."""
+
 _BLOCK = re.compile(r"^<examples>\n(.*?)^</examples>$\n{0,2}", re.DOTALL | re.MULTILINE)
 _ENTRY = re.compile(r"^Input: (.*?)\nReply:.*?(?=^Input: |\Z)", re.DOTALL | re.MULTILINE)
 _MARKS = re.compile(r"^(?=Input: |Reply:|</?examples>)", re.MULTILINE)

@@ -19,6 +19,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
+from tuner.agent.app.addresses import redirect_variables
 from tuner.agent.app.exchanges import Exchange, in_fixed_order, with_provider_fields
 from tuner.agent.app.upstream import FAMILIES, destination, redirects
 from tuner.core.config.agents import AgentsConfig
@@ -99,7 +100,9 @@ class Proxy:
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         """Return the variables to add to `env`, so that a program's model calls come here."""
-        return redirects(self._base, env, needs_keys=not self._config.models)
+        return redirect_variables(env, self._app, self.urls) | redirects(
+            self._base, env, needs_keys=not self._config.models
+        )
 
     def submit(self, request: "HttpRequest") -> Future[Piece]:
         """Queue a request for the try's thread."""

@@ -8,7 +8,8 @@ from weakref import WeakKeyDictionary
 
 from pydantic import JsonValue
 
-from tuner.agent.app.blocks import without_own
+from tuner.agent.app.addresses import redirect_files
+from tuner.agent.app.blocks import PLAIN_PROMPTS, without_own
 from tuner.agent.app.copies import Sources, app_code, stamps, written
 from tuner.agent.app.exchanges import Exchange
 from tuner.agent.app.hosts import AppProcesses, AppReply, CrashError, post
@@ -36,7 +37,10 @@ Ask = Callable[[Mapping[str, Any]], AppReply]
 
 def prompt_files(system: System) -> list[str]:
     """List the files, and the prompts inside files, that `track:` brought into the system."""
-    return sorted(path for path in system.files if is_place(path) or path.partition("/")[0] not in SYSTEM_ROOTS)
+    tracked = {path for path in system.files if is_place(path) or path.partition("/")[0] not in SYSTEM_ROOTS}
+    # An application may have a folder `agents/` of its own, where a built-in agent may have left its prompt and skills.
+    own = system.under("agents").keys() - system.under("agents/skills").keys() - {"agents/main.md"}
+    return sorted(tracked | {path for path in own if path.endswith(PLAIN_PROMPTS) and system.config.app})
 
 
 class OwnApp:
@@ -125,6 +129,8 @@ class OwnApp:
             folder.mkdir()
             sources = self._sources.get(system) or self._find(system)
             sources.copy_to(folder, files)
+            if app.proxy:
+                redirect_files(folder, sources.copied, app, proxy.urls)
             before = stamps(folder)
             yield partial(self._processes.ask, app, folder=folder, proxy=proxy)
             if left := written(folder, before, list(setup.files)):

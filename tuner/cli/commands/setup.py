@@ -10,26 +10,39 @@ from tuner.cli.app import App, pass_app, print_json
 from tuner.cli.commands import dataset
 from tuner.cli.kinds import FILE, FOLDER, PROVIDER, STARTER
 from tuner.core.text import count
+from tuner.report.attach import show_attachment
 from tuner.report.models import show_checkup
 from tuner.report.terminal import Terminal
 
 
 @click.command("init")
 @click.argument("folder", metavar="[DIR]", type=FOLDER, default=".")
+@click.option("--app", "program", metavar="APP", help="Your application: FILE.py:FUNCTION, or a command in quotes.")
+@click.option("--input", metavar="TEXT", multiple=True, help="An input to run the application on. It can be repeated.")
 @click.option(
-    "--example", type=STARTER, help="A starter with its cases: support, tools, code, flaky, own-app or personas."
+    "--example",
+    type=STARTER,
+    help="A starter with its cases: support, tools, code, coding, flaky, own-app or personas.",
 )
-@click.option("--model", metavar="NAME", help="The model's name at the endpoint, or a hub name or folder to run here.")
+@click.option(
+    "--model",
+    metavar="NAME",
+    help="Such as anthropic/NAME or openai/NAME; a name at --base-url; or a hub name or folder to run here.",
+)
 @click.option("--base-url", metavar="URL", help="An OpenAI-compatible endpoint.")
 @click.option("--provider", type=PROVIDER, help="A preset in place of the URL, such as openai, openrouter or ollama.")
-@click.option("--analyst", metavar="NAME", help="A model at the same place that reads failures.")
+@click.option("--analyst", metavar="NAME", help="The model that reads failures, named like --model.")
 @click.option("--prompt", type=FILE, help="The system prompt to begin with.")
 @pass_app
-def init(app: App, folder: Path, **source: Any) -> None:
+def init(app: App, folder: Path, program: str | None, **source: Any) -> None:
     """Make a project, and record it as v01.
+
+    With --app, it runs your application once on --input, watches its model calls, and finds its prompts in your files.
+    Without --model, the application keeps the provider that it calls now.
 
     \b
     Examples:
+      tuner init --app main.py:answer --input "Where is my parcel?"
       tuner init demo --example support
       tuner init --model qwen3 --base-url http://localhost:11434/v1 --prompt prompt.txt
     """
@@ -37,15 +50,23 @@ def init(app: App, folder: Path, **source: Any) -> None:
     from tuner.project import Project
 
     app.folder = app.folder / folder
-    with Project.init(app.folder, **source) as project:
+    with Project.init(app.folder, app=program, on_event=app.emit, **source) as project:
         status = project.status()
         routes = project.workspace.versions.working(project.workspace.roots).config.routes.values()
     guessed = source["model"] and not source["provider"]
     runs_here = guessed and any(traits(route.provider, project.root).trainable for route in routes)
     cases = sum(status.splits.values())
-    result = {"path": str(project.root), "version": status.version, "hash": status.hash, "cases": cases}
+    result: dict[str, object] = {
+        "path": str(project.root),
+        "version": status.version,
+        "hash": status.hash,
+        "cases": cases,
+    }
+    result |= {"app": project.attachment.model_dump()} if project.attachment else {}
 
     def view(terminal: Terminal, _: object) -> None:
+        if project.attachment:
+            show_attachment(terminal, project.attachment)
         terminal.line(
             f"Made {project.root} as {status.version}" + (f", with {count(cases, 'case')}." if cases else ".")
         )
@@ -54,6 +75,9 @@ def init(app: App, folder: Path, **source: Any) -> None:
                 "Model", f"{source['model']} will run on this machine, from a folder or the Hugging Face hub."
             )
             terminal.field("", ("If a server has it, name that under `providers:` in agents.yaml.", "dim"))
+        if project.attachment and not source["analyst"]:
+            terminal.field("Analyst", "none, so tuning can only add examples. To have the prompts rewritten, put")
+            terminal.field("", "`analyst: anthropic/NAME` or `analyst: openai/NAME` in tuner.yaml.")
         steps = [] if project.root == Path.cwd() else [f"cd {shlex.quote(str(app.folder))}"]
         last = "tuner experiment spread.yaml" if source["example"] == "personas" else "tuner start"
         for number, step in enumerate([*steps, *([] if cases else ["tuner dataset add FILE"]), last]):

@@ -1,0 +1,153 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from benchmarks.apps import model
+from tests.provider import Provider
+from tests.routing import write_cases
+from tuner.agent.app.discovery import find_prompts
+
+# It imports no SDK, so that a run takes a moment.
+CLIENT = """\
+import json, os, urllib.request
+
+def ask(system, user, url=None):
+    body = {"model": "small", "messages": [{"role": "system", "content": system}, {"role": "user", "content": user}]}
+    url = (url or os.environ["OPENAI_BASE_URL"]) + "/chat/completions"
+    request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
+    return json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
+"""
+MAIN = 'from client import ask\nRULES = "You sort the tickets."\ndef answer(text):\n    return ask(RULES, text)\n'
+INIT = ("init", "--app", "main.py:answer", "--input", "Where is it?")
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    """A model on loopback, which is where every client's address leads. What `.env` sets is undone afterwards."""
+    with Provider() as server:
+        server.script = model.reply
+        monkeypatch.setattr(os, "environ", os.environ.copy())
+        os.environ.update(OPENAI_BASE_URL=f"{server.url}/v1", ANTHROPIC_BASE_URL=server.url)
+        os.environ.update(OPENAI_API_KEY="scripted", ANTHROPIC_API_KEY="scripted")
+        yield server
+
+
+def write(files, root=Path()):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+
+
+@pytest.mark.parametrize(
+    ("name", "sdk", "places"),
+    [
+        ("openai_chat", "openai.resources.chat", ["SYSTEM", "TOOLS.plan_of.description", "answer.messages.user"]),
+        (
+            "anthropic_messages",
+            "anthropic.resources",
+            ["answer.reply.system", "answer.reply.tools.plan_of.description"],
+        ),
+    ],
+)
+def test_an_application_on_a_makers_sdk_is_attached_and_tuned(tuner, provider, name, sdk, places):
+    before = Path(shutil.copy(Path(model.__file__).with_name(name) / "main.py", ".")).read_text()
+    Path("agents.yaml").write_text(f"app:\n  python: main.py:answer\n  preload: [{sdk}]\n")
+    found = tuner(*INIT, "--json").json["app"]
+    assert [prompt["place"] for prompt in found["prompts"]] == [f"main.py#{place}" for place in places]
+    assert found["calls"] == len(provider.seen) == 2
+
+    rows = [row for row in model.cases() if row["split"] != "test" or row["input"][-1] in "56"]
+    tuner("dataset", "add", write_cases("cases.jsonl", rows))
+    assert tuner("start", "--json").json["proof"]["verdict"] == "better"
+    assert "Reply: billing" in Path("main.py").read_text()
+    tuner("restore", "v01")
+    assert Path("main.py").read_text() == before
+
+
+def test_init_says_what_it_found_and_names_another_model(tuner, provider):
+    write({"client.py": CLIENT, "main.py": MAIN + 'REFUND_PROMPT = "You decide on refunds, and explain why."\n'})
+    out = tuner(*INIT, "--model", "large", "--base-url", f"{provider.url}/v1", "--analyst", "largest").out
+    assert "main.py#RULES" in out and "system prompt" in out and "main.py#REFUND_PROMPT" in out
+    assert "  # - main.py#REFUND_PROMPT" in Path("tuner.yaml").read_text()
+    assert provider.seen[-1].body["model"] == "large" and "temperature" not in provider.seen[-1].body
+
+
+@pytest.mark.parametrize(
+    ("main", "said"),
+    [
+        ("def answer(text): return 'by a rule'", "no model call came through tuner"),
+        ("from client import ask\ndef answer(text): return ask('ab' * 9, text)", "began: “ababab"),
+        ("import no_such_module", "No module named 'no_such_module'"),
+    ],
+)
+def test_init_writes_nothing_when_it_finds_nothing(tuner, provider, main, said):
+    write({"client.py": CLIENT, "main.py": main})
+    assert said in " ".join(tuner(*INIT, code=2).err.split())
+    assert sorted(path.name for path in Path().iterdir()) == ["client.py", "main.py"]
+
+
+@pytest.mark.parametrize(
+    "client",
+    [
+        'def OpenAI(base_url): return base_url\nURL = OpenAI(base_url="{url}")',
+        'def OpenAI(base_url): return base_url\nHOST = "{url}/"\nURL = OpenAI(base_url=HOST).rstrip("/")',
+        'def OpenAI(base_url): return base_url\nURL = OpenAI(base_url=os.environ["LLM_URL"])',
+        'URL = os.environ.get("OPENAI_BASE_URL", "{url}")',
+    ],
+)
+def test_an_address_in_the_applications_own_files_is_kept_and_watched(tuner, provider, client):
+    with Provider() as own:
+        own.script, url = model.reply, f"{own.url}/v1"
+        main = f"import os\n{client.format(url=url)}\n" + MAIN.replace("text)\n", "text, URL)\n")
+        write({"client.py": CLIENT, "main.py": main, ".env": f"LLM_URL={url}\n"})
+        # The exported address wins over a default in the code, as it does without tuner.
+        called = provider if "OPENAI_BASE_URL" in client else own
+        assert tuner(*INIT, "--json").json["app"]["models"] == [f"small at {called.url}/v1"]
+        assert len(called.seen) == len(own.seen + provider.seen) == 1
+
+
+def test_an_application_that_loads_its_env_file_over_the_environment_is_watched(tuner, provider):
+    main = "from dotenv import load_dotenv\nload_dotenv('.env', override=True)\n" + MAIN
+    write({"client.py": CLIENT, "main.py": main, ".env": f"OPENAI_BASE_URL={provider.url}/v1\n"})
+    assert tuner(*INIT, "--json").json["app"]["calls"] == 1
+
+
+def test_code_in_a_folder_named_agents_is_left_to_the_user(tuner, provider):
+    write({"client.py": CLIENT, "agents/triage.py": MAIN, "main.py": "from agents.triage import answer"})
+    tuner(*INIT)
+    write({"agents/triage.py": MAIN.replace("the tickets", "them all") + "LATER = 1\n", "agents/new.py": ""})
+    tuner("restore", "v01")
+    assert Path("agents/triage.py").read_text() == MAIN + "LATER = 1\n" and Path("agents/new.py").exists()
+    assert tuner("run", "invoice question n1", "--json").json["text"] == "unknown"
+
+
+def test_prompts_are_told_from_their_copies_and_from_data(tmp_path):
+    rules, schema = "You answer questions about orders.", "CREATE TABLE orders (id INTEGER, total REAL)"
+    files = {
+        "main.py": f'import texts\nload("settings.yaml", "prompts")\nSCHEMA = "{schema}"\nFAQ = ["We ship on Monday."]',
+        "texts.py": f'RULES = "{rules}"\nSAMPLE = "Where is my parcel, please?"',
+        "old.py": f'RULES = "{rules}"',
+        "tests/test_main.py": f'RULES = "{rules}"',
+        "README.md": f"# Orders\n\nThis bot helps our customers all day long. Its prompt is:\n\n{rules}",
+        "settings.yaml": "steps:\n- name: reply\n  template: 'Question: {question}'\n",
+        "prompts/style.j2": "Be brief with {{ name }}.\n{% if vip %}Offer them a call.{% endif %}",
+        "prompts/refunds.j2": "You decide on refunds, and explain why.",
+        "tools.toml": '[find]\ndescription = "Find an order."\n',
+    }
+    write(files, tmp_path)
+    messages = [
+        {"role": "system", "content": f"{rules}\n{schema}\nWe ship on Monday.\nBe brief with Ada."},
+        {"role": "user", "content": [{"type": "text", "text": "Question: Where is my parcel, please?"}]},
+    ]
+    calls = [{"messages": messages, "tools": [{"name": "find", "description": "Find an order."}]}]
+    found = find_prompts(tmp_path, calls, ["Where is my parcel, please?"], ["main.py:answer"])
+    assert {each.place: each.role for each in found.prompts} == {
+        "texts.py#RULES": "system prompt",
+        "prompts/style.j2": "system prompt",
+        "settings.yaml#steps.reply.template": "user template",
+        "tools.toml#find.description": "tool description",
+    }
+    assert {each.place for each in found.data} == {"main.py#SCHEMA", "main.py#FAQ"}
+    assert [each.place for each in found.unseen] == ["prompts/refunds.j2"]
