@@ -10,7 +10,7 @@ import pytest
 
 from tuner.core.fingerprints import is_known
 from tuner.core.usercode import state
-from tuner.core.usercode.state import state_of
+from tuner.core.usercode.state import function_state, state_of
 
 WAYS = {
     "closure": "def make(v):\n return lambda: v\nf = make(VALUE)",
@@ -21,7 +21,8 @@ WAYS = {
     "class attribute": "class A:\n v = VALUE\n def __call__(self): pass\nf = A()",
     "cached": "import functools\nv = VALUE\n@functools.cache\ndef f(): return v",
     "module": "import own_settings\nown_settings.v = VALUE\ndef f(): return own_settings.v",
-    "variable": "import os\nsetenv('OWN_MODEL', str(VALUE))\ndef f(): return os.getenv('OWN_MODEL')",
+    "variable": "import os\nsetenv('OWN_TONE', str(VALUE))\ndef f(): return os.getenv('OWN_TONE')",
+    "variable that a library reads": "setenv('OPENAI_BASE_URL', 'http://127.0.0.1:VALUE')\nf = lambda: openai.OpenAI()",
     "array": "a = np.zeros(5000); a[2500] = VALUE; f = lambda: a",
     "client": "c = openai.OpenAI(base_url=f'http://127.0.0.1:{VALUE}', api_key=str(object())); f = lambda: c",
 }
@@ -34,7 +35,7 @@ def test_a_changed_value_is_seen(source, monkeypatch):
     def made(value):
         names = {"__name__": "cell", "partial": partial, "np": np, "openai": openai, "setenv": monkeypatch.setenv}
         exec(source.replace("VALUE", str(value)), names)
-        return state_of(names["f"])
+        return function_state(names["f"])
 
     assert made(1) == made(1) != made(2)
 

@@ -63,7 +63,7 @@ class Background:
                 self._outcome = error
             self._done.set()
 
-        threading.Thread(target=work, name="tuner-optimize", daemon=True).start()
+        threading.Thread(target=context.copy().run, args=(work,), name="tuner-optimize", daemon=True).start()
 
     def interrupt(self) -> None:
         """Ask the run to stop once its calls in flight are stored. A signal handler may call this."""

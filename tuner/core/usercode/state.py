@@ -17,9 +17,11 @@ from tuner.core.fingerprints import unknown
 from tuner.core.usercode.packages import is_installed
 
 _PLAIN = (str, int, float, complex, bool, type(None))
-_PLUMBING = re.compile(r"_?(asyncio|concurrent|httpcore\d*|io|logging|socket|ssl|thread(ing)?|urllib3|weakref)\b")
+_PLUMBING = re.compile(r"_?(asyncio|concurrent|httpcore\d*|logging|socket|ssl|thread(ing)?|urllib3|weakref)\b")
 """Modules whose objects change with every call that passes through them, and decide no answer."""
 _KEY = re.compile(r"api_?key\Z", re.IGNORECASE)
+_STEERING = re.compile(r"MODEL|BASE|URL|ENDPOINT|HOST\Z|REGION|DEPLOYMENT")
+"""Environment variables by which a library may choose its model."""
 _MOST_OBJECTS, _MOST_BYTES = 1_000_000, 1 << 27
 
 
@@ -49,6 +51,13 @@ def state_of(value: object) -> str:
     except Exception:  # An object may raise anything when it is looked at.
         return unknown()
     return hashed.hexdigest()[:32]
+
+
+def function_state(function: object) -> str:
+    """Hash a function together with the settings that choose a model behind its back: the environment's and DSPy's."""
+    variables = {name: value for name, value in sorted(os.environ.items()) if _STEERING.search(name)}
+    dspy = getattr(sys.modules.get("dspy"), "settings", None)
+    return state_of([function, variables, [getattr(dspy, name, None) for name in ("lm", "adapter", "rm")]])
 
 
 def _parts(value: Any) -> list[Any]:
@@ -108,9 +117,11 @@ def _of_function(function: FunctionType) -> Iterator[Any]:
     modules = [each for each in (*named.values(), *held) if isinstance(each, ModuleType)]
     modules += [sys.modules[name] for name in names if name in sys.modules]
     for module in modules:  # It grows meanwhile.
-        if not _is_library(module.__name__):
-            yield (used := {name: vars(module)[name] for name in names if name in vars(module)})
-            modules += [each for each in used.values() if isinstance(each, ModuleType) and each not in modules]
+        used = {name: vars(module)[name] for name in names if name in vars(module)}
+        if _is_library(module.__name__):
+            used = {name: each for name, each in used.items() if type(each) in _PLAIN}
+        yield used
+        modules += [each for each in used.values() if isinstance(each, ModuleType) and each not in modules]
     yield {word: os.environ[word] for code in codes for word in code.co_consts if _is_variable(word)}
 
 

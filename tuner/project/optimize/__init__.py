@@ -15,7 +15,7 @@ from tuner.core.fingerprints import is_known
 from tuner.core.hashing import digest
 from tuner.core.layout import Layout
 from tuner.core.stop import Stop
-from tuner.core.usercode.state import state_of
+from tuner.core.usercode.state import function_state, state_of
 from tuner.loop.engine import Engine
 from tuner.loop.workspace import Workspace
 from tuner.models.function import Function
@@ -142,7 +142,7 @@ def _with_functions(settings: Settings, models: list[Function]) -> Settings:
 
 
 def _states(plan: Plan) -> dict[str, str]:
-    return {name: state_of(function) for name, function in plan.functions.items()}
+    return {name: function_state(function) for name, function in plan.functions.items()}
 
 
 def _contents(root: Path) -> dict[str, bytes]:
