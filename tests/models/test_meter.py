@@ -97,7 +97,7 @@ def test_a_batch_is_cut_to_what_the_limit_admits(tmp_path, monkeypatch):
     sizes = []
 
     class Batching(connection.LocalBackend):
-        identity = {"model": "tiny"}
+        identity, longest = {"model": "tiny"}, 512
 
         def __init__(self, *_):
             pass

@@ -10,7 +10,7 @@ from tests.models.rig import Rig, completion, in_turn, refusal, request
 from tuner.core.errors import BudgetError, InputError, OutsideError
 from tuner.core.messages import Message, Reply
 from tuner.models import prices
-from tuner.models.limits import Amount
+from tuner.models.limits import UNLIMITED, Amount
 from tuner.models.session import Session
 
 CALL = {"id": "c1", "type": "function", "function": {"name": "look", "arguments": "{}"}}
@@ -174,3 +174,20 @@ def test_an_analyst_gets_the_time_and_room_for_a_whole_prompt(tmp_path, timeout,
     for role in ("main", "analyst"):
         Session(rig.client, {role: rig.route}, role, "test").complete(request(model=role))
     assert got == list(zip(seconds, [4096, 16384], strict=True))
+
+
+@pytest.mark.parametrize("limits", [UNLIMITED, Amount.limit(tokens=10**6)])
+@pytest.mark.parametrize(("needs", "finish"), [(6000, "stop"), (9000, "length")])
+def test_an_analyst_gets_past_a_servers_short_default(tmp_path, endpoint, limits, needs, finish):
+    def server(body):
+        if (most := body.get("max_tokens", 2048)) > 8192:
+            return refusal(400, "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]")
+        return completion("rules", "stop" if needs <= most else "length", completion_tokens=min(needs, most))
+
+    endpoint.script = server
+    rig = Rig(tmp_path, endpoint.url, limits=limits)
+    for text in "ab":
+        reply = Session(rig.client, {"analyst": rig.route}, "0", "test").complete(request(text, model="analyst"))
+        assert reply.finish == finish
+    sent = [body.get("max_tokens") for body in endpoint.requests]
+    assert sent == [None] * (limits is UNLIMITED) + [16384, 8192, 8192]

@@ -19,7 +19,7 @@ from tuner.core.raw import RawRequest
 from tuner.core.stop import Stop
 from tuner.core.text import clip
 from tuner.models.backend import Backend, OutageError, Remote, RetryableError
-from tuner.models.connection import Connection, open_connection
+from tuner.models.connection import ANALYST_CAP, Connection, open_connection
 from tuner.models.ledger import Spent
 from tuner.models.meter import Grant, Meter
 from tuner.models.openai import Endpoint
@@ -263,6 +263,7 @@ class ModelClient:
         for grant in cut:
             if grant.tight:
                 raise grant.tight
+            grant.call.connection.ends_early |= not grant.cap
             grant.call.connection.cap = max(grant.call.connection.cap, 4 * (grant.cap or 0))
         return {call.key: reply for (call, _), reply in zip(whole, kept, strict=True)}
 
@@ -290,10 +291,18 @@ def _for_storing(call: Call, reply: Reply) -> Call:
 
 
 def _is_capped(grant: Grant, reply: Reply) -> bool:
-    """Whether the meter's cap cut the reply off. One that stopped well short of an ample cap met the model's limit."""
-    if not grant.cap or reply.finish != "length":
+    """Whether a length that the user did not set cut the reply off, so that it is worth asking again with more room.
+
+    One that stopped well short of an ample cap met the model's limit.
+    """
+    call, written = grant.call, reply.usage.output_tokens
+    if reply.finish != "length":
         return False
-    return bool(grant.tight) or reply.usage.output_tokens >= grant.cap * 0.9
+    if not grant.cap:
+        by_default = not call.request.params.max_tokens and 0 < written < ANALYST_CAP
+        return call.is_analysts and by_default and bool(call.connection.remote) and not call.connection.ends_early
+    most = call.is_analysts and grant.cap == call.connection.analyst_most
+    return bool(grant.tight) or (written >= grant.cap * 0.9 and not most)
 
 
 def _probe_call(connection: Connection, step: str | None, raw: RawRequest | None, *, short: bool) -> Call:

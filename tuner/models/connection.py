@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from tuner.core.config.models import Route
 from tuner.core.config.variables import expanded, secrets, steering
@@ -35,6 +36,10 @@ class Connection:
     """Where the back end itself ends a reply without `max_tokens`, if that is known."""
     cap: int = FIRST_CAP
     """What a reply without `max_tokens` is held to under a token or cost limit. It grows when replies need more."""
+    ends_early: bool = False
+    """The server's own default length has cut off the analyst, which from now on is sent a `max_tokens`."""
+    analyst_most: int | None = None
+    """What the analyst's `max_tokens` was lowered to, after the server refused more."""
     surplus: int = 0
     """The most tokens that a call has been billed beyond what could be foreseen, as for a server's own prompt."""
     markup: float = 1.0
@@ -56,7 +61,7 @@ def open_connection(written: Route, root: Path) -> Connection:
         cause = f"The provider {route.provider.type} is `trainable`, but tuner trains only models that it runs itself."
         raise InputError(cause, "Derive it from tuner.models.local.backend.LocalBackend, or remove `trainable`.")
     guarded = route.provider.is_plugin and not declared.trainable
-    backend = Plugin(provider, route, hidden, root) if guarded else provider(route, hidden, root)
+    backend: Any = Plugin(provider, route, hidden, root) if guarded else provider(route, hidden, root)
     identity = backend.identity | beside
     if declared.batches:
         longest = backend.longest if declared.trainable else None

@@ -184,6 +184,8 @@ class Meter:
         read = wanted = 0
         if self.counts_tokens:
             read, wanted = most_tokens(call.request) + call.connection.surplus, asked or _cap(call)
+        elif call.connection.ends_early and call.is_analysts:
+            wanted = asked or _cap(call)
         written, tight = wanted, None
         if self.limited and (kind := worst_case(read, wanted, price).over(room := self.left() - self.reserved)):
             if self._held.calls:
@@ -218,9 +220,9 @@ class Meter:
 
 
 def _cap(call: Call) -> int:
-    """Choose the `max_tokens` for a request that has none, under a token or cost limit."""
-    least = ANALYST_CAP if call.request.model == "analyst" else 0
-    return max(call.connection.cap, least) + thinking_budget(call.request.params.extra)
+    """Choose the `max_tokens` for a request that has none."""
+    cap, thinking = call.connection.cap, thinking_budget(call.request.params.extra)
+    return (call.connection.analyst_most or max(cap, ANALYST_CAP) + thinking) if call.is_analysts else cap + thinking
 
 
 def _amount(spent: Spent) -> Amount:

@@ -111,7 +111,7 @@ class ErrorResponse:
         for name in sorted(set().union(*map(provider_fields, sent.get("messages", [])))):
             if re.search(rf"\b{re.escape(name)}\b", text) and not _MISSING.search(text):
                 return REFUSED_FIELD.format(name)
-        for name in ("temperature", "top_p", "stop"):
+        for name in ("top_p", "temperature", "stop"):  # Where only one of the first two may stay, temperature does.
             if name in sent and re.search(rf"\b{name}\b", text) and _UNSUPPORTED.search(text):
                 return f"no {name}"
         if sent.get("stream") and self.status != 500 and re.search(r"\bstream(ing|_options)?\b", text, re.I):

@@ -42,6 +42,10 @@ class Call:
     def model(self) -> str:
         return self.connection.route.model.name
 
+    @property
+    def is_analysts(self) -> bool:
+        return self.request.model == "analyst"
+
 
 def reply_key(backend: str, request: Request, draw: str, attempt: int) -> str:
     """Hash all that decides a reply.

@@ -1,6 +1,7 @@
 """Getting one call through to a remote model. Every request that it takes is admitted, and settled, on its own."""
 
 import random
+import re
 import threading
 import time
 from collections import deque
@@ -26,6 +27,7 @@ from tuner.models.backend import (
     RetryableError,
     UnreachableError,
 )
+from tuner.models.connection import FIRST_CAP
 from tuner.models.ledger import Spent
 from tuner.models.meter import Grant, Meter
 from tuner.models.replies import Call
@@ -177,7 +179,10 @@ class Sender:
         elif isinstance(error, DroppedError) and self._drops < MOST_DROPS:
             self._drops += 1
         elif grant.cap and _refuses_cap(grant.cap, error):
-            self._capped = False  # The server's own bound is below the cap, so what is held still covers the reply.
+            if self.call.is_analysts and grant.cap > FIRST_CAP and not isinstance(error, LimitError):
+                self.call.connection.analyst_most = grant.cap // 2  # The server's default may be far below its bound.
+            else:  # The server's own bound is below the cap, so what is held still covers the reply.
+                self._capped = False
         else:
             return False
         return True
@@ -229,4 +234,5 @@ class Sender:
 def _refuses_cap(cap: int, error: BaseException) -> bool:
     if isinstance(error, PaidError | RetryableError):
         return False
-    return isinstance(error, LimitError) or (isinstance(error, OutsideError) and str(cap) in error.message)
+    named = isinstance(error, OutsideError) and re.search(rf"{cap}|max\w*tokens", error.message, re.I)
+    return isinstance(error, LimitError) or bool(named)
