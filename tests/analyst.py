@@ -1,6 +1,5 @@
 """A scripted analyst for the routing task, on the same endpoint as its agent."""
 
-import json
 import re
 from collections import defaultdict
 
@@ -21,39 +20,56 @@ def cases(train=3, topics=("invoice", "parcel", "password", "refund")):
     ]
 
 
+def cases_in(shown, kinds="miss"):
+    """The number, the first word of the input and the expected answer of each case of those kinds."""
+    found = []
+    for group in re.findall(r"<group>.*?</group>", shown, re.DOTALL):
+        for number, body in re.findall(rf'<(?:{kinds})(?: n="(\d+)")?[^>]*>(.*?)</(?:{kinds})>', group, re.DOTALL):
+            topic = re.search(r"(?:<input>|input: |user: |\A)\s*(\w+)", body)
+            if topic and (label := re.search(r"<expected>(\w+)", body) or re.search(r"<expected>(\w+)", group)):
+                found.append((int(number or 0), topic[1], label[1]))
+    return found
+
+
 def failures(shown):
-    """The numbers of the failures, by their topic and expected answer."""
+    """The numbers of the misses, by their topic and expected answer."""
     groups = defaultdict(list)
-    pattern = r'<failure number="(\d+)">\s*<input>(\w+).*?<expected>(\w+)'
-    for number, topic, label in re.findall(pattern, shown, re.DOTALL):
-        groups[topic, label].append(int(number))
+    for number, topic, label in cases_in(shown):
+        groups[topic, label].append(number)
     return dict(sorted(groups.items()))
 
 
-def edit(numbers, replace, search="", place=PROMPT, summary="a rule"):
-    return {
-        "summary": summary,
-        "failures": numbers,
-        "changes": [{"place": place, "search": search, "replace": replace}],
-    }
+def first_place(shown):
+    return re.search(r'<place name="([^"]+)"', shown)[1]
+
+
+def edit(replace, search="", place=PROMPT):
+    return f'<edit place="{place}"><search>{search}</search><replace>{replace}</replace></edit>'
+
+
+def whole(text, place=PROMPT):
+    return f'<whole place="{place}">\n{text}\n</whole>'
+
+
+def draft(*changes, kind="patch", summary="a rule"):
+    return f'<draft kind="{kind}" summary="{summary}">\n{"".join(changes)}\n</draft>\n'
+
+
+def cause(numbers, text="No rule covers the topic.", kind="missing_rule"):
+    return f'<cause misses="{", ".join(map(str, numbers))}" kind="{kind}">{text}</cause>\n'
 
 
 def rules(shown):
-    return [edit(ns, f"{topic}={label}", summary=f"route {topic}") for (topic, label), ns in failures(shown).items()]
+    """One draft, which adds a `topic=label` line to the first place for each topic that was missed."""
+    missed = failures(shown)
+    added = "\n".join(f"{topic}={label}" for topic, label in missed)
+    causes = "".join(map(cause, missed.values()))
+    return causes + draft(edit(added, place=first_place(shown)), summary="route by topic") if missed else "<no_draft/>"
 
 
-def finding(shown):
-    return {"cause": "No rule covers the topic.", "kind": "missing_rule", "edit": "Add one."}
-
-
-def script(edits=rules, analyse=finding, agent=routing.learner):
-    def reply(body):
-        if body["model"] != "analyst":
-            return agent(body)
-        shown = body["messages"][1]["content"]
-        return json.dumps({"edits": edits(shown)} if "<failure number=" in shown else analyse(shown))
-
-    return reply
+def script(write=rules, agent=routing.learner):
+    """`write` makes the analyst's reply from what it is shown."""
+    return lambda body: write(body["messages"][1]["content"]) if body["model"] == "analyst" else agent(body)
 
 
 def project(tuner, endpoint, rows=None, settings="", folder=".", **parts):

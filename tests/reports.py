@@ -10,13 +10,13 @@ from tests import analyst, routing
 def tuned(tuner, endpoint, folder="."):
     """40 cases. v01 misses all; v02 has rules for all topics but `parcel`, for which no edit works."""
 
-    def edits(shown):
-        found = analyst.rules(shown)
-        wrong = [analyst.edit(found[0]["failures"], "parcel=account")]
-        return [edit for edit in found if edit["summary"] != "route parcel"] or wrong
+    def write(shown):
+        rules = [f"{topic}={label}" for topic, label in analyst.failures(shown) if topic != "parcel"]
+        causes = "".join(map(analyst.cause, analyst.failures(shown).values()))
+        return causes + analyst.draft(analyst.edit("\n".join(rules) or "parcel=account"), summary="route by topic")
 
     rows = [{**row, "class": row["expected"]} for row in analyst.cases()]
-    root = analyst.project(tuner, endpoint, rows, folder=folder, edits=edits)
+    root = analyst.project(tuner, endpoint, rows, folder=folder, write=write)
     tuner("-C", root, "start")
     return root
 

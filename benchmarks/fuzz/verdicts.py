@@ -1,32 +1,28 @@
-"""What models write for tuner to read: a judge's verdict, an analyst's findings and edits, and tool calls in text."""
+"""What models write for tuner to read: a judge's verdict, an analyst's causes, and tool calls in text."""
 
 import json
 
 from tuner.core.messages import Message, Reply, ToolCall
 from tuner.core.tries import Trajectory
 from tuner.graders.judge import Verdict, _echoed
-from tuner.levers.prose.analysis import Finding
-from tuner.levers.prose.editor import Suggestions
+from tuner.levers.prose.reply import is_readable, read_causes
 from tuner.models.local.calls import in_plain_turns, parse_bare, parse_tagged
 from tuner.models.structured import UnreadableError, read
 
 _PASS = '{"reason": "It does.", "verdict": "pass"}'
-_EDIT = '{"summary": "s", "cases": ["a"], "changes": [{"path": "a.md", "search": "x", "replace": "y"}]}'
 SEEDS = [
     text.encode()
     for text in (
         _PASS,
         f'<think>{_PASS}</think>Well {{so}}:\n```json\n{{"answer": {{"reason": "No.", "verdict": " FAIL"}}}}\n```',
         f'{{"reason": "it says "look" {_PASS}", "verdict": "fail"}}',
-        '{"cause": "c", "kind": "Missing rule", "edit": ["e"]}',
-        f'{{"edits": [{_EDIT}]}}',
-        f"Here:\n```json\n[{_EDIT}]\n```\nDone.",
+        '<cause misses="1, 2" kind="Missing rule">c</cause><draft kind="patch"><whole>x</whole></draft>',
         'So <tool_call>{"name": "f", "arguments": {"a": 1}}</tool_call><tool_call>{"name": "g", "arguments": {',
         '[{"name": "f", "parameters": "{}"}]',
     )
 ]
 WORDS = [
-    *(f'"{key}": ' for key in ("reason", "verdict", "cause", "kind", "edit", "edits", "changes", "name", "arguments")),
+    *(f'"{key}": ' for key in ("reason", "verdict", "name", "arguments")),
     *('"pass"', '"fail"', "null", "true", "[]", "{}", "NaN", "1e999", "\\ud800", "\\u0000", "9" * 4400, "[" * 400),
     *("<think>", "</think>", "```json\n", "```", "<tool_call>", "</tool_call>", _PASS),
 ]
@@ -34,9 +30,9 @@ WORDS = [
 
 def check(data):
     text = data.decode(errors="replace")
-    for schema in (Verdict, Finding, Suggestions):
-        if (value := _read(text, schema)) is not None:
-            assert _read(value.model_dump_json(), schema) == value, "a record does not read back as it is stored"
+    if (value := _read(text, Verdict)) is not None:
+        assert _read(value.model_dump_json(), Verdict) == value, "a record does not read back as it is stored"
+    assert is_readable(text, {}) or "<draft" in text or not list(read_causes(text)), "causes alone are no answer"
     _check_verdict(text)
     _check_calls(text)
 

@@ -34,14 +34,12 @@ class Models:
         return simulation.answer(prompt, message, self.draw)
 
     def analyst(self, shown: str) -> str:
-        """A careful rewriter: it keeps every line that it has no reason to drop, and adds no padding."""
         self.calls += 1
         prompt = shown.split("```")[1].strip()
         for message, feedback in _EXAMPLE.findall(shown):
             expected = re.search(r"Expected '(\w+)'", feedback)
             if expected and (guess := simulation.guess(prompt, message, expected[1], self.draw)):
-                lines = [line for line in prompt.split("\n") if line != guess.drop]
-                prompt = "\n".join(dict.fromkeys(filter(None, [*lines, guess.add])))
+                prompt = simulation.edited(prompt, [guess])
         return f"```\n{prompt}\n```"
 
 

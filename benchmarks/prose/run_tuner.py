@@ -1,10 +1,9 @@
 """tuner's `prose` lever on the simulation, in this process, with the settings that `tuner init` writes."""
 
-import json
 import random
 import re
 import tempfile
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,9 +19,7 @@ from tuner.models.openai import Endpoint
 from tuner.project import Project
 from tuner.project.start import Summary
 
-Analyst = Callable[[str, random.Random], dict]
-
-_FAILURE = re.compile(r'<failure(?: number="(\d+)")?>(.*?)</failure>', re.DOTALL)
+Analyst = Callable[[str, random.Random], str]
 
 
 def between(tag: str, text: str) -> str:
@@ -30,27 +27,24 @@ def between(tag: str, text: str) -> str:
     return found[1].strip() if found else ""
 
 
-def analyst(shown: str, draw: random.Random) -> dict:
-    """It makes the same guess from a miss as it does for gepa. Asked for edits, it groups the guesses it is shown."""
-    prompt, behind = between("place", shown), defaultdict(list)
-    for number, failure in _FAILURE.findall(shown):
-        if said := between("analysis", failure):
-            suggested = re.search(r"Suggested: Drop \[(.*)\] and add \[(.*)\]", said)
-            guess = simulation.Guess(*suggested.groups()) if suggested else None
-        else:
-            guess = simulation.guess(prompt, between("input", failure), between("expected", failure), draw)
-        if not number:
-            edit = f"Drop [{guess.drop}] and add [{guess.add}]" if guess else ""
-            return {"cause": "A guess.", "kind": "missing_rule" if guess else "slip", "edit": edit}
-        if guess:
-            behind[guess].append(int(number))
-    ranked = sorted(behind.items(), key=lambda pair: -len(pair[1]))
-    return {"edits": [edit_of(guess, numbers) for guess, numbers in ranked]}
+def draft(kind: str, prompt: str) -> str:
+    return f'<draft kind="{kind}" summary="new rules">\n<whole place="agents/main.md">\n{prompt}\n</whole>\n</draft>\n'
 
 
-def edit_of(guess: simulation.Guess, failures: list[int]) -> dict:
-    change = {"place": "agents/main.md", "search": guess.drop, "replace": guess.add}
-    return {"summary": guess.add or f"drop {guess.drop}", "failures": failures, "changes": [change]}
+def analyst(shown: str, draw: random.Random) -> str:
+    """It makes the same guess from a case as it does for gepa, and has no other way to know a rule.
+
+    One draft takes every guess, the commonest first. The other takes those that it made twice, or else one.
+    """
+    prompt, guesses = between("place", shown), Counter[simulation.Guess]()
+    for group in re.findall(r"<group>.*?</group>", shown, re.DOTALL):
+        for message in re.findall(r"<(?:miss|case)\b[^>]*>(.*?)</", group):
+            if guess := simulation.guess(prompt, message, between("expected", group), draw):
+                guesses[guess] += 1
+    every = [guess for guess, _ in guesses.most_common()]
+    surest = [guess for guess in every if guesses[guess] > 1] or every[:1]
+    drafts = draft("rewrite", simulation.edited(prompt, every)), draft("patch", simulation.edited(prompt, surest))
+    return "".join(drafts) if guesses else "<no_draft/>"
 
 
 class Models:
@@ -63,7 +57,7 @@ class Models:
         first, second = (message.text for message in request.messages[:2])
         draw = random.Random(request.seed)
         self.made.append(request.model)
-        text = json.dumps(self.analyst(second, draw)) if request.model == "analyst" else None
+        text = self.analyst(second, draw) if request.model == "analyst" else None
         text = text or simulation.answer(first, second, draw)
         return Reply(text=text, usage=Usage(calls=1, input_tokens=len(first + second) // 4, output_tokens=1))
 

@@ -76,3 +76,11 @@ def guess(prompt: str, message: str, expected: str, draw: random.Random) -> Gues
         return Guess(drop, rule(aside, expected))
     queue = QUEUES[QUEUES.index(expected) - 1] if luck < WRONG_WORD + WRONG_QUEUE else expected
     return Guess(drop, rule(subject, queue))
+
+
+def edited(prompt: str, guesses: list[Guess]) -> str:
+    """A careful rewrite: it keeps every line that it has no reason to drop, and adds no padding."""
+    for each in guesses:
+        lines = [line for line in prompt.split("\n") if line != each.drop]
+        prompt = "\n".join(dict.fromkeys(filter(None, [*lines, each.add])))
+    return prompt

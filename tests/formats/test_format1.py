@@ -102,7 +102,8 @@ def test_its_open_run_goes_on_from_the_middle_of_the_gate_and_earlier_looks_coun
     summary = ask("start")
     assert (summary["ending"], summary["version"], summary["hash"]) == ("proved", "v07", RULED)
     assert (summary["proof"]["first"], summary["proof"]["number"]) == ("v06", 4)
-    asked = [body["messages"] for body in endpoint.requests]
+    pinned = "invoice für Zoë"
+    asked = [body["messages"] for body in endpoint.requests if body["messages"][-1]["content"] != pinned]
     assert all("parcel=shipping" in messages[0]["content"] for messages in asked)
     assert {f"t{messages[-1]['content'].split()[1]}" for messages in asked} == TEST | DEV - {"t23", "t32", "t31"}
     assert ask("verify")["problems"] == []

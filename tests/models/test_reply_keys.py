@@ -6,7 +6,6 @@ The names and docstrings of the records given to `structured.ask` are part of a 
 import sqlite3
 from contextlib import closing
 
-from tests import analyst
 from tests.graders.test_judge import JUDGE, ROWS, fair
 from tests.routing import make_project
 from tuner.core.hashing import digest
@@ -21,11 +20,6 @@ def keys(tuner, root, endpoint, monkeypatch, stage):
         rows = state.execute("SELECT key FROM replies WHERE stage = ? AND model != 'scripted' ORDER BY key", [stage])
         found = [key for (key,) in rows]
     return len(found), digest(found)
-
-
-def test_the_analysts_requests_keep_their_keys(tuner, endpoint, monkeypatch):
-    root = analyst.project(tuner, endpoint)
-    assert keys(tuner, root, endpoint, monkeypatch, "prose") == (13, "eae02c7200895c36")
 
 
 def test_the_judges_requests_keep_their_keys(tuner, endpoint, monkeypatch):

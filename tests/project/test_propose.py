@@ -50,6 +50,16 @@ def test_an_edit_that_fails_a_check_is_rejected_before_any_dev_call(tuner, endpo
     assert not analyst.held_out_calls(endpoint) and (root / PROMPT).read_text() == f"{FIRST}\n"
 
 
+def test_no_size_limit_binds_a_person_and_one_lost_case_does_not_outweigh_many_won(tuner, endpoint):
+    rows = [*analyst.cases()[:3], {"id": "lone", "input": "parcel", "expected": "shipping"}]
+    root = analyst.project(tuner, endpoint, rows)
+    (root / PROMPT).write_text("parcel=shipping\n")
+    (root / "draft/agents").mkdir(parents=True)
+    (root / "draft" / PROMPT).write_text("invoice=billing\n" + "Take great care.\n" * 2000)
+    told = tuner("propose", "draft", "--json").json
+    assert (told["state"], len(told["gained"]), told["lost"]) == ("kept", 3, ["lone"])
+
+
 def test_what_cannot_be_a_candidate_is_refused_with_the_cause(tuner, endpoint, root, monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", "a-long-and-secret-value")
     assert "outside the system" in tuner("propose", patch("x", "tuner.yaml"), code=2).err

@@ -18,8 +18,7 @@ def test_no_view_obeys_markup_or_passes_on_a_control_code(tuner, endpoint, monke
         tuner,
         endpoint,
         rows,
-        edits=lambda shown: [edit | {"summary": TEXT} for edit in analyst.rules(shown)[:1]],
-        analyse=lambda shown: analyst.finding(shown) | {"cause": TEXT},
+        write=lambda shown: analyst.cause([1], TEXT) + analyst.draft(analyst.edit("invoice=billing"), summary=TEXT),
         agent=lambda body: routing.learner(body).replace("unknown", TEXT),
     )
     shown = {"start": tuner("start", "--tries", 1)}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, Literal, Protocol, TypeVar, runtime_checkable
+from typing import ClassVar, Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from tuner.core.case import Case
 from tuner.core.config.settings import Settings
@@ -80,11 +80,13 @@ class Candidate(Record):
     version: str | None = None
     mended: list[str] = []
     broke: list[str] = []
-    """`mended` and `broke` are train cases, from the checks before the gate."""
+    """`mended` and `broke` are train cases, from the race before the gate."""
+    train_gain: float = 0.0
+    """The change in the mean score of train cases, as the race estimated it."""
     parts: list[int] = []
     """The candidates that were merged into this one."""
     builds_on: int | None = None
-    """The earlier candidate whose edit this one takes further."""
+    """The earlier candidate that this one takes further."""
     role: Role = "main"
     audit: str = ""
     """What the retention suite made of it, once it has passed the gate."""
@@ -160,6 +162,13 @@ class RunCases(Protocol):
         """Return a try for each train case. Each `again` above 0 is a draw of its own."""
 
 
+class UserEdit(NamedTuple):
+    """A change that a person made, by hand or through `propose`. The first version has nothing before it."""
+
+    before: System | None
+    after: System
+
+
 @dataclass(frozen=True)
 class LeverContext:
     """All that a lever is given. No held-out case is in it, and `run` refuses one."""
@@ -187,8 +196,14 @@ class LeverContext:
     """Why a system could not be a candidate, if it could not. This costs no call."""
     upcoming: Sequence[Case] = ()
     """The cases that `pending` counts."""
-    origin: System | None = None
-    """The system as the user last wrote it, which growth is measured from."""
+    unchecked: int = 0
+    """How many of the completed cases last ran on another system."""
+    idle: int = 0
+    """How many of this lever's steps in a row have named `subjects`, and brought nothing through the gate."""
+    affords: Callable[[System, int], bool] = lambda system, tries: True
+    """Whether the limits allow so many tries of a system, and then its gate and the proof."""
+    user_edits: Callable[[], Sequence[UserEdit]] = list
+    """Lists the user's own changes, oldest first."""
     training: TrainingContext | None = None
 
 
@@ -204,8 +219,7 @@ class Draft:
     """The check that it failed. It is then recorded as rejected, and costs no dev call."""
     mended: Sequence[str] = ()
     broke: Sequence[str] = ()
-    parts: Sequence[int] = ()
-    """The places in the proposal of the drafts that it merges."""
+    train_gain: float = 0.0
     builds_on: int | None = None
     role: Role = "main"
 
@@ -229,6 +243,8 @@ class Proposal:
     """What its drafts rest on. If that moves before they are kept, they are dropped and the step is taken again."""
     again: bool = False
     """The context went out of date while the lever worked, and it wants a new one."""
+    waits_for_recheck: bool = False
+    """It wants to be asked again, before any later lever, once more of the unchecked cases have run."""
 
 
 @dataclass(frozen=True)
@@ -240,6 +256,8 @@ class Workload:
     tries: int = 0
     """Of train cases, through `context.run`."""
     analyst_calls: int = 0
+    analyst_cases: int = 1
+    """How many cases each of those calls shows."""
     added_tokens: float = 0
     """How much longer it makes each request."""
     teacher: str = ""
@@ -261,12 +279,16 @@ class Lever:
 
     name: ClassVar[str]
     """Set when it is loaded: its key in `LEVERS`, or the name of a user's class."""
-    models: ClassVar[Sequence[str]] = ()
+    models: Sequence[str] = ()
     """The models of `tuner.yaml` that it calls, such as "analyst". They are checked before anything is spent."""
     trains: ClassVar[bool] = False
     """Whether it trains the model as `weights:` says. Continuous runs prefer it, and experiments raise its epochs."""
     edits_prompt: ClassVar[bool] = False
     """Whether it rewrites the agent's prompt, which an experiment's frame may replace."""
+    ends_itself: ClassVar[bool] = False
+    """Whether it alone says when it is done. Otherwise its turn ends after three rejections in a row."""
+    joins_first_step: ClassVar[bool] = False
+    """Whether it is also asked in the first step of the lever before it, so that both are tried on one parent."""
     reads_earlier: ClassVar[bool] = True
     """Whether it may read the files of its candidates from earlier runs, which `gc` then leaves while a run is open."""
 

@@ -38,9 +38,9 @@ def keeps(differences: Sequence[float], settings: GateSettings, *, cheaper: bool
     gained, lost = sum(d > 0 for d in differences), sum(d < 0 for d in differences)
     if settings.rule == "strict":
         return not lost and (gained > 0 or cheaper)
-    if cheaper and gained >= lost and sum(differences) > -EPSILON:
+    if cheaper and sum(differences) > -EPSILON:
         return True
-    return gained > lost and is_significant(differences, settings.threshold)
+    return sum(differences) > EPSILON and is_significant(differences, settings.threshold)
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,8 @@ class Gate:
     settings: GateSettings
     cases: Sequence[Case]
     noisy: bool
-    cheaper: float = CHEAPER
+    trims: bool = False
+    """Whether the candidate is known to be shorter, and so counts as cheaper however little it saves."""
 
     def baseline(self, parent: System) -> list[Measure]:
         """Measure the parent on the gate's cases."""
@@ -99,9 +100,12 @@ class Gate:
         if keeps(differences, self.settings):
             return self._ruling(pairs, True, self._evidence(differences))
         # Where both miss everything, the shorter prompt may merely have lost what the task needs.
-        cheaper = self._is_cheaper(pairs, self.cheaper) and any(pair.after.score for pair in pairs)
+        cheaper = self._is_cheaper(pairs, CHEAPER) and any(pair.after.score for pair in pairs)
         if keeps(differences, self.settings, cheaper=cheaper):
-            return self._ruling(pairs, True, f"no worse, on {1 - _token_ratio(pairs):.0%} fewer tokens")
+            saved = 1 - _token_ratio(pairs)
+            return self._ruling(
+                pairs, True, f"no worse, on {saved:.0%} fewer tokens" if saved else "no worse, and shorter"
+            )
         return self._ruling(pairs, False, self._evidence(differences))
 
     def _parent(self, parent: System) -> Side:
@@ -129,7 +133,7 @@ class Gate:
         for number in range(_CONFIRMATIONS if strict else 0):
             changes = self._differences(pairs)
             lost = [pair for pair, change in zip(pairs, changes, strict=True) if change < 0]
-            if max(changes) > 0 or self._is_cheaper(pairs, self.cheaper):
+            if max(changes) > 0 or self._is_cheaper(pairs, CHEAPER):
                 pairs = self._run_again(pairs, lost, before, after, f"confirm-{number}-")
         return pairs
 
@@ -155,7 +159,8 @@ class Gate:
         return [pair.difference if pair.error else _usual(pair.after) - _usual(pair.before) for pair in pairs]
 
     def _is_cheaper(self, pairs: Sequence[Pair], share: float) -> bool:
-        return self.settings.keep_cheaper and _token_ratio(pairs) < share
+        ratio = _token_ratio(pairs)
+        return self.settings.keep_cheaper and (ratio <= 1 if self.trims else ratio < share)
 
     def _evidence(self, differences: Sequence[float]) -> str:
         return "strict" if self.settings.rule == "strict" else f"p = {paired_test(differences):.2g}"

@@ -12,7 +12,7 @@ from tuner.core.case import Case
 from tuner.core.config.settings import Settings
 from tuner.core.frozen import Frozen
 from tuner.core.hashing import canonical, derive_seed, digest
-from tuner.core.protocols import Candidate, LeverContext, Miss, Proposal, TrainingContext
+from tuner.core.protocols import Candidate, LeverContext, Miss, Proposal, TrainingContext, UserEdit
 from tuner.core.record import Record
 from tuner.core.system import System
 from tuner.evaluation.pairs import UndecidedError
@@ -135,7 +135,7 @@ class _Trainer:
                 step=step,
                 seed=derive_seed(seed, lever.name, step),
                 earlier=earlier,
-                origin=self.origin,
+                user_edits=lambda: [UserEdit(None, self.origin)],
                 model=engine.role_model(STAGE, f"seed-{seed}"),
                 training=training,
                 scratch=self.folder / lever.name,

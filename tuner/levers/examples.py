@@ -27,6 +27,7 @@ from tuner.levers.example_files import (
     with_block_examples,
     with_examples,
 )
+from tuner.levers.without_examples import apart_from_examples
 from tuner.models.sizes import likely_tokens
 
 Solved = tuple[Case, Example]
@@ -36,6 +37,7 @@ class ExamplesLever(Lever):
     """Shows the agent solved train cases."""
 
     reads_earlier = False
+    joins_first_step = True
 
     def __init__(self, project: Context) -> None:
         super().__init__(project)
@@ -82,6 +84,16 @@ class ExamplesLever(Lever):
         if self._settings.nearest and not (context.step and fixed) and not app:
             drafts += self._nearest(context, solved, nearest + self._settings.nearest * scale)
         return Proposal(drafts) if drafts else Proposal(done="the examples would be longer than `examples.max_chars`")
+
+    def prune(self, context: LeverContext) -> Proposal:
+        """Propose to do without the examples, if the prose has improved since they were kept."""
+        kept = [c.lever for c in context.earlier if c.state == "kept" and c.role != "trim"]
+        bare = apart_from_examples(context.system)[0] if kept[-1:] == ["prose"] else context.system
+        if bare.hash == context.system.hash or any(
+            (c.parent, c.hash) == (context.system.hash, bare.hash) for c in context.earlier
+        ):
+            return Proposal()
+        return Proposal([Draft(bare, "the prose alone, without the examples", role="trim")])
 
     def _solved(self, context: LeverContext) -> list[Solved]:
         config = context.system.config

@@ -14,6 +14,8 @@ from tuner.core.protocols import Cleanup, Context, Draft, Lever, Proposal, Workl
 from tuner.core.system import System
 from tuner.core.usercode import describe, load_plugin, source_hash
 from tuner.levers import LEVERS
+from tuner.levers.locks import locked_passages
+from tuner.levers.prose.editable import EditableProse
 from tuner.systems.bounds import require_unlinked
 from tuner.systems.keys import refuse_keys
 
@@ -89,6 +91,8 @@ def require_distinct(references: Iterable[str]) -> None:
 
 def require_writable(project: Context, system: System, levers: Mapping[str, Lever]) -> None:
     """Refuse a link that one of the levers would cut, and a key that they would copy into their candidates."""
+    if lock := project.settings.prose.lock:
+        locked_passages(EditableProse(system).prose, lock)  # Refuses a lock that holds nothing.
     paths = sorted({path for lever in levers.values() for path in (system.document.name, *lever.writes(system))})
     require_unlinked(project.root, paths, InputError)
     texts = {path: system.read(path) for path in paths if path in system.files and WEIGHTS not in path}
@@ -101,7 +105,7 @@ def code_hashes(references: Iterable[str], root: Path) -> list[str]:
 
 
 def _in_order(references: Iterable[str]) -> list[str]:
-    """Put the built-in levers first, cheapest first, and then the user's as they were named."""
+    """Put the built-in levers first, in their own order, and then the user's as they were named."""
     named = list(dict.fromkeys(references))
     require_distinct(reference for reference in named if ":" in reference)
     return [name for name in LEVERS if name in named] + [name for name in named if name not in LEVERS]

@@ -15,7 +15,7 @@ from tuner.core.system import System
 from tuner.core.text import count
 from tuner.core.tries import Try
 from tuner.levers.prose.copying import find_copy
-from tuner.levers.train_check import TrainCheck
+from tuner.levers.race import Race, sample_of_passes
 
 _FILLERS = frozenset(["a", "an", "the", "is", "are", "be", "should", "always", "please", "note", "that", "remember"])
 _SEARCHED = 2000
@@ -58,11 +58,11 @@ class MemoryLever(Lever):
             return Proposal(done="" if context.pending and context.step else "no passing try wrote a new note")
         if same := next((c for c in context.earlier if (c.hash, c.state) == (draft.system.hash, "rejected")), None):
             return Proposal(done=f"the notes are those of {same.label}, which was rejected")
-        check = TrainCheck(
-            context.system, context.completed, context.run, self.project.settings.prose.recheck, context.seed
-        )
+        passes = sample_of_passes(context.completed, self.project.settings.prose.recheck)
+        miss_rate = len(context.parked) / (len(context.parked) + len(context.completed))
+        race = Race(context.system, context.run, [miss.case for miss in misses], passes, miss_rate, context.affords)
         try:
-            return Proposal([check.apply(draft, misses, " ".join(note.text for note in memory.added))])
+            return Proposal(race.rank([draft]))
         except OutsideError as error:
             return Proposal(failed={miss.case.id: f"The notes could not be tried on it. {error}" for miss in misses})
 

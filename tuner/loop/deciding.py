@@ -1,18 +1,19 @@
 """The second half of a step: passes or rejects its candidates, and keeps one or none."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tuner.core.case import Case
 from tuner.core.events import Event
 from tuner.core.protocols import Candidate
 from tuner.core.system import System
+from tuner.core.text import some
 from tuner.core.tries import CANDIDATE_DRAW
-from tuner.evaluation.gate import CHEAPER, Gate, is_noisy
+from tuner.evaluation.gate import Gate, is_noisy
 from tuner.evaluation.heldout import record_use
 from tuner.evaluation.pairs import Side, compare_resolved, numbered_draws
-from tuner.evaluation.retention import audit, suite_of
+from tuner.evaluation.retention import audit, guarded, lost_pins
 from tuner.loop.engine import Engine
 from tuner.loop.pools import Pools
 from tuner.loop.runs import LeverProgress, Run, RunStore
@@ -22,6 +23,7 @@ from tuner.systems.history import Version
 REJECTIONS_IN_A_ROW = 3
 _EMPTY_STEPS_IN_A_ROW = 6
 _SPARES = 2
+_PIN_DRAWS = 3
 
 
 def count_empty_steps(progress: LeverProgress, steps: int = 1) -> None:
@@ -34,8 +36,12 @@ def count_empty_steps(progress: LeverProgress, steps: int = 1) -> None:
 def count_step(progress: LeverProgress, decided: Sequence[Candidate]) -> None:
     """Add a closed step to its lever's progress, and end the lever's turn after too many in vain."""
     gated = [candidate for candidate in decided if candidate.gated]
+    if any(candidate.state != "rejected" for candidate in gated):
+        progress.idle = 0
     if any(candidate.state == "kept" for candidate in decided):
         progress.rejected = progress.barren = 0
+    elif progress.ends_itself:
+        return
     elif gated:
         progress.rejected += sum(candidate.state == "rejected" and candidate.role != "spare" for candidate in gated)
         progress.barren = 0
@@ -49,7 +55,8 @@ def to_gate(candidates: Sequence[Candidate]) -> Candidate | None:
     """Return the next candidate to gate. A few spares are gated, and only if nothing else has passed."""
     spares = sum(candidate.gated and candidate.role == "spare" for candidate in candidates)
     wanted = spares < _SPARES and not any(c.state == "passed" and c.role != "spare" for c in candidates)
-    return next((c for c in candidates if c.state == "proposed" and (c.role != "spare" or wanted)), None)
+    waiting = [c for c in candidates if c.state == "proposed" and (c.role != "spare" or wanted)]
+    return min(waiting, key=lambda candidate: candidate.role == "spare", default=None)
 
 
 def best(candidates: Sequence[Candidate]) -> Candidate | None:
@@ -117,7 +124,8 @@ class Decider:
         cases, settings = pools.gate(engine.settings.gate)
         if self.run.noisy is None:
             self.run.noisy = is_noisy(engine.runner, parent, cases) if settings.noisy == "auto" else settings.noisy
-        gate = Gate(engine.runner, settings, cases, self.run.noisy, 1 if candidate.role == "trim" else CHEAPER)
+        settings = settings.on_net_gain() if candidate.train_gain > 0 else settings
+        gate = Gate(engine.runner, settings, cases, self.run.noisy, trims=candidate.role == "trim")
         baseline = [result for measure in gate.baseline(parent) for result in measure.tries]
         engine.evidence.add_outcomes(baseline, "dev" if pools.gates_on_dev else "all", code=codes[0])
         record_use(engine.evidence, cases)
@@ -129,7 +137,7 @@ class Decider:
         )
 
     def _audit(self, candidate: Candidate, suite: Sequence[Case]) -> Candidate:
-        """Run the retention suite on the winner, and return it audited or rejected."""
+        """Run the retention suite and the pinned cases on the winner, and return it audited or rejected."""
         engine, store = self.engine, self.engine.versions
         engine.emit(Event("phase", "audit"))
         # As at the gate, a noisy model's draws serve this decision only.
@@ -137,7 +145,20 @@ class Decider:
         before = Side(store.system(candidate.parent), "baseline", numbered_draws(trials))
         after = Side(store.system(candidate.hash), candidate.label, numbered_draws(trials, prefix))
         record_use(engine.evidence, suite)
-        pairs = compare_resolved(engine.runner, before, after, suite, "audit", f"The audit of {candidate.label}")
+        what = f"The audit of {candidate.label}"
+        pairs = compare_resolved(engine.runner, before, after, suite, "audit", what)
+        lost = lost_pins(pairs)
+        if lost and self.run.noisy:  # One miss may be chance, so it has to miss most of its further draws too.
+            sides = [replace(side, draws=numbered_draws(_PIN_DRAWS, "pinned-")) for side in (before, after)]
+            again = compare_resolved(engine.runner, sides[0], sides[1], lost, "audit", what)
+            lost = [
+                pair.case
+                for pair in again
+                if pair.difference < 0 and 2 * sum(t.passed for t in pair.after.tries) < _PIN_DRAWS
+            ]
+        if lost:
+            why = f"vetoed: it loses the pinned {some([case.id for case in lost], 5)}"
+            return candidate.model_copy(update={"state": "rejected", "why": why})
         vetoed, why = audit(pairs, engine.settings.retention)
         return candidate.model_copy(update={"state": "rejected", "why": why} if vetoed else {"audit": why})
 
@@ -159,11 +180,12 @@ class Decider:
         decided = [self._final(candidate, winner, version) for candidate in candidates]
         for candidate in decided:
             self.engine.evidence.add_once("candidate", candidate.model_copy(update={"cases": []}).compact())
-        count_step(self.run.turns.setdefault(decided[0].lever, LeverProgress()), decided)
+        # Another lever's candidates, which joined the step, count neither for it nor against it.
+        lever = decided[0].lever
+        count_step(self.run.turns.setdefault(lever, LeverProgress()), [c for c in decided if c.lever == lever])
         self.run.step, self.run.frozen = [], None
         self.runs.put(self.run, decided)
-        told = [candidate for candidate in decided if not (winner and candidate.number in winner.parts)]
-        for candidate in sorted(told, key=lambda candidate: candidate.state == "kept"):
+        for candidate in sorted(decided, key=lambda candidate: candidate.state == "kept"):
             outcome = f"kept as {candidate.version}" if candidate.version else candidate.state
             text = f"{candidate.label} {outcome}: {'; '.join(filter(None, [candidate.why, candidate.audit]))}"
             self.engine.emit(Event("version" if candidate.version else "decision", text, candidate.compact()))
@@ -172,12 +194,10 @@ class Decider:
         update: dict[str, Any] = {}
         if winner and version and candidate.number == winner.number:
             update = {"state": "kept", "version": version.version}
-        elif winner and version and candidate.number in winner.parts:
-            update = {"state": "dropped", "why": f"it is part of {winner.label}, which was kept as {version.version}"}
         elif winner and candidate.state == "passed":
             update = {"state": "dropped", "why": f"{candidate.why}, but {winner.label} won"}
         elif candidate.state == "proposed":
-            update = {"state": "dropped", "why": "it passed the checks, and others went to the gate before it"}
+            update = {"state": "dropped", "why": "it came close, and another went to the gate before it"}
         return candidate.model_copy(update=update)
 
     def _version_of(self, winner: Candidate) -> Version | None:
@@ -207,4 +227,4 @@ class Decider:
         self._close([candidate.model_copy(update=dropped) for candidate in candidates])
 
     def _suite(self, pools: Pools) -> list[Case]:
-        return suite_of([*pools.dev, *pools.train], self.engine.settings.retention)
+        return guarded([*pools.dev, *pools.train], self.engine.settings.retention)

@@ -24,9 +24,9 @@ class Loop:
 
     def __init__(self, engine: Engine, run: Run, queue: TrainQueue, runs: RunStore) -> None:
         self.engine, self.run, self.queue, self.runs = engine, run, queue, runs
-        self.proposer = Proposer(engine, run, queue, runs)
-        self.decider = Decider(engine, run, runs, self.record_edits)
         self.reserve = Reserve(engine, run, queue, runs)
+        self.proposer = Proposer(engine, run, queue, runs, self.reserve)
+        self.decider = Decider(engine, run, runs, self.record_edits)
         self.continuous = ContinuousRun(engine, run, queue, runs, self.record_edits)
         self._followed = "", ""
 

@@ -39,19 +39,19 @@ class Pools:
     def gate(self, settings: GateSettings) -> tuple[list[Case], GateSettings]:
         if self.gates_on_dev:
             return [case for case in self.dev if case.id not in self.copies][: settings.max_cases], settings
-        return [*self.dev, *self.train][: settings.max_cases], settings.model_copy(update={"rule": "strict"})
+        return [*self.dev, *self.train][: settings.max_cases], settings.on_net_gain()
 
     def warnings(self) -> list[str]:
         """List what the user should know about the splits before anything is spent."""
         said = []
         if self.small:
             said.append(
-                f"With {count(len(self.train), 'case')}, under {SMALL}, nothing is held out: the gate is strict over "
+                f"With {count(len(self.train), 'case')}, under {SMALL}, nothing is held out: the gate uses "
                 "all cases, and the verdict will be `unproven`."
             )
         elif not self.gates_on_dev:
             distinct = count(len(self.dev) - len(self.copies), "dev case")
-            said.append(f"With {distinct}, the gate is strict and includes the train cases.")
+            said.append(f"With {distinct}, the gate includes the train cases.")
         if not self.small and not self.test:
             said.append("There are no test cases, so the verdict will be `unproven`.")
         if self.ungradable:

@@ -1,17 +1,18 @@
-"""The first half of a step: asks the levers, cheapest first, for candidates."""
+"""The first half of a step: asks the levers, in turn, for candidates."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from tuner.core.case import Case
 from tuner.core.events import Event
 from tuner.core.hashing import derive_seed
-from tuner.core.protocols import Candidate, Draft, Lever, LeverContext, Proposal, Pruning
+from tuner.core.protocols import Candidate, Draft, Lever, LeverContext, Proposal, Pruning, UserEdit
 from tuner.core.system import System
 from tuner.levers import loading
 from tuner.loop.deciding import count_empty_steps
 from tuner.loop.engine import Engine
+from tuner.loop.reserve import Reserve
 from tuner.loop.rounds import Round
 from tuner.loop.runs import LeverProgress, Run, RunStore
 from tuner.loop.step import check_drafts, lever_context
@@ -59,21 +60,30 @@ class Proposer:
     run: Run
     queue: TrainQueue
     runs: RunStore
+    reserve: Reserve
 
     def open_step(self, system: System) -> bool:
         """Ask the levers, and return whether anything moved. One that waits for more cases holds up the later ones."""
         pending = len(self.queue.unplayed())
         if pending and not self.queue.having("parked"):
             return False
-        for name, lever in self.active_levers(system).items():
+        levers = self.active_levers(system)
+        for name, lever in levers.items():
             context = self._context(name, system)
-            if self._take(name, context, lever.propose(context)):
+            proposal = lever.propose(context)
+            joining = self._joining(levers, name, system) if proposal.drafts and not context.step else {}
+            if self._take(lever, context, proposal, joining):
                 return True
-            if pending:
-                break
+            if pending or proposal.waits_for_recheck:
+                return False
         if not pending:
             self._pass_on_outage()
         return not pending and self._prune(system)
+
+    def _joining(self, levers: Mapping[str, Lever], name: str, system: System) -> dict[str, Sequence[Draft]]:
+        """Return the drafts that the next lever adds to the first step of the lever `name`."""
+        after = list(levers)[list(levers).index(name) + 1 :][:1]
+        return {n: levers[n].propose(self._context(n, system)).drafts for n in after if levers[n].joins_first_step}
 
     def _pass_on_outage(self) -> None:
         """Mark the parked cases that a lever never got to before an outage ended it, so that none ends difficult."""
@@ -94,7 +104,7 @@ class Proposer:
                 context = replace(self._context(name, system), parked=[])
                 proposal = lever.prune(context)
                 self.run.turns[name] = progress.model_copy(update={"pruned": True})
-                if self._take(name, context, proposal):
+                if self._take(lever, context, proposal, {}):
                     return True
         return False
 
@@ -103,7 +113,7 @@ class Proposer:
         engine.cases.mark_seen(case.id for case in cases)
         parked = [c for c in queue.having("parked") if queue.rounds[c.id].steps.get(name, 0) < engine.settings.tries]
         parked.sort(key=lambda case: queue.rounds[case.id].steps.get(name, 0))
-        step = self.run.turns.get(name, LeverProgress()).steps
+        progress = self.run.turns.get(name, LeverProgress())
         retries = self.run.cycle + sum(round.number - 1 for round in queue.rounds.values())
         given = LeverContext(
             system=system,
@@ -113,10 +123,13 @@ class Proposer:
             upcoming=upcoming,
             pending=len(upcoming),
             run=partial(queue.tries, name),
-            step=step,
-            seed=derive_seed(self.run.seed, name, step, retries),
+            step=progress.steps,
+            idle=progress.idle,
+            unchecked=len(queue.stale("completed", system)),
+            affords=partial(self.reserve.affords, system),
+            seed=derive_seed(self.run.seed, name, progress.steps, retries),
             earlier=self.runs.candidates(),
-            origin=user_origin(engine.versions),
+            user_edits=partial(user_edits, engine.versions),
             model=engine.role_model(name, f"{self.run.seed}-{retries}"),
             training=LoopTraining(engine, name, queue.pools, self.run.continuous),
             scratch=engine.layout.scratch(name),
@@ -124,17 +137,25 @@ class Proposer:
         )
         return lever_context(engine, name, given)
 
-    def _take(self, name: str, context: LeverContext, proposal: Proposal) -> bool:
+    def _take(
+        self, lever: Lever, context: LeverContext, proposal: Proposal, joining: Mapping[str, Sequence[Draft]]
+    ) -> bool:
         if proposal.again:
             return True
+        name = lever.name
         parked = {miss.case.id: self.queue.rounds[miss.case.id] for miss in context.parked}
         rounds = moved_rounds(name, parked, proposal)
-        if not (proposal.drafts or proposal.done or proposal.failed or rounds):
+        if not (proposal.drafts or proposal.done or proposal.failed or proposal.subjects or rounds):
             return False
-        drafts = check_drafts(self.engine, context.system, proposal.drafts)
-        candidates = as_candidates(self.runs, self.engine.evidence, name, context.system, drafts)
+        drafts = {
+            by: check_drafts(self.engine, context.system, each)
+            for by, each in ({name: proposal.drafts} | dict(joining)).items()
+        }
+        candidates = as_candidates(self.runs, self.engine.evidence, context.system, drafts)
         progress = self.run.turns.setdefault(name, LeverProgress())
+        progress.ends_itself = lever.ends_itself
         progress.steps += bool(candidates)
+        progress.idle += bool(proposal.subjects)
         progress.done = proposal.done or progress.done
         if proposal.failed:
             self.engine.emit(Event("warning", f"{name}: {next(iter(proposal.failed.values()))}"))
@@ -147,17 +168,18 @@ class Proposer:
             self.runs.put(self.run, candidates)
         for candidate in candidates:
             self.engine.emit(Event("candidate", f"{candidate.label} {name}: {candidate.summary}", candidate.compact()))
-        return bool(candidates or proposal.done or stuck or any(round.state != "parked" for round in rounds))
+        moved = candidates or proposal.done or proposal.subjects or stuck
+        return bool(moved or any(round.state != "parked" for round in rounds))
 
 
 def as_candidates(
-    runs: RunStore, evidence: Evidence, lever: str, parent: System, drafts: Sequence[Draft]
+    runs: RunStore, evidence: Evidence, parent: System, drafts: Mapping[str, Sequence[Draft]]
 ) -> list[Candidate]:
-    """Give checked drafts the next numbers. One that failed a check is rejected here, and never sees the gate."""
+    """Give each lever's checked drafts the next numbers. One that failed a check is rejected here."""
     known = [candidate.number for candidate in runs.candidates()]
     last = max([*known, *(row["number"] for row in evidence.rows("candidate"))], default=0)
     candidates = []
-    for number, draft in enumerate(drafts, last + 1):
+    for number, (lever, draft) in enumerate(((by, draft) for by in drafts for draft in drafts[by]), last + 1):
         draft.system.objects.put(draft.system.manifest)
         candidates.append(
             Candidate(
@@ -171,7 +193,7 @@ def as_candidates(
                 why=draft.fault,
                 mended=list(draft.mended),
                 broke=list(draft.broke),
-                parts=[last + 1 + place for place in draft.parts],
+                train_gain=draft.train_gain,
                 builds_on=draft.builds_on,
                 role=draft.role,
             )
@@ -179,10 +201,11 @@ def as_candidates(
     return candidates
 
 
-def user_origin(versions: VersionStore) -> System | None:
-    """Return the last version in the head's line that the user made."""
-    history, version = versions.history, versions.history.head
-    while version and version.origin != "start" and version.origin != "external":
-        restored = history.row(version.restores or "")
-        version = restored or history.parent_of_content(version)
-    return versions.system(version.hash) if version and versions.drafts.find(version.hash) else None
+def user_edits(versions: VersionStore) -> list[UserEdit]:
+    """List the changes that a person made to the system, as far as their files are on this machine."""
+
+    def system(hash: str | None) -> System | None:
+        return versions.system(hash) if hash and versions.drafts.find(hash) else None
+
+    own = (v for v in versions.history.versions if v.origin in ("start", "external") or v.lever == "propose")
+    return [UserEdit(system(version.parent), after) for version in own if (after := system(version.hash))]

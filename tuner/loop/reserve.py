@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tuner.core.events import Event
 from tuner.core.system import System
+from tuner.evaluation.retention import guarded
 from tuner.loop.engine import Engine
 from tuner.loop.forecast import Forecaster
 from tuner.loop.pools import Pools
@@ -15,6 +16,7 @@ from tuner.models.limits import Amount
 
 _UNTIMED_SHARE, _LEAST_SHARE = 1 / 6, 1 / 50
 """Of a time limit, for each side of the proof: until a try has been timed, and after that at least."""
+_GATE_SLACK = 1.2
 _LAST_CALL = 4
 """A call is admitted at a token a byte, which is about this many times what it comes to."""
 
@@ -69,6 +71,22 @@ class Reserve:
         for safe in () if short else (last[1], *self._rivals(forecaster, first[1])):
             meter.reserved = meter.reserved.most(first[1] + safe)
         self._tell(short)
+
+    def affords(self, head: System, system: System, tries: int) -> bool:
+        """Return whether the limits allow so many tries of a system, and then its gate against `head` and the proof."""
+        engine, pools = self._engine, self._queue.pools
+        if not engine.meter.limited:
+            return True
+        forecaster, (cases, gate) = Forecaster(engine, pools), pools.gate(engine.settings.gate)
+        cases = [*cases, *guarded([*pools.dev, *pools.train], engine.settings.retention)]
+        unmeasured = sum(case.id not in engine.evidence.outcomes[head.hash] for case in cases)
+        # Its parent may have to run those tries too, and the gate may run cases again to tell noise from change.
+        tries = math.ceil((2 * tries + (len(cases) + unmeasured) * gate.trials) * _GATE_SLACK)
+        each = forecaster.a_try(system, cases)
+        needed = replace(forecaster.amount(*each.times(tries)), seconds=(each.seconds or 0) * tries)
+        if self.held:
+            needed += engine.meter.reserved.most(proof_side(engine, forecaster, pools, system)[1] * 2)
+        return not needed.over(engine.meter.left())
 
     def release(self) -> None:
         self._engine.meter.reserved = Amount()

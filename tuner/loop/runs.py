@@ -38,6 +38,9 @@ class LeverProgress(Record):
     """Candidates in a row, at the gate. The spares of a step do not count."""
     barren: int = 0
     """Steps in a row that brought no candidate to the gate."""
+    idle: int = 0
+    """Steps in a row that worked on cases, and brought nothing through the gate."""
+    ends_itself: bool = False
     pruned: bool = False
     done: str = ""
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from tuner.core.case import Case
+from tuner.core.config.runs import PINNED
 from tuner.core.errors import InputError
 from tuner.core.hashing import digest
 from tuner.core.record import Record
@@ -25,7 +26,6 @@ from tuner.project.recall import Recalled, baseline_record, outside_code, recall
 from tuner.systems.evidence import Evidence
 from tuner.systems.gitrefs import Committed, changed_code, read_ref
 
-PINNED = "pinned"
 """The tag that pins a case."""
 _GIT = "git:"
 _FOUND_WORSE = 4

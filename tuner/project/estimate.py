@@ -137,12 +137,24 @@ class _Estimator:
         taught = [workload for workload in workloads.values() if workload.teacher and workload.tries]
         uses += [("teacher", use * each.tries) for each in taught for use in self._teacher(each.teacher)]
         uses += [("proof", use) for use in against.by_model(against.agent * proof)] if against else []
-        shown = _ANALYST_PROMPT + 2 * (tuned.read + tuned.written) / (agent.calls or 1)
         judged = tries.total() + sum(workload.tries for workload in taught) + (proof if against else 0)
-        analyses = sum(workload.analyst_calls for workload in workloads.values())
         uses.append(("judge", self._each.judge * judged))
-        uses.append(("analyst", Use(self._engine.roles.get("analyst"), 1, shown, _ANALYST_REPLY) * analyses))
+        prompt = tuned.read / (agent.calls or 1)
+        for workload in workloads.values():  # It reads the prompt and the cases, and writes two drafts of the prompt.
+            cases = min(workload.analyst_cases * self._case_tokens(), self._engine.settings.prose.max_chars / 4)
+            each = Use(
+                self._engine.roles.get("analyst"),
+                1,
+                _ANALYST_PROMPT + prompt + cases,
+                _ANALYST_REPLY + 2 * workload.added_tokens,
+            )
+            uses.append(("analyst", each * workload.analyst_calls))
         return [(stage, use) for stage, use in uses if use.calls]
+
+    def _case_tokens(self) -> float:
+        """Guess the tokens that it takes to show the analyst one try."""
+        cases = self._queue.cases[:200]
+        return self._each.agent.written + sum(len(c.text + (c.answer or "")) / 4 + 10 for c in cases) / len(cases)
 
     def _teacher(self, name: str) -> list[Use]:
         """Forecast one try of a teacher, which is a model of the system or a version."""

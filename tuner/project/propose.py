@@ -12,17 +12,16 @@ from tuner.core.errors import InputError
 from tuner.core.hunks import HunkError, apply_hunks, parse_hunks
 from tuner.core.layout import AGENTS_FILES, SETTINGS_FILES
 from tuner.core.patches import parse_patch
-from tuner.core.protocols import Draft, Miss
+from tuner.core.protocols import Draft
 from tuner.core.system import System
 from tuner.core.text import clip, decode_strictly
-from tuner.levers.prose.editable import size
-from tuner.levers.prose.lever import checks_of
-from tuner.levers.prose.merging import difference
-from tuner.levers.train_check import TrainCheck
+from tuner.levers.prose.checks import Checks
+from tuner.levers.prose.editable import EditableProse, size
+from tuner.levers.race import Race, sample_of_passes
 from tuner.loop.deciding import Decider
 from tuner.loop.engine import Engine
 from tuner.loop.pools import select
-from tuner.loop.proposing import as_candidates, user_origin
+from tuner.loop.proposing import as_candidates
 from tuner.loop.runs import BY_HAND, Run, Selection
 from tuner.loop.step import check_drafts
 from tuner.loop.train_queue import TrainQueue
@@ -58,9 +57,9 @@ def propose(workspace: Workspace, engine: Engine, source: Path, message: str, id
         engine.grading.check([*queue.cases, *queue.pools.dev])
         draft = Draft(parent.changed(files), message or clip(f"edit {', '.join(sorted(files))}", 120))
         aims = select(queue.pools.train, Selection(ids=list(ids))) if ids else None
-        (draft,) = check_drafts(engine, parent, [draft])
+        (draft,) = check_drafts(engine, parent, [draft], locks=False)
         draft = draft if draft.fault else _check_as_prose(engine, queue, parent, draft, aims)
-        (candidate,) = as_candidates(runs, engine.evidence, LEVER, parent, [draft])
+        (candidate,) = as_candidates(runs, engine.evidence, parent, {LEVER: [draft]})
         run.step = [candidate.number]
         runs.put(run, [candidate])
         while run.step:
@@ -71,25 +70,24 @@ def propose(workspace: Workspace, engine: Engine, source: Path, message: str, id
 def _check_as_prose(
     engine: Engine, queue: TrainQueue, parent: System, draft: Draft, aims: Sequence[Case] | None
 ) -> Draft:
-    """Put an edit through the prose lever's checks, and try it on train cases."""
+    """Check an edit for broken templates and copied cases, and race it on train cases."""
     pools = queue.pools
     # A person may have read any case, so none may be copied.
-    checks = checks_of(
-        parent, user_origin(engine.versions), engine.settings.prose, [*pools.train, *pools.dev, *pools.test]
-    )
+    checks = Checks(EditableProse(parent), [*pools.train, *pools.dev, *pools.test])
     before, after = checks.editable.prose, checks.editable.read(draft.system)
-    if fault := checks.fault(after):
+    if fault := checks.template_fault(after) or next(map(str, checks.copies(after)), ""):
         return replace(draft, fault=fault)
     cases = pools.train[: engine.settings.gate.max_cases]
     cases += [case for case in aims or () if case not in cases]
     run = partial(queue.tries, LEVER)
-    tries = list(zip(cases, run(parent, cases), strict=True))
-    misses = [Miss(case, last) for case, last in tries if not (last.passed or last.failed) and case in (aims or cases)]
+    tries = [(case, last) for case, last in zip(cases, run(parent, cases), strict=True) if not last.failed]
+    misses = [case for case, last in tries if not last.passed and case in (aims or cases)]
     if aims is None and (size(after) < size(before) or after == before):
         # It may be meant to save tokens rather than to mend a case, and that is for the gate to weigh.
-        draft, misses = replace(draft, role="trim" if size(after) < size(before) else "main"), []
-    check = TrainCheck(parent, [case for case, last in tries if last.passed], run, engine.settings.prose.recheck, 0)
-    draft = check.apply(draft, misses, "\n".join(line for lines in difference(before, after) for line in lines))
+        return replace(draft, role="trim" if size(after) < size(before) else "main")
+    passes = sample_of_passes([case for case, last in tries if last.passed], engine.settings.prose.recheck)
+    miss_rate = sum(not last.passed for _, last in tries) / (len(tries) or 1)
+    (draft,) = Race(parent, run, misses, passes, miss_rate).rank([draft])
     return replace(draft, cases=draft.mended)
 
 

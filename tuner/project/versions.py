@@ -1,15 +1,19 @@
 """Carries out the small commands over versions: `log`, `diff`, `snapshot`, `restore` and `tag`."""
 
 import re
+from contextlib import suppress
 
-from tuner.core.errors import InputError
+from tuner.core.errors import InputError, TunerError
 from tuner.core.events import Event
 from tuner.core.record import Record
+from tuner.core.system import System
 from tuner.evaluation.reading import passed_if_mean
+from tuner.levers.prose.editable import size_of_files
 from tuner.loop.workspace import CANDIDATE, WORKING, Workspace
 from tuner.project.outdated import Today
 from tuner.systems.diff import Diff, diff
 from tuner.systems.history import NUMBER, Version
+from tuner.systems.tracking import covers
 
 _TAG = re.compile(r"\w[\w.+/-]{0,63}")
 
@@ -26,6 +30,8 @@ class LoggedVersion(Version):
     """By split, where the score is a mean of partial scores: how many cases passed."""
     sizes: dict[str, int]
     """By split, how many cases the score is of."""
+    bytes: int | None = None
+    """The size of its prompts and skills, if its files are on this machine."""
 
 
 class Recorded(Record):
@@ -56,6 +62,7 @@ def log(workspace: Workspace) -> list[LoggedVersion]:
             LoggedVersion(
                 **dict(version),
                 outdated=outdated,
+                bytes=_size(workspace, version),
                 tags=sorted(name for name, id in tags.items() if id == version.id),
                 scores={split: score for split, score in scores.items() if score is not None},
                 passed={split: number for split, number in passed.items() if number is not None},
@@ -63,6 +70,12 @@ def log(workspace: Workspace) -> list[LoggedVersion]:
             )
         )
     return logged
+
+
+def _size(workspace: Workspace, version: Version) -> int | None:
+    with suppress(TunerError):
+        return size_of_files(workspace.versions.system(version.hash))
+    return None
 
 
 def _pass_at(workspace: Workspace) -> float:
@@ -93,18 +106,51 @@ def snapshot(workspace: Workspace, message: str) -> Recorded:
 
 def restore(workspace: Workspace, name: str | int | None) -> Recorded:
     with workspace.writing():
-        target = None if name is None else workspace.version(name)
+        label, target = _to_restore(workspace, name)
         before = workspace.versions.snapshot(workspace.roots)
-        head, restored = workspace.versions.restore(target, workspace.roots)
+        if isinstance(target, System):
+            head = _put_in_place(workspace, before, label, target)
+        else:
+            head, restored = workspace.versions.restore(target, workspace.roots)
+            label = label or restored.version
         changed = head.id != before.id
         previous = workspace.versions.history.row(head.follows or "") if changed else None
         return Recorded(
             version=head.version,
             hash=head.hash,
             changed=changed,
-            restored=restored.version,
+            restored=label,
             previous=previous.version if previous else None,
         )
+
+
+def _to_restore(workspace: Workspace, name: str | int | None) -> tuple[str, Version | System | None]:
+    """Find the version of that name. A candidate comes with its label, and as its system if it never was a version."""
+    if name is None or not CANDIDATE.fullmatch(str(name)):
+        return "", None if name is None else workspace.version(name)
+    label, system = workspace.resolve(name)
+    if not CANDIDATE.fullmatch(label):  # It was the start of a hash.
+        return "", workspace.version(name)
+    return label, workspace.versions.history.holding(system.hash) or system
+
+
+def _put_in_place(workspace: Workspace, head: Version, label: str, system: System) -> Version:
+    """Make a candidate the next version, whatever the gate said. Files that were not tracked in its day stay."""
+    versions, candidate = workspace.versions, workspace.runs.candidate(int(label[1:]))
+    assert candidate
+    roots = (versions.history.holding(candidate.parent) or head).roots
+    others = {path: sha for path, sha in versions.system(head.hash).files.items() if not covers(roots, path)}
+    system = System(others | dict(system.files), system.objects)
+    if system.hash == head.hash:
+        return head
+    return versions.keep(
+        head,
+        system,
+        lever="restore",
+        candidate=label,
+        cases=candidate.cases,
+        message=f"{label}, by your choice: {candidate.summary}",
+    )
 
 
 def tag(workspace: Workspace, name: str, version: str | int | None) -> Version:

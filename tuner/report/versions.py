@@ -27,18 +27,19 @@ def show_log(terminal: Terminal, versions: Sequence[LoggedVersion]) -> None:
     outdated = [split for split in splits if split in versions[0].outdated]
     headers = [f"{split} (old)" if split in outdated else split for split in splits]
     terminal.table(
-        ["version", "hash", "from", *headers, "change"],
+        ["version", "hash", "from", *headers, "bytes", "change"],
         (
             [
                 (version.version, "bold"),
                 (version.hash[:8], "dim"),
                 version.lever or version.origin,
                 *(_score(version, split) for split in splits),
+                "" if version.bytes is None else f"{version.bytes:,}",
                 " ".join([*(f"[{tag}]" for tag in version.tags), clip(version.message, 200)]),
             ]
             for version in reversed(versions)
         ),
-        right=headers,
+        right=[*headers, "bytes"],
     )
     for split in outdated:
         said = f"Cases or graders have changed since {split} was scored. `tuner eval --split {split}` scores it again."

@@ -97,7 +97,7 @@ def test_no_candidates_file_goes_while_a_versions_list_of_files_is_unknown(tuner
     assert result["candidates"] == [] and "cannot be read" in result["kept"][0]
 
 
-def test_a_run_that_was_stopped_at_the_gate_ends_as_it_would_have_and_blame_still_knows_each_edit(
+def test_a_run_that_was_stopped_at_the_gate_ends_as_it_would_have_and_blame_still_knows_the_cases(
     tuner, endpoint, tmp_path
 ):
     root = analyst.project(tuner, endpoint, analyst.cases(topics=("invoice", "parcel")), folder="one")
@@ -110,7 +110,7 @@ def test_a_run_that_was_stopped_at_the_gate_ends_as_it_would_have_and_blame_stil
     blamed = tuner("-C", root, "blame", PROMPT, "--json").json
     assert tuner("-C", root, "gc", "--json").json["replies"]["count"]
     assert tuner("-C", root, "blame", PROMPT, "--json").json == blamed
-    assert len({tuple(line["cases"]) for line in blamed["lines"] if line["cases"]}) == 2
+    assert [len(line["cases"]) for line in blamed["lines"]] == [0, 6, 6]
 
 
 def test_an_experiments_systems_stay_until_it_has_its_results(tuner, endpoint):

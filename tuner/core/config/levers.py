@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from tuner.core.config.programs import SystemPath
+from tuner.core.config.programs import SystemPath, words
 from tuner.core.record import Record
 
-Syntax = Literal["plain", "format", "jinja", "dollar"]
+Syntax = Literal["plain", "format", "jinja", "dollar", "percent", "template"]
 
 
 class ExamplesSettings(Record):
@@ -31,28 +31,36 @@ class ExamplesSettings(Record):
 class ProseSettings(Record):
     """The settings of the `prose` lever."""
 
-    apply_at: int = Field(4, gt=0)
-    """How many parked cases a step waits for, while others have yet to run."""
-    batch: int = Field(16, gt=0)
-    """How many parked cases the analyst reads before it is asked for edits."""
-    edits: int = Field(6, gt=0)
-    """The most edits to ask for at once."""
-    ahead: int = Field(3, ge=0)
-    """How many more waves a step may run on its merged edits, to add to them before it pays for the gate."""
-    support: int = Field(2, gt=0)
-    """How many cases a new rule needs behind it."""
-    recheck: int = Field(3, ge=0)
-    """How many completed cases an edit must still pass before it reaches the gate."""
-    step_bytes: int = Field(1500, gt=0)
-    """The most that one step may add."""
-    growth: float = Field(100, ge=0)
-    """The most that all steps may add, in per cent of the prose as the user last wrote it."""
-    least_room: int = Field(4000, ge=0)
-    """The bytes that may be added in all, however short that prose is."""
-    skill_bytes: int = Field(8000, gt=0)
-    max_skills: int = Field(20, ge=0)
+    agent: str | list[str] | None = None
+    """A coding agent's command, which proposes in place of the analyst. It gets its task on standard input."""
+    timeout: float = Field(1800, gt=0)
+    """The most seconds that the command may take for a draft."""
+    lock: list[str] = []
+    """Passages, or whole files, that no lever may change."""
+    apply_at: int | None = Field(None, gt=0)
+    """How many parked cases a step waits for, while others have yet to run. Without it 24, or 8 for a first draft."""
+    batch: int = Field(40, gt=0)
+    """The most misses that the analyst is shown at once."""
+    max_chars: int = Field(60_000, ge=2000)
+    """The most characters of cases that it is shown at once."""
+    recheck: int = Field(24, ge=0)
+    """The most completed cases that a draft is raced on."""
+    patience: int = Field(2, gt=0)
+    """How many steps in a row may keep nothing, once every miss has had its turn."""
     prune: Literal["added", "all", "none"] = "added"
-    """What pruning may drop: what this lever added, or the user's own paragraphs too."""
+    """What the last pass may condense: what levers wrote, or the user's own long texts too."""
+
+    @field_validator("agent")
+    @classmethod
+    def _is_command(cls, command: str | list[str] | None) -> str | list[str] | None:
+        if command is not None and not words(command):
+            raise ValueError("must name a program")
+        return command
+
+    @field_validator("lock", mode="before")
+    @classmethod
+    def _as_list(cls, lock: object) -> object:
+        return [lock] if isinstance(lock, str) else lock
 
 
 class MemorySettings(Record):

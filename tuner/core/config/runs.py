@@ -5,6 +5,9 @@ from pydantic import Field
 from tuner.core.config.programs import SystemPath
 from tuner.core.record import Record
 
+PINNED = "pinned"
+"""The tag of a case that must not be lost."""
+
 
 class RetentionSettings(Record):
     """The cases that must not get worse: those with one of the tags, classes or ids, but never test cases."""

@@ -23,6 +23,7 @@ class GateSettings(Record):
 
     rule: Literal["sign", "strict"] = "sign"
     threshold: float = Field(0.35, gt=0, le=1)
+    """Unless it is given, any net gain will do after a gain on train cases, or where there is no dev split."""
     trials: int = Field(1, gt=0)
     max_cases: int | None = Field(200, gt=0)
     noisy: bool | Literal["auto"] = "auto"
@@ -34,6 +35,10 @@ class GateSettings(Record):
     @classmethod
     def _from_rule(cls, value: Any) -> Any:
         return {"rule": value} if isinstance(value, str) else value
+
+    def on_net_gain(self) -> "GateSettings":
+        """Return the settings under which any net gain is enough, unless the user has chosen a threshold."""
+        return self if "threshold" in self.model_fields_set else self.model_copy(update={"threshold": 0.5})
 
 
 class Settings(Record):

@@ -1,24 +1,35 @@
-"""The checks of an edit's text, which cost no call: placeholders, copying and growth."""
+"""The checks of a draft's text, which cost no call: places, placeholders, copying and the user's own words."""
 
 import json
 import re
 import string
 import tomllib
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice, pairwise
 from pathlib import PurePosixPath
 
 from tuner.agent.app.blocks import syntax_of
+from tuner.agent.skills import skill_folder
 from tuner.core.case import Case
-from tuner.core.config.levers import ProseSettings, Syntax
+from tuner.core.config.levers import Syntax
+from tuner.core.errors import InputError
+from tuner.core.places import is_place
+from tuner.core.system import System
 from tuner.core.text import clip
-from tuner.levers.prose.copying import Copy, find_copy
-from tuner.levers.prose.editable import EXAMPLES, EditableProse, is_skill, size
-from tuner.levers.prose.merging import difference
+from tuner.levers.locks import lock_fault, locked_passages
+from tuner.levers.prose import prompts
+from tuner.levers.prose.authors import UserLines, words
+from tuner.levers.prose.copying import Copy, copies
+from tuner.levers.prose.editable import EXAMPLES, EditableProse, Prose, is_skill
 
-_REWORDING = 60
-_SHORT_FILE = 400
+LONG = 2000
+"""From this many characters on, a text that a person wrote is patched and never written anew."""
+_KEPT = 0.75
+"""The share of such a text that a draft has to keep."""
+_PHRASE = 4
+_NAMED = 20
 _TAG = re.compile(r"\{%.*?%\}|\{#.*?#\}|\{\{[#/^].*?\}\}", re.DOTALL)
 _SLOT = re.compile(r"\{\{[^{}\n]+\}\}|\$\{\w+\}|\{[A-Za-z_][\w.]*\}|%\(\w+\)[sdrf]")
 _DOLLAR = re.compile(r"\$\$|\$\{\w+\}|\$[A-Za-z_]\w*")
@@ -29,58 +40,65 @@ class Checks:
     """Says what is wrong with a new text of the prose, if anything."""
 
     editable: EditableProse
-    settings: ProseSettings
     cases: Sequence[Case]
-    origin: int
-    """The size of the prose as the user last wrote it."""
+    user: UserLines = field(default_factory=UserLines)
+    lock: Sequence[str] = ()
+    loads: Callable[[System], str] = lambda system: ""
+
+    @cached_property
+    def locked(self) -> list[tuple[str, str]]:
+        return locked_passages(self.editable.prose, self.lock)
+
+    @cached_property
+    def patched_only(self) -> set[str]:
+        """The places that hold a long text of a person's, which is there for cases that the analyst has not seen."""
+        return {name for name, text in self.editable.prose.items() if len(self.user.own_part(text)) >= LONG}
+
+    @cached_property
+    def banned(self) -> dict[str, str]:
+        """The lines that the user removed, and that are not in the prose now."""
+        present = {words(line) for text in self.editable.prose.values() for line in text.split("\n")}
+        return {key: line for key, line in self.user.removed.items() if key not in present}
 
     @property
-    def room(self) -> int:
-        """The bytes that may yet be added, over all steps."""
-        allowed = max(self.settings.least_room, int(self.origin * self.settings.growth / 100))
-        return max(0, self.origin + allowed - size(self.editable.prose))
+    def hints(self) -> Iterator[str]:
+        """Tell a proposer of the files that it may add."""
+        system = self.editable.system
+        if self.editable.specs and not system.config.app:  # Not every model can make the call that loads a skill.
+            yield prompts.SKILLS
+        if any(skill_folder(system.files, name) for name in self.editable.prose):
+            yield prompts.SKILL_FILES
 
-    def fault(self, after: Mapping[str, str]) -> str:
-        return self._templates(after) or str(self.copy(after) or "") or self.growth(after)
+    def without_banned(self, after: Prose) -> Prose:
+        """Take out the lines that the user removed."""
+        return {
+            name: "\n".join(line for line in text.split("\n") if words(line) not in self.banned)
+            for name, text in after.items()
+        }
 
-    def copy(self, after: Mapping[str, str]) -> Copy | None:
-        added = "\n".join(difference(self.editable.prose, after)[1])
-        return find_copy("\n".join(self.editable.prose.values()), added, self.cases) if added else None
+    def refusal(self, after: Prose) -> tuple[str, str]:
+        """Return why a lever's draft is refused, and what more its writer should know. Both are empty if it is not."""
+        if after == self.editable.prose:
+            return "it changes nothing", ""
+        if fault := self._overrides_user(after) or self.template_fault(after):
+            return fault, ""
+        if found := self.copies(after):
+            return str(found[0]), f"Reword or leave out: {'; '.join(repr(copy.text) for copy in found)}."
+        try:
+            return self.loads(self.editable.write(after)), ""
+        except InputError as error:
+            return f"it does not load: {error.message}", error.hint
 
-    def growth(self, after: Mapping[str, str]) -> str:
-        before, settings = self.editable.prose, self.settings
-        grown = size(after) - size(before)
-        if grown > settings.step_bytes:
-            return f"it adds {grown:,} bytes, and `prose.step_bytes` allows {settings.step_bytes:,}"
-        if grown > self.room:
-            return f"it adds {grown:,} bytes, and `prose.growth` leaves room for {self.room:,}"
-        skills = {name: len(text.encode(errors="replace")) for name, text in after.items() if is_skill(name) and text}
-        for name, length in skills.items():
-            if length > max(settings.skill_bytes, len(before.get(name, "").encode(errors="replace"))):
-                return f"{name} would have {length:,} bytes, and `prose.skill_bytes` allows {settings.skill_bytes:,}"
-        if len(skills) > max(settings.max_skills, sum(map(is_skill, before))):
-            return f"it makes {len(skills)} skills, and `prose.max_skills` allows {settings.max_skills}"
-        return ""
-
-    def rewrite(self, after: Mapping[str, str]) -> str:
-        """Object to an edit that rewrites most of a file, which is there for cases that the analyst has not seen."""
-        for name, text in self.editable.prose.items():
-            if len(text) > _SHORT_FILE and after.get(name) != text:
-                kept = _runs(after.get(name, ""))
-                gone = [run for run in _runs(text) if run not in kept]
-                if len(gone) > len(_runs(text)) / 2:
-                    return f"it rewrites most of {name}, and an edit must be small"
-        return ""
-
-    def is_new_rule(self, after: Mapping[str, str]) -> bool:
-        """Whether the edit adds a rule, rather than mending a few words."""
-        removed, _ = difference(self.editable.prose, after)
-        return size(after) - size(self.editable.prose) > (_REWORDING if removed else 0)
+    def copies(self, after: Mapping[str, str]) -> list[Copy]:
+        before = "\n".join(self.editable.prose.values())
+        known = set(before.split("\n"))
+        added = "\n".join(line for text in after.values() for line in text.split("\n") if line not in known)
+        return list(islice(copies(before, added, self.cases), _NAMED))
 
     def syntax(self, name: str) -> Syntax:
         return syntax_of(name, self.editable.prose.get(name, "")) if self.editable.system.config.app else "plain"
 
-    def _templates(self, after: Mapping[str, str]) -> str:
+    def template_fault(self, after: Mapping[str, str]) -> str:
         prompts = {agent.prompt for agent in self.editable.system.config.agents.values()}
         variables = {"input", *(name for case in self.cases for name in case.vars)}
         for name, text in after.items():
@@ -89,6 +107,19 @@ class Checks:
                 known = variables if name in prompts else ()
                 if fault := template_fault(name, before, text, self.syntax(name), known):
                     return fault
+        return ""
+
+    def _overrides_user(self, after: Prose) -> str:
+        before = self.editable.prose
+        if fault := lock_fault(before, after, self.lock):
+            return fault
+        for name in sorted(self.patched_only):
+            own = _runs(self.user.own_part(before[name]))
+            if len(own & _runs(after.get(name, ""))) < _KEPT * len(own):
+                return f"it rewrites {name}, and a long text that a person wrote may only be patched"
+        old, new = (f" {words(chr(10).join(prose.values()))} " for prose in (before, after))
+        if any(len(key.split()) >= _PHRASE and f" {key} " in new and f" {key} " not in old for key in self.banned):
+            return "it puts back a line that the user removed"
         return ""
 
 
@@ -100,6 +131,8 @@ def template_fault(name: str, before: str, after: str, syntax: Syntax, known: Co
     """Say how an edit made a template unfit to be filled in. `known` are the variables that it may add."""
     if EXAMPLES.findall(before) != EXAMPLES.findall(after) and "\nInput: " in "".join(EXAMPLES.findall(before)):
         return f"it changes the block of worked examples in {name}"
+    if is_place(name):  # Its placeholders are known from the source that holds it, and the loop checks them.
+        return ""
     if _parses(name, before) and not _parses(name, after):
         return f"{name} is no longer valid {PurePosixPath(name).suffix[1:].upper()}"
     before, after = EXAMPLES.sub("", before), EXAMPLES.sub("", after)
@@ -128,7 +161,7 @@ def ends_in_input(text: str, syntax: Syntax) -> bool:
 
 def _slots(text: str, syntax: Syntax) -> set[str]:
     if syntax == "format":
-        return {f"{{{field}}}" for _, field, _, _ in string.Formatter().parse(text) if field is not None}
+        return {f"{{{slot}}}" for _, slot, _, _ in string.Formatter().parse(text) if slot is not None}
     found = _SLOT.findall(_TAG.sub("", text)) + (_DOLLAR.findall(text) if syntax == "dollar" else [])
     return {"".join(slot.split()) for slot in found} - {"$$"}
 

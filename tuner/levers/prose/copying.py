@@ -34,9 +34,13 @@ class Copy:
 
 def find_copy(before: str, added: str, cases: Sequence[Case]) -> Copy | None:
     """Find the first thing in `added` that belongs to a case, and was not in the prose `before`."""
+    return next(copies(before, added, cases), None)
+
+
+def copies(before: str, added: str, cases: Sequence[Case]) -> Iterator[Copy]:
     for case in cases:
         if _is_code(case.id) and _mentions(added, case.id) and not _mentions(before, case.id):
-            return Copy(case.id, "the id of", case.id)
+            yield Copy(case.id, "the id of", case.id)
     old, new = _Text.of(before), _Text.of(added)
     texts = [(case, _Text.of(_text_of(case))) for case in cases]
     # A word that the edit spells in lower case is a common one, whatever a case did with it.
@@ -45,14 +49,14 @@ def find_copy(before: str, added: str, cases: Sequence[Case]) -> Copy | None:
     for name in sorted({name for _, text in texts for name in (fresh & text.names) | (marks & text.identifiers)}):
         holders = [case for case, text in texts if name in text.words or name in text.identifiers]
         if _distinct(holders) == 1:
-            return Copy(holders[0].id, "a name or number from", name)
-    phrases = {phrase for phrase in map(_joined, _phrases(new.line.split())) if phrase not in old.line}
+            yield Copy(holders[0].id, "a name or number from", name)
+    written = new.phrases
+    phrases = {phrase for _, text in texts for phrase in text.phrases & written if phrase not in old.line}
     short = (_joined(said) for case in cases if _is_short(said := _Text.of(case.text).line.split()))
     for phrase in sorted(phrases | {said for said in short if said in new.line and said not in old.line}):
         holders = [case for case, text in texts if phrase in text.line]
         if 0 < _distinct(holders) < _SHARED:
-            return Copy(holders[0].id, "the wording of", phrase.strip())
-    return None
+            yield Copy(holders[0].id, "the wording of", phrase.strip())
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,10 @@ class _Text:
     words: frozenset[str]
     names: frozenset[str]
     identifiers: frozenset[str]
+
+    @property
+    def phrases(self) -> set[str]:
+        return set(map(_joined, _phrases(self.line.split())))
 
     @staticmethod
     @lru_cache(maxsize=8192)

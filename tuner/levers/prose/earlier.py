@@ -1,75 +1,138 @@
-"""What the lever's earlier candidates are still good for: as ideas not to repeat, and as parents to build on."""
+"""What the lever's earlier drafts are still good for: as lessons for the analyst, and as parents to build on."""
 
+import difflib
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
-from tuner.core.case import fold
 from tuner.core.errors import TunerError
-from tuner.core.protocols import Candidate, LeverContext
+from tuner.core.protocols import Candidate
 from tuner.core.system import System
-from tuner.core.text import clip
-from tuner.levers.prose.editable import EditableProse, Prose
-from tuner.levers.prose.merging import difference, merge
-from tuner.levers.prose.prompts import describe_outcome
+from tuner.core.text import some
+from tuner.levers.prose.editable import EditableProse, Prose, size
+from tuner.levers.prose.prompts import lines, quoted, tag
+from tuner.levers.without_examples import apart_from_examples
 
-_IDEAS = 12
-_RECENT = 60
+_RECENT = 8
+_LONGEST_CHANGE = 1500
 
 
-class EarlierEdits:
-    """Looks up the lever's earlier candidates: those kept, those rejected, and those worth another try."""
+class EarlierDrafts:
+    """The lever's latest candidates, seen from the prose of `editable`."""
 
-    def __init__(self, context: LeverContext, editable: EditableProse) -> None:
+    def __init__(self, candidates: Sequence[Candidate], editable: EditableProse) -> None:
         self._editable = editable
-        own = [candidate for candidate in context.earlier if candidate.lever == "prose"]
-        self._kept = {number for c in own if c.state == "kept" for number in (c.number, *c.parts)}
-        self._used = {candidate.builds_on for candidate in own}
-        self._edits = [candidate for candidate in own if not candidate.parts and candidate.role != "trim"]
+        self._own = [candidate for candidate in candidates if candidate.lever == "prose"]
+        self._recent = self._own[-_RECENT:]
+        self._read: dict[str, Prose | None] = {}
 
     @property
-    def kept(self) -> list[Candidate]:
-        """The single edits that were kept, whether alone or as parts."""
-        return [candidate for candidate in self._edits if candidate.number in self._kept]
+    def broken(self) -> list[str]:
+        """The train cases that the latest drafts lost, the newest first."""
+        return list(dict.fromkeys(id for candidate in reversed(self._recent) for id in candidate.broke))
 
-    def rejected_ideas(self) -> list[str]:
-        return [
-            f"- {candidate.summary}: {clip(' '.join(added), 200)!r}. Rejected, because {describe_outcome(candidate)}."
-            for candidate, (_, added) in self._rejected[-_IDEAS:]
+    @property
+    def last_kept(self) -> Candidate | None:
+        return next((candidate for candidate in reversed(self._own) if candidate.state == "kept"), None)
+
+    def parent(self) -> Candidate | None:
+        """Choose a draft to build on: one that was not kept, although it won on train cases and did no harm.
+
+        The gate sees a rare gain only faintly, so such gains add up from draft to draft until it does.
+        """
+        unused = [c for c in self._on_this_prose if not any(other.builds_on == c.number for other in self._own)]
+        sound = [
+            c
+            for c in unused
+            if c.train_gain > 0
+            and len(c.lost) <= len(c.gained)
+            and "pinned" not in c.why
+            and not c.why.startswith("vetoed")
         ]
+        return max(sound, key=lambda c: (c.state == "dropped" and c.gated, c.train_gain, c.number), default=None)
 
-    def repeated(self, prose: Prose, cases: Collection[str]) -> Candidate | None:
-        """Find the rejected candidate that made this same edit, unless a case has come to support it since."""
-        change = _folded(difference(self._editable.prose, prose))
-        same = [candidate for candidate, earlier in self._rejected if _folded(earlier) == change]
-        return same[0] if same and {id for candidate in same for id in candidate.cases}.issuperset(cases) else None
+    def outdone(self, head: System) -> Candidate | None:
+        """Find the draft that passed the gate and lost to another lever's, and has yet to be gated on top of that."""
+        tried = [self.prose(c.hash) for c in self._on_this_prose if c.parent == head.hash]
+        passed = (
+            c for c in reversed(self._on_this_prose) if c.state == "dropped" and c.gated and c.parent != head.hash
+        )
+        return next((candidate for candidate in passed if self.prose(candidate.hash) not in tried), None)
 
-    def winners(self, state: str, parked: Collection[str]) -> Iterator[tuple[Candidate, Prose]]:
-        """Yield edits that were not kept but win cases that are missed, best first, each redone on today's prose."""
-        unused = [c for c in self._edits[-_RECENT:] if c.state == state and c.number not in self._kept | self._used]
-        for candidate in sorted(unused, key=lambda c: (-sum(id in parked for id in c.mended), -c.number)):
-            if any(id in parked for id in candidate.mended) and (sides := self.sides(candidate)):
-                prose = merge(sides[0], self._editable.prose, sides[1])
-                if prose and prose != self._editable.prose:
-                    yield candidate, prose
+    def repeated(self, prose: Prose) -> Candidate | None:
+        """Find the candidate that was tried with this same prose, and rejected."""
+        tried = (c for c in self._on_this_prose if c.state == "rejected" and (c.gated or c.mended or c.broke))
+        return next((candidate for candidate in tried if self.prose(candidate.hash) == prose), None)
 
-    def sides(self, candidate: Candidate) -> tuple[Prose, Prose] | None:
-        """Read the prose before and after a candidate, or return None if either is gone."""
-        objects = self._editable.system.objects
-        try:
-            before, after = (
-                self._editable.read(System(json.loads(objects.read(hash)), objects))
-                for hash in (candidate.parent, candidate.hash)
-            )
-        except TunerError:
-            return None
-        return before, after
+    def describe(self, numbers: Mapping[str, int], shown: Prose, missed: Collection[str]) -> str:
+        """Tell what each won and lost. One that is not in `shown` but wins some of these misses comes with its text."""
+        told = []
+        for candidate in self._recent:
+            before, after = self.prose(candidate.parent), self.prose(candidate.hash)
+            facts = [f"{candidate.summary}.", _outcome(candidate)]
+            if candidate.mended or candidate.broke:
+                won, lost = (_numbered(ids, numbers) for ids in (candidate.mended, candidate.broke))
+                facts.insert(1, f"On train cases it won {won} and lost {lost}.")
+            changes = ""
+            if after == shown:
+                facts.append("Its prose is the one shown above.")
+            elif (
+                after
+                and before
+                and candidate.state != "kept"
+                and candidate in self._on_this_prose + self._useful(missed)
+            ):
+                changes = _diff(before, after, context=0)
+                changes = changes[:_LONGEST_CHANGE] + ("\n…" if len(changes) > _LONGEST_CHANGE else "")
+            body = lines(quoted(" ".join(facts)), tag("changes", quoted(changes)))
+            told.append(tag("earlier", body, name=candidate.label, bytes=size(after) if after else ""))
+        return lines(*told)
+
+    def diffs(self) -> dict[str, str]:
+        sides = {c.label: (self.prose(c.parent), self.prose(c.hash)) for c in self._recent}
+        return {label: _diff(before, after, context=3) for label, (before, after) in sides.items() if before and after}
+
+    def prose(self, hash: str) -> Prose | None:
+        """Read the prose of a system, or return None if its files are gone."""
+        if hash not in self._read:
+            objects = self._editable.system.objects
+            try:
+                system = System(json.loads(objects.read(hash)), objects)
+                self._read[hash] = self._editable.read(apart_from_examples(system)[0])
+            except TunerError:
+                self._read[hash] = None
+        return self._read[hash]
 
     @cached_property
-    def _rejected(self) -> list[tuple[Candidate, tuple[list[str], list[str]]]]:
-        rejected = [candidate for candidate in self._edits if candidate.state == "rejected"][-_RECENT:]
-        return [(c, difference(*sides) if (sides := self.sides(c)) else ([], [])) for c in rejected]
+    def _on_this_prose(self) -> list[Candidate]:
+        """The drafts that were made for the prose that is in place, and not kept."""
+        unkept = (c for c in self._recent if c.state != "kept" and c.role != "trim" and self.prose(c.hash))
+        return [candidate for candidate in unkept if self.prose(candidate.parent) == self._editable.prose]
+
+    def _useful(self, missed: Collection[str]) -> list[Candidate]:
+        """Pick the latest draft that wins the most of these misses, if that is more than chance would give it."""
+        wins = {c.number: sum(id in missed for id in c.mended) for c in self._recent if c.state != "kept"}
+        best = max(wins, key=lambda number: (wins[number], number), default=0)
+        return [c for c in self._recent if c.number == best and wins[best] > 1]
 
 
-def _folded(change: tuple[list[str], list[str]]) -> list[str]:
-    return [fold(" ".join(part)) for part in change]
+def _outcome(candidate: Candidate) -> str:
+    """Say what became of a candidate, without the gate's own words, which may name held-out cases."""
+    if not candidate.gated:
+        return f"It was not kept: {candidate.why}."
+    verdict = {"kept": "was kept", "dropped": "lost to another change"}.get(candidate.state, "was not kept")
+    return f"At the last test it won {len(candidate.gained)} and lost {len(candidate.lost)}, and {verdict}."
+
+
+def _numbered(ids: Sequence[str], numbers: Mapping[str, int]) -> str:
+    shown = sorted(numbers[id] for id in ids if id in numbers)
+    return f"{len(ids)} (among them n={some(shown, 20)})" if shown else str(len(ids))
+
+
+def _diff(before: Prose, after: Prose, context: int) -> str:
+    names = dict.fromkeys([*before, *after])
+    sides = ((name, before.get(name, "").splitlines(), after.get(name, "").splitlines()) for name in names)
+    diff = (
+        line for name, old, new in sides for line in difflib.unified_diff(old, new, name, name, n=context, lineterm="")
+    )
+    return "\n".join(line for line in diff if context or line.startswith("+"))

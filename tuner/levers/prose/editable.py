@@ -7,10 +7,12 @@ from typing import Any
 
 from tuner.agent.app.blocks import respelt
 from tuner.agent.app.target import prompt_files
-from tuner.agent.skills import FOLDER, read_skills, skills_of
+from tuner.agent.skills import FOLDER, read_skills, skill_folder, skills_of
 from tuner.core.config.document import Document
 from tuner.core.config.edit import with_key
+from tuner.core.layout import AGENTS_FILES
 from tuner.core.messages import ToolSpec
+from tuner.core.places import is_place
 from tuner.core.system import System
 from tuner.core.text import marked_encoding
 
@@ -19,10 +21,12 @@ Prose = dict[str, str]
 
 EXAMPLES = re.compile(r"^<examples>\n.*?^</examples>$", re.DOTALL | re.MULTILINE)
 NEW_SKILL = re.compile(rf"{FOLDER}/[a-z0-9][a-z0-9_-]{{0,63}}\.md")
+_NEW_FILE = re.compile(r"(\.?\w[\w -]{0,63}/)+(?!(?i:skill)\.)\w[\w-]{0,63}\.(md|txt)")
 
 # What an analyst wrote into these would be run, with the application's keys at hand.
 _CODE = re.compile(r"\.(py[iw]?|ipynb|[cm]?[jt]sx?|(ba|z)?sh|ps1|bat|cmd|rb|php|pl|lua|r|go|rs|java|kt|cs|c|cpp|sql)")
 _LONGEST = 200_000
+_NATIVE = re.compile("(load_skill|read_skill_file|run_skill_script|remember)$|transfer_to_")
 
 
 class EditableProse:
@@ -44,7 +48,10 @@ class EditableProse:
 
     def may_write(self, name: str) -> bool:
         fresh = NEW_SKILL.fullmatch(name) and name not in self.system.files and not self.system.config.app
-        return name in self.prose or bool(fresh)
+        in_a_skill = (
+            _NEW_FILE.fullmatch(name) and name not in self.system.files and skill_folder(self.system.files, name)
+        )
+        return name in self.prose or bool(fresh or in_a_skill)
 
     def write(self, prose: Mapping[str, str]) -> System:
         """Return the system with this prose. A skill that is empty or left out is removed."""
@@ -56,7 +63,7 @@ class EditableProse:
                 continue
             if name in self._keys:
                 document = _described(document, self._keys[name], text.strip())
-            elif is_skill(name) and not text.strip():
+            elif (is_skill(name) or name not in system.files) and not text.strip():
                 files[name] = None
             else:
                 files[name] = respelt(system.read(name) if name in system.files else b"", text)
@@ -77,6 +84,17 @@ def size(prose: Mapping[str, str]) -> int:
     return sum(len(EXAMPLES.sub("", text).encode(errors="replace")) for text in prose.values())
 
 
+def size_of_files(system: System) -> int:
+    """Count the bytes of a system's prompts and skills by their paths alone, without reading any."""
+    others = (".jsonl", ".csv", *AGENTS_FILES)
+    paths = (path for path in system.files if not (path.startswith("adapters/") or path.endswith(others)))
+    return sum(
+        system.objects.size(system.files[p])
+        for p in paths
+        if is_place(p) or not _CODE.fullmatch(PurePosixPath(p).suffix.lower())
+    )
+
+
 def _files(system: System) -> list[str]:
     if system.config.app:
         return [path for path in prompt_files(system) if _is_prose(system, path)]
@@ -84,11 +102,14 @@ def _files(system: System) -> list[str]:
     for name, agent in system.config.agents.items():
         fresh = f"agents/{name}.md"
         paths += [agent.prompt] if agent.prompt else [] if fresh in system.files else [fresh]
-        paths += [skill.path for skill in skills_of(system, agent).values()]
+        for skill in skills_of(system, agent).values():
+            paths += [skill.path, *(path for path in skill.files.values() if path.endswith((".md", ".txt")))]
     return list(dict.fromkeys(paths))
 
 
 def _is_prose(system: System, path: str) -> bool:
+    if is_place(path):
+        return True
     if _CODE.fullmatch(PurePosixPath(path).suffix.lower()):
         return False
     if system.objects.size(system.files[path]) > _LONGEST:
@@ -102,7 +123,7 @@ def _descriptions(system: System, offered: Mapping[str, ToolSpec]) -> Iterator[t
     config = system.config
     used = {name: config.tools[name] for agent in config.agents.values() for name in agent.tools}
     servers = sum(bool(tool.mcp) for tool in used.values())
-    foreign = [name for name in offered if not (name in used or re.match("load_skill$|remember$|transfer_to_", name))]
+    foreign = [name for name in offered if not (name in used or _NATIVE.match(name))]
     for name, tool in used.items():
         if tool.mcp:
             for served in [*tool.descriptions, *(tool.only or (foreign if servers == 1 else []))]:
