@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import fmean
+from typing import Any
 
 from tuner.agent.prompt import opening
 from tuner.core.case import Case
 from tuner.core.config.agents import AgentsConfig
-from tuner.core.config.models import Route
+from tuner.core.config.models import ModelSpec, Provider, Route
 from tuner.core.errors import TunerError
 from tuner.core.messages import Message, Usage
 from tuner.core.system import System
@@ -137,8 +138,30 @@ def _callable(config: AgentsConfig) -> list[str]:
     return list(dict.fromkeys(config.agents[name].model for name in reached))
 
 
+def _own_shares(tries: Sequence[Try]) -> list[Use]:
+    """Share an application's use among the models that it chose itself, by the lengths of its recorded calls."""
+    recorded: list[Any] = [t.trajectory.state.get("calls", []) for t in tries]
+    calls = [call for each in recorded for call in each]
+    sizes: dict[str, Usage] = {}
+    for call in calls:
+        size = Usage(calls=1, input_tokens=len(str(call["messages"])), output_tokens=len(str(call.get("reply", ""))))
+        sizes[call["model"]] = sizes.get(call["model"], Usage()) + size
+    whole = sum(sizes.values(), Usage())
+    return [
+        Use(
+            Route(Provider(), ModelSpec(provider="app", name=name)),
+            size.calls / whole.calls,
+            size.input_tokens / whole.input_tokens,
+            size.output_tokens / (whole.output_tokens or 1),
+        )
+        for name, size in sizes.items()
+    ]
+
+
 def _shares(config: AgentsConfig, tries: Sequence[Try]) -> list[Use]:
     """Return each model's fraction of the calls and tokens of these tries, where they recorded it."""
+    if not config.models:
+        return _own_shares(tries)
     used = {name: [t.by_model[name] for t in tries if name in t.by_model] for name in config.models}
     whole = sum((usage for usages in used.values() for usage in usages), Usage())
     figures = whole.calls or 1, whole.input_tokens or 1, whole.output_tokens or 1
