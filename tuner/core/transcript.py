@@ -45,6 +45,8 @@ class _Writer:
         said = (message for message in trajectory.turns if message.role == "user")
         yield [line for message in said for line in self._message(message, "input")]
         for number, call in enumerate(calls, 1):
+            if call.get("unordered") and not (number > 1 and calls[number - 2].get("unordered")):
+                yield ["(Some of the next calls ran at the same time. They may be listed in another order.)"]
             yield self._call(number, call)
         outputs = (m for m in trajectory.turns if m.role == "assistant" and not m.tool_calls)
         yield [line for message in outputs for line in self._message(message, "output")]

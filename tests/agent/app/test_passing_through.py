@@ -194,6 +194,7 @@ def test_parallel_calls_run_at_once_and_are_recorded_in_one_order(provider, prox
             def ask(text):
                 return client.create(model="m", messages=[{"role": "user", "content": text}]).choices[0].message.content
 
+            ask("z z")
             with ThreadPoolExecutor(3) as pool:
                 return ask(" ".join(sorted(pool.map(ask, words))))
 
@@ -209,7 +210,8 @@ def test_parallel_calls_run_at_once_and_are_recorded_in_one_order(provider, prox
     first, second = proxied(asking("ab", "cd", "ef")), proxied(asking("ef", "cd", "ab", "gh", "ij", "kl"))
 
     order = [[call["reply"]["content"] for call in ran.calls] for ran in (first, second)]
-    assert order[0][-1] == "AB CD EF" and [word for word in order[1] if word in order[0]] == order[0][:-1]
+    assert (order[0][0], order[0][-1]) == ("Z Z", "AB CD EF")
+    assert [word for word in order[1] if word in order[0]] == order[0][:-1]
 
 
 def test_a_refusal_reaches_the_application_and_ends_the_try_unless_it_recovers(provider, proxied):

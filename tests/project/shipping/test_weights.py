@@ -187,3 +187,9 @@ def test_the_confidence_in_a_label_reaches_the_application_and_the_client(tuner,
         whole = create(model="any", messages=messages)
         *_, last = create(model="any", messages=messages, stream=True)
     assert whole.choices[0].confidence == last.choices[0].confidence == pytest.approx(reply.confidence)
+
+
+def test_a_local_models_answer_is_streamed_token_by_token(root):
+    pieces = []
+    reply = library.load("v01", root)("a cat", temperature=5, seed=7, max_tokens=12, on_text=pieces.append)
+    assert "".join(pieces) == reply.text and len(pieces) > 2

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tuner.core.hashing import digest
@@ -23,6 +23,8 @@ class Exchange:
     """The model that it went to."""
     error: str = ""
     """The provider's refusal, which the application got in place of a reply."""
+    unordered: bool = False
+    """Its place among the calls follows from its content, and not from its time."""
 
     @property
     def generates(self) -> bool:
@@ -40,6 +42,7 @@ class Exchange:
             "reply": self.generates and not self.error and reply.message.portable().compact(),
             "finish": reply.finish == "length" and reply.finish,
             "error": self.error,
+            "unordered": self.unordered,
         }
         messages = [message.portable().compact() for message in request.messages]
         always = {"model": request.model, "name": self.name, "api": self.raw.api, "messages": messages}
@@ -60,7 +63,7 @@ def in_fixed_order(exchanges: Sequence[Exchange]) -> list[Exchange]:
         quoted = sum(any(text and text in sent for text in texts) for texts in others)
         return quoted, len(request.messages), digest(sent, request.model, exchange.raw.digest), request.seed
 
-    return sorted(exchanges, key=place)
+    return [replace(exchange, unordered=True) for exchange in sorted(exchanges, key=place)]
 
 
 def with_provider_fields(request: Request, earlier: Sequence[Exchange]) -> Request:

@@ -74,7 +74,8 @@ class Proxy:
         self._gathered: list[_Call] = []
         self._arrived = 0.0
         self._running: set[_Call] = set()
-        self._overlapped = False
+        self._in_order: int | None = None
+        """How many calls had ended when two first overlapped."""
         self._failure: BaseException | None = None
         self._refusal: TunerError | None = None
 
@@ -112,8 +113,7 @@ class Proxy:
 
     def serve_until(self, finished: Callable[[], bool]) -> None:
         """Answer requests until the application has finished, and the calls that it left running are stored."""
-        left, earlier = self._app.timeout, len(self.exchanges)
-        self._overlapped, self._gathered = False, []
+        left, self._in_order, self._gathered = self._app.timeout, None, []
         while self._running or not (self._failure or finished()):
             if left < 0:
                 raise OutsideError(f"The application did not answer within {self._app.timeout:g} s.")
@@ -126,8 +126,8 @@ class Proxy:
                     self._start_gathered()
             except Exception as error:
                 self._failure = self._failure or error
-        if self._overlapped:
-            self.exchanges[earlier:] = in_fixed_order(self.exchanges[earlier:])
+        if self._in_order is not None:
+            self.exchanges[self._in_order :] = in_fixed_order(self.exchanges[self._in_order :])
         if failure := self._failure or self._refusal:
             raise failure
 
@@ -152,7 +152,8 @@ class Proxy:
     def _start_gathered(self) -> None:
         calls, self._gathered = sorted(self._gathered, key=lambda call: call.incoming.raw.digest), []
         recorded = [call for call in (*calls, *self._running) if call.incoming.raw.kind != "free"]
-        self._overlapped |= len(recorded) > 1
+        if len(recorded) > 1 and self._in_order is None:
+            self._in_order = len(self.exchanges)
         for call in calls:
             self._prepare(call)
         for call in calls:
