@@ -30,6 +30,8 @@ class RawRequest(Record):
     """The base URL of the application's own provider, if the request goes there and not to a configured one."""
     added: dict[str, Any] = Field({}, exclude=True)
     """The configured model's `extra`, less what the application sets itself."""
+    needs_usage: bool = Field(False, exclude=True)
+    """A token or cost limit is in force, so an estimate of its tokens will not do."""
     untranslatable: str = Field("", exclude=True)
     """Why no other API could carry the request, if none could."""
 

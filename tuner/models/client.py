@@ -22,10 +22,9 @@ from tuner.models.backend import Backend, OutageError, Remote, RetryableError
 from tuner.models.connection import ANALYST_CAP, Connection, open_connection
 from tuner.models.ledger import Spent
 from tuner.models.meter import Grant, Meter
-from tuner.models.openai import Endpoint
 from tuner.models.providers import Traits, traits
 from tuner.models.refusals import QUIRKS
-from tuner.models.relay.remote import Relay, probe_of
+from tuner.models.relay.remote import probe_of
 from tuner.models.replies import Call, ReplyStore
 from tuner.models.sending import Sender, Throttle
 
@@ -64,7 +63,7 @@ class ModelClient:
         self._emit = emit
         self._open = opener or partial(open_connection, root=root)
         self._connections: dict[tuple[str, str, str | None, int | None], Connection] = {}
-        self._relays: dict[tuple[Connection, str, bool], Connection] = {}
+        self._relays: dict[tuple[Connection, str], Connection] = {}
         self._batched: dict[str, Backend] = {}
         self._throttles: dict[Connection, Throttle] = {}
         self._in_flight: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
@@ -95,16 +94,18 @@ class ModelClient:
             return self._connections[settings]
 
     def relay(self, route: Route, raw: RawRequest) -> Connection:
-        """Connect to a route for the requests that pass through to it as they are."""
-        base, own = self.connection(route), bool(raw.origin)
+        """Connect to a route for a request that passes through.
+
+        tuner's own probe speaks for the model only if it has the key and asks through the same API. Otherwise the
+        replies are stored under a name of their own.
+        """
+        base = self.connection(route)
+        if not raw.origin and raw.api in ("chat", "anthropic"):
+            return base
         with self._lock:
-            if (connection := self._relays.get(place := (base, raw.api, own))) is None:
-                assert isinstance(base.remote, Endpoint)
-                remote = Relay(base.route, base.remote, own=own, counts_tokens=self.meter.counts_tokens)
-                # tuner's own probe speaks for the model only if it has the key, and asks through the same API.
-                same = not own and raw.api in ("chat", "anthropic")
-                name = base.name if same else _UNPROBED + digest(base.name, raw.api)
-                connection = self._relays[place] = Connection(name, base.identity, base.route, remote=remote)
+            if (connection := self._relays.get((base, raw.api))) is None:
+                name = _UNPROBED + digest(base.name, raw.api)
+                connection = self._relays[base, raw.api] = Connection(name, base.identity, base.route, base.remote)
                 self._throttles[connection] = self._throttles[base]
             return connection
 

@@ -24,6 +24,8 @@ from tuner.models.presets import PRESETS, address
 from tuner.models.refusals import ErrorResponse, retry_after
 from tuner.models.relay.apis import DIALECTS
 from tuner.models.relay.receiving import receive, text_listener
+from tuner.models.relay.remote import Relay
+from tuner.models.relay.routing import OWN_PROVIDER
 from tuner.models.sizes import likely_tokens, was_cut
 from tuner.models.wire import chat, responses
 from tuner.models.wire.chat import Body
@@ -60,12 +62,14 @@ class Endpoint:
         name = self.address.variable
         if name and not (name.isidentifier() and len(name) < 64):
             raise InputError("`api_key_env` is not a variable's name.", "Write the bare name, such as MY_API_KEY.")
-        if name and not self._key:
+        if name and not self._key and self._route.model.provider != OWN_PROVIDER:
             raise unset(name)
         _check_headers({f"The key in {name}": self._key, **self._route.provider.headers})
 
     def send(self, request: Request, seconds: float, quirks: frozenset[str]) -> Reply:
         self.check()
+        if request.raw:
+            return Relay(self._route, self, request.raw).send(request, seconds, quirks)
         wire, sent = self._write(request, quirks)
         url, query = self.address.url, self.address.query
         if wire is responses and query:

@@ -81,8 +81,11 @@ class Session:
         raise OutsideError(said, "It was cut off; raise the model's `max_tokens`." if reply.finish == "length" else "")
 
     def _routed(self, request: Request) -> tuple[Request, Route]:
-        if request.raw and request.raw.origin:
-            return request, own_route(request.raw)
+        if request.raw:
+            raw = request.raw.model_copy(update={"needs_usage": self.client.meter.counts_tokens})
+            request = request.model_copy(update={"raw": raw})
+            if raw.origin:
+                return request, own_route(raw)
         if request.model not in self.routes:
             raise InputError(f"No model '{request.model}' is configured.", suggest(request.model, self.routes))
         route = self.routes[request.model]

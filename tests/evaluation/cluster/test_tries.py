@@ -187,8 +187,10 @@ def test_an_application_runs_on_a_worker_from_its_own_copy(tuner, endpoint, rig)
     for name, text in files.items():
         (root / name).write_text(text)
     endpoint.script = lambda body: body["messages"][0]["content"]
-    rig.worker({"WHO": "worker"})
+    rig.worker({"WHO": "worker", "OPENAI_BASE_URL": endpoint.url})
     assert tuner("eval", "--cluster", rig.address, "--json").json["faults"] == []
+    (root / "agents.yaml").write_text("app: {python: 'app.py:answer'}")  # It keeps the provider that the worker names.
+    assert tuner("eval", "--cluster", rig.address, "--json").json["faults"] == [] and endpoint.calls == 2
 
 
 def test_a_repo_and_a_code_grader_give_on_a_worker_what_they_give_here(tuner, endpoint, rig):

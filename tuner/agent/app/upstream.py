@@ -80,12 +80,13 @@ def exported_origins(app: App) -> dict[str, str]:
 def destination(config: AgentsConfig, app: App, family: str, raw: RawRequest) -> tuple[str, RawRequest]:
     """Choose the configured model that gets a request, or else address it to the application's own provider."""
     origin = exported_origins(app).get(family)
+    keyless = raw.model_copy(update={"headers": {n: v for n, v in raw.headers.items() if n not in _KEY_HEADERS}})
     if config.models and raw.is_for_chat_model:
-        return _model_for(config, app, raw), raw
+        return _model_for(config, app, raw), keyless
     able = {key: route for key, route in config.routes.items() if speaks(route.provider, raw)}
     makers = [] if origin else [key for key, route in able.items() if route.provider.type in (family, "azure")]
     if keys := [key for key, route in able.items() if route.model.name == raw.model] or makers:
-        return keys[0], raw
+        return keys[0], keyless
     maker, env = FAMILIES[family], {**os.environ, **app.env}
     known = [key for name in maker.keys for key in (env.get(name), os.environ.get(name)) if key and key != NO_KEY]
     blank = {name: value for name, value in raw.headers.items() if value in (NO_KEY, f"Bearer {NO_KEY}") and known}

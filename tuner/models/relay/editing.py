@@ -20,7 +20,6 @@ class Edits:
     """The application's own settings, over those of the configured model and under any spending limit."""
     model: str
     is_openai: bool
-    needs_usage: bool
 
     @property
     def replaces_model(self) -> bool:
@@ -36,7 +35,7 @@ class Edits:
             key = "generation_config" if "generation_config" in body else "generationConfig"
             settings = self._with_sampling(body.get(key) or {}, quirks)
             return body | ({key: settings} if settings else {})
-        if raw.api == "chat" and body.get("stream") and self.needs_usage:
+        if raw.api == "chat" and body.get("stream") and raw.needs_usage:
             body["stream_options"] = (body.get("stream_options") or {}) | {"include_usage": True}
         added = raw.added
         if raw.api == "responses" and added:

@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from typing import TYPE_CHECKING
 from urllib.parse import quote, urlencode
 
 from tuner.core.config.models import Route
@@ -11,7 +12,6 @@ from tuner.core.keys import Mask
 from tuner.core.messages import Reply, Request, Usage
 from tuner.core.raw import RawRequest
 from tuner.models.backend import QuirkError
-from tuner.models.openai import Endpoint
 from tuner.models.refusals import NO_RESPONSES, ErrorResponse, retry_after
 from tuner.models.relay import chat
 from tuner.models.relay.apis import DIALECTS
@@ -22,6 +22,9 @@ from tuner.models.relay.routing import GEMINI_URL, require_translatable
 from tuner.models.sizes import likely_tokens
 from tuner.models.wire.chat import UNREADABLE, Body, read_cost, read_usage
 
+if TYPE_CHECKING:
+    from tuner.models.openai import Endpoint
+
 _CREDENTIAL = re.compile(r"auth|key|token|secret|cookie|signature|credential|^openai-(organization|project)$")
 """The names of headers that go to the application's own provider alone."""
 _GEMINI_MODEL = re.compile(r"(?<=/models/)[^?]+(?=:)")
@@ -29,32 +32,18 @@ _CHANGEABLE = {"temperature", "top_p", "max_tokens", "stop"}
 
 
 class Relay:
-    """A `Remote` for requests with a `raw` form.
+    """Sends one attempt at a request that has a `raw` form, through an endpoint."""
 
-    `own` says that the provider is the application's, and gets its key. `counts_tokens` says that a limit needs them.
-    """
-
-    def __init__(self, route: Route, endpoint: Endpoint, *, own: bool, counts_tokens: bool) -> None:
-        self._route, self._endpoint, self._own, self._counts_tokens = route, endpoint, own, counts_tokens
-
-    @property
-    def identity(self) -> dict[str, str]:
-        return self._endpoint.identity
-
-    def check(self) -> None:
-        if not self._own:
-            self._endpoint.check()
+    def __init__(self, route: Route, endpoint: "Endpoint", raw: RawRequest) -> None:
+        self._route, self._endpoint, self._raw = route, endpoint, raw
+        self._own = bool(raw.origin)
 
     def send(self, request: Request, seconds: float, quirks: frozenset[str]) -> Reply:
-        raw, began = request.raw, time.monotonic()
-        assert raw
-        self.check()
-        edits = Edits(
-            raw, request.params, self._route.model.name, self._endpoint.address.is_openai, self._counts_tokens
-        )
+        raw, began = self._raw, time.monotonic()
+        edits = Edits(raw, request.params, self._route.model.name, self._endpoint.address.is_openai)
         if _needs_translation(edits, quirks):
             require_translatable(raw, self._route)
-            return self._endpoint.send(request, seconds, quirks)
+            return self._endpoint.send(request.model_copy(update={"raw": None}), seconds, quirks)
         received = self._receive(request, edits, edits.body(quirks), seconds)
         if raw.kind in ("free", "other"):
             return Reply(raw=received.raw)
@@ -92,7 +81,7 @@ class Relay:
         except UNREADABLE:
             raise received.no_reply(self._endpoint.place) from None
         # A chat stream has its usage only on request, and Gemini's embeddings have none.
-        unreported = raw.api == "gemini" if raw.kind == "embed" else received.events and not self._counts_tokens
+        unreported = raw.api == "gemini" if raw.kind == "embed" else received.events and not raw.needs_usage
         return _with_estimate(request, reply) if unreported and not reply.usage.tokens else reply
 
     def _refusal(self, edits: Edits, quirks: frozenset[str], status: int, received: Received) -> TunerError:

@@ -10,6 +10,8 @@ from tuner.core.raw import RawRequest
 from tuner.models.presets import PRESETS
 
 GEMINI_URL = "https://generativelanguage.googleapis.com"
+OWN_PROVIDER = "(the application's)"
+"""Stands for a provider's name in a route whose key comes with each request."""
 _PATIENCE = 600
 """The seconds that the makers' SDKs allow a call."""
 _WHOLE_RESPONSES = ("openai", "azure")
@@ -32,7 +34,7 @@ def own_route(raw: RawRequest) -> Route:
     """Build the route to the provider that the application itself calls."""
     kind = "anthropic" if raw.api == "anthropic" else "openai"
     provider = Provider(type=kind, base_url=raw.origin, timeout=_PATIENCE)
-    return Route(provider, ModelSpec(provider="app", name=raw.model))
+    return Route(provider, ModelSpec(provider=OWN_PROVIDER, name=raw.model))
 
 
 def routed(request: Request, raw: RawRequest, route: Route) -> tuple[Request, Route]:
