@@ -125,6 +125,13 @@ def test_the_metric_gets_the_very_object_and_alone_decides():
     assert {"Half.", "Little."} < {case.feedback for case in result.summary.difficult}
 
 
+def test_the_analyst_sees_the_columns_that_the_task_gets_and_no_others():
+    shown, rows = [], [{**row, "tier": "golden", "owner": "private"} for row in FEW]
+    analyst = lambda text: shown.append(text) or analyse(text)  # noqa: E731
+    quiet(PROMPT, rows, task=lambda prompt, input, tier: route(prompt, input), analyst=analyst, levers="prose")
+    assert "golden" in shown[0] and "private" not in "".join(shown)
+
+
 def test_the_notebook_view_shows_text_as_text():
     rows = [{**row, "question": f"{row['question']} <img src=x>"} for row in ROWS]
     html = quiet({"<b>": "<script>x</script>"}, rows, task=lambda p, input: route(p["<b>"], input))._repr_html_()

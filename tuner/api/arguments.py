@@ -91,7 +91,7 @@ def _settings(prompts: Prompts, analyst: Any, options: OptimizeOptions, *, has_m
     elif options.get("base_url"):
         raise InputError("`base_url` says where the analyst is served.", "Give the analyst's name with it.")
     has_analyst = analyst is not None or "analyst" in settings
-    levers = listed(options.get("levers") or settings.get("levers") or ["examples", *["prose"] * has_analyst])
+    levers = listed(options.get("levers") or settings.get("levers") or [*["prose"] * has_analyst, "examples"])
     if "prose" in levers and not has_analyst:
         raise InputError("The `prose` lever needs an analyst.", "Give `analyst=` a model's name or a function.")
     settings |= {"track": ["prompts"], "levers": levers, "seed": as_data(options.get("seed", settings.get("seed", 0)))}

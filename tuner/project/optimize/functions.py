@@ -15,7 +15,7 @@ from tuner.core.fingerprints import known_part, local
 from tuner.core.messages import Message, Reply, Request
 from tuner.core.protocols import Context, Model
 from tuner.core.system import System
-from tuner.core.text import clip
+from tuner.core.text import clip, plain
 from tuner.core.tries import Score, Trajectory
 from tuner.core.usercode import describe
 from tuner.core.usercode.state import state_of
@@ -48,7 +48,10 @@ class Task:
         request = Request(model="task", messages=[Message(role="user", content=asked)], case=case.id)
         state = json.loads(model.complete(request, self._is_at_hand).text)
         heard = case.messages or [Message(role="user", content=case.text)]
-        return Trajectory(messages=[*heard, Message(role="assistant", content=state.pop("text"))], state=state)
+        keywords = {plain(name) for name in self._cases.arguments[case.id][1]}
+        given = [name for name in case.vars if plain(name) in keywords or not case.input]
+        reply = Message(role="assistant", content=state.pop("text"))
+        return Trajectory(messages=[*heard, reply], state=state, given=given)
 
     def check(self, system: System) -> None:
         self._prompts.read(system.read)
