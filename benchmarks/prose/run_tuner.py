@@ -80,7 +80,6 @@ def run(
     splits: dict[str, list[dict]],
     analyst: Analyst = analyst,
     prompt: str = simulation.PROMPT,
-    settings: str = "",
 ) -> Result:
     models, bests = Models(analyst), [(0, prompt.strip())]
     scratch = tempfile.TemporaryDirectory(dir="/dev/shm" if Path("/dev/shm").is_dir() else None)
@@ -101,7 +100,6 @@ def run(
 
         names = {"model": "agent", "analyst": "analyst", "base_url": "http://127.0.0.1/v1"}
         with Project.init(root, prompt=first, on_event=hear, **names) as project:
-            (root / "tuner.yaml").write_text((root / "tuner.yaml").read_text() + settings)
             project.dataset.add(Case(**case, split=split) for split, cases in splits.items() for case in cases)
             summary = project.start(levers=["prose"], seed=seed, workers=1)
     assert summary.ending == "proved", summary.message

@@ -23,8 +23,11 @@ def rule(word: str, queue: str) -> str:
     return f'If it mentions "{word}", reply {queue}.'
 
 
-def make_cases(seed: int, number: int) -> list[dict[str, str]]:
-    """The first cases of a seed are the same whatever their number. Some rules are needed far more than others."""
+def make_cases(seed: int, number: int, hopeless: float = 0) -> list[dict[str, str]]:
+    """The first cases of a seed are the same whatever their number. Some rules are needed far more than others.
+
+    A `hopeless` share of the cases has a wrong answer, which no rule gives.
+    """
     draw = random.Random(f"task {seed}")
     nouns = draw.sample(NOUNS, len(NOUNS))
     ruled, others = {noun: draw.choice(QUEUES) for noun in nouns[:RULES]}, nouns[RULES:]
@@ -36,11 +39,29 @@ def make_cases(seed: int, number: int) -> list[dict[str, str]]:
         aside = others[nouns.index(topic)] if subject == topic and draw.random() < 0.5 else draw.choice(others)
         text = f"Ticket {10_001 + n * 7}: a question about my {subject}, which came with the {aside}."
         cases.append({"id": f"case-{n:03}", "input": text, "expected": ruled.get(subject, DEFAULT)})
+    spoil = random.Random(f"hopeless {seed}")
+    for case in cases:
+        if spoil.random() < hopeless:
+            case["expected"] = spoil.choice([queue for queue in QUEUES if queue != case["expected"]])
+    return cases
+
+
+def make_classes(seed: int, classes: int, each: int) -> list[dict[str, str]]:
+    """Many classes of equal size, each with one rule. Every run of `classes` cases holds one of each."""
+    draw = random.Random(f"classes {seed}")
+    names = [first + second for first in NOUNS for second in NOUNS if first != second]
+    subjects = draw.sample(names, classes)
+    cases = []
+    for n in range(classes * each):
+        subject, queue = subjects[n % classes], f"desk{n % classes}x"
+        text = f"Ticket {10_001 + n * 7}: a question about my {subject}, which came with the {draw.choice(NOUNS)}."
+        cases.append({"id": f"case-{n:03}", "input": text, "expected": queue, "class": queue})
     return cases
 
 
 def fired(prompt: str, message: str) -> tuple[str, str] | None:
-    return next(((word, queue) for word, queue in _RULE.findall(prompt) if f" {word}" in message), None)
+    words = re.findall(r"\w+", message)
+    return next(((word, queue) for word, queue in _RULE.findall(prompt) if word in words), None)
 
 
 def intended(prompt: str, message: str) -> str:
@@ -74,7 +95,9 @@ def guess(prompt: str, message: str, expected: str, draw: random.Random) -> Gues
     (subject, aside), luck = re.findall(r"(?:my|the) (\w+)", message), draw.random()
     if luck < WRONG_WORD:
         return Guess(drop, rule(aside, expected))
-    queue = QUEUES[QUEUES.index(expected) - 1] if luck < WRONG_WORD + WRONG_QUEUE else expected
+    queue = (
+        QUEUES[QUEUES.index(expected) - 1 if expected in QUEUES else 0] if luck < WRONG_WORD + WRONG_QUEUE else expected
+    )
     return Guess(drop, rule(subject, queue))
 
 

@@ -1,6 +1,6 @@
 """A simulation: how many calls tuner and gepa each take to first reach gepa's final test score.
 
-    python benchmarks/prose/versus_gepa.py ENV_FOLDER [--small] [--first-seed 0] [--seeds 20]
+    python benchmarks/prose/versus_gepa.py ENV_FOLDER [--task TASK] [--first-seed 0] [--seeds 20]
 
 gepa is installed into ENV_FOLDER. Calls of the agent and the analyst count alike. A tool has reached a score when the
 prompt that it would hand over has it: for gepa the best on validation so far, for tuner the latest version.
@@ -17,28 +17,31 @@ from statistics import fmean, median
 import run_tuner
 import simulation
 
-BUDGETS = {False: 2000, True: 1000}
-"""gepa's `max_metric_calls`, for 300 cases and for 35."""
+BUDGETS = {"300": 2000, "35": 1000, "77-classes": 8000, "hopeless": 2000}
+"""The tasks, with gepa's `max_metric_calls` for each."""
 
 
-def splits_of(seed: int, small: bool) -> tuple[dict[str, list[dict]], list[dict]]:
+def splits_of(seed: int, task: str) -> tuple[dict[str, list[dict]], list[dict]]:
     """What a tool is given, and the cases that its prompts are scored on."""
-    cases = simulation.make_cases(seed, 300)
-    if small:
+    if task == "77-classes":
+        cases = simulation.make_classes(seed, 77, 5)
+        return {"train": cases[:231], "dev": cases[231:308], "test": cases[308:]}, cases[308:]
+    cases = simulation.make_cases(seed, 300, 0.05 if task == "hopeless" else 0)
+    if task == "35":
         return {"train": cases[:35]}, cases[240:]
     return {"train": cases[:180], "dev": cases[180:240], "test": cases[240:]}, cases[240:]
 
 
-def run_gepa(environment: Path, seeds: range, small: bool) -> list[dict]:
+def run_gepa(environment: Path, seeds: range, task: str) -> list[dict]:
     python = environment / "bin" / "python"
     if not python.exists():
         venv.create(environment, with_pip=True)
     subprocess.run([python, "-m", "pip", "install", "--quiet", "gepa==0.1.4"], check=True)
     tasks = []
     for seed in seeds:
-        given, _ = splits_of(seed, small)
+        given, _ = splits_of(seed, task)
         dev = given.get("dev", given["train"])
-        tasks.append({"seed": seed, "train": given["train"], "dev": dev, "budget": BUDGETS[small]})
+        tasks.append({"seed": seed, "train": given["train"], "dev": dev, "budget": BUDGETS[task]})
     script = Path(__file__).with_name("run_gepa.py")
     return json.loads(subprocess.check_output([python, script], input=json.dumps(tasks), text=True))
 
@@ -48,8 +51,8 @@ def first_reach(bests: list[tuple[int, str]], target: float, test: list[dict]) -
     return next(reached, (math.inf, bests[-1][1]))
 
 
-def compare(seed: int, small: bool, theirs: dict) -> dict[str, float]:
-    given, test = splits_of(seed, small)
+def compare(seed: int, task: str, theirs: dict) -> dict[str, float]:
+    given, test = splits_of(seed, task)
     ours = run_tuner.run(seed, given)
     target = simulation.score(theirs["bests"][-1][1], test)
     calls, prompt = first_reach(ours.bests, target, test)
@@ -70,13 +73,13 @@ def compare(seed: int, small: bool, theirs: dict) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("environment", type=Path)
-    parser.add_argument("--small", action="store_true", help="35 cases, of which none is held out")
+    parser.add_argument("--task", choices=BUDGETS, default="300", help="with 35 cases, none is held out")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--seeds", type=int, default=20)
     options = parser.parse_args()
     seeds, rows = range(options.first_seed, options.first_seed + options.seeds), []
-    for seed, theirs in zip(seeds, run_gepa(options.environment, seeds, options.small), strict=True):
-        rows.append(compare(seed, options.small, theirs))
+    for seed, theirs in zip(seeds, run_gepa(options.environment, seeds, options.task), strict=True):
+        rows.append(compare(seed, options.task, theirs))
         if len(rows) == 1:
             print(f"{'seed':>6}", *(f"{name:>11}" for name in rows[0]))
         print(f"{seed:>6}", *(f"{value:>11.4g}" for value in rows[-1].values()), flush=True)

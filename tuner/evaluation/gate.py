@@ -14,6 +14,7 @@ from tuner.evaluation.pairs import (
     Measure,
     Pair,
     Side,
+    compare,
     measure,
     measure_baseline,
     numbered_draws,
@@ -28,6 +29,7 @@ CHEAPER = 0.9
 _PROBE = 20
 _BEYOND_DOUBT = 0.05
 _CONFIRMATIONS = 2
+_LOOK, _WORTH_A_LOOK = 8, 40
 
 
 def keeps(differences: Sequence[float], settings: GateSettings, *, cheaper: bool = False) -> bool:
@@ -93,20 +95,20 @@ class Gate:
                     continue
                 hopes[number] = pair.difference
                 if len(pairs) < len(baseline) and (why := self._hopeless(hopes, pairs, bar)):
-                    return self._ruling(pairs, False, f"{why} after {len(pairs)} of {len(baseline)} cases")
+                    return self.ruling(pairs, False, f"{why} after {len(pairs)} of {len(baseline)} cases")
         if self.noisy and not self._hopeless([pair.difference for pair in pairs], pairs, None):
             pairs = self._settle(pairs, before, after)
         differences = self._differences(pairs)
         if keeps(differences, self.settings):
-            return self._ruling(pairs, True, self._evidence(differences))
+            return self.ruling(pairs, True, self._evidence(differences))
         # Where both miss everything, the shorter prompt may merely have lost what the task needs.
         cheaper = self._is_cheaper(pairs, CHEAPER) and any(pair.after.score for pair in pairs)
         if keeps(differences, self.settings, cheaper=cheaper):
             saved = 1 - _token_ratio(pairs)
-            return self._ruling(
+            return self.ruling(
                 pairs, True, f"no worse, on {saved:.0%} fewer tokens" if saved else "no worse, and shorter"
             )
-        return self._ruling(pairs, False, self._evidence(differences))
+        return self.ruling(pairs, False, self._evidence(differences))
 
     def _parent(self, parent: System) -> Side:
         return Side(parent, "baseline", numbered_draws(self.settings.trials))
@@ -165,7 +167,7 @@ class Gate:
     def _evidence(self, differences: Sequence[float]) -> str:
         return "strict" if self.settings.rule == "strict" else f"p = {paired_test(differences):.2g}"
 
-    def _ruling(self, pairs: Sequence[Pair], keep: bool, why: str) -> Ruling:
+    def ruling(self, pairs: Sequence[Pair], keep: bool, why: str) -> Ruling:
         changes = list(zip(pairs, self._differences(pairs), strict=True))
         gained = [pair.case.id for pair, change in changes if change > 0]
         lost = [pair.case.id for pair, change in changes if change < 0 and not pair.error]
@@ -180,6 +182,25 @@ class Gate:
             merit=sum(change for _, change in changes) / len(self.cases),
             tokens=fmean(pair.after.tokens for pair in pairs),
         )
+
+
+def clear_win(
+    runner: Runner, settings: GateSettings, cases: Sequence[Case], before: Side, after: Side
+) -> Ruling | None:
+    """Run both sides on the first of the cases, and keep the candidate as soon as its gain is beyond doubt.
+
+    Returns None if half of the cases do not show that. Their tries are stored, so the whole gate goes on from them.
+    """
+    pairs: list[Pair] = []
+    for start in range(0, len(cases) // 2 if len(cases) >= _WORTH_A_LOOK else 0, _LOOK):
+        pairs += compare(runner, before, after, cases[start : start + _LOOK], "gate")
+        differences = [pair.difference for pair in pairs]
+        if any(pair.error for pair in pairs) or (len(pairs) > _LOOK and sum(differences) <= 0):
+            break
+        if len(pairs) > _LOOK and is_significant(differences, min(_BEYOND_DOUBT, settings.threshold)):
+            why = f"p = {paired_test(differences):.2g} after {len(pairs)} of {len(cases)} cases"
+            return Gate(runner, settings, cases[: len(pairs)], noisy=False).ruling(pairs, True, why)
+    return None
 
 
 def is_noisy(runner: Runner, system: System, cases: Sequence[Case]) -> bool:

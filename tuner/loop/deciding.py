@@ -10,7 +10,7 @@ from tuner.core.protocols import Candidate
 from tuner.core.system import System
 from tuner.core.text import some
 from tuner.core.tries import CANDIDATE_DRAW
-from tuner.evaluation.gate import Gate, is_noisy
+from tuner.evaluation.gate import Gate, Ruling, clear_win, is_noisy
 from tuner.evaluation.heldout import record_use
 from tuner.evaluation.pairs import Side, compare_resolved, numbered_draws
 from tuner.evaluation.retention import audit, guarded, lost_pins
@@ -98,7 +98,7 @@ class Decider:
         elif moved := self._moved(candidates, head, pools):
             self._take_again(candidates, moved)
         elif waiting := to_gate(candidates):
-            self.runs.put(self.run, [self._gate(waiting, winner, pools)])
+            self.runs.put(self.run, [self._gate(waiting, candidates, pools)])
         elif winner and not winner.audit and (suite := self._suite(pools)):
             self.runs.put(self.run, [self._audit(winner, suite)])
         elif winner:
@@ -115,26 +115,43 @@ class Decider:
             self.runs.put(self.run, [c.model_copy(update=dropped) for c in unsure])
             self.advance(pools)
 
-    def _gate(self, candidate: Candidate, rival: Candidate | None, pools: Pools) -> Candidate:
+    def _gate(self, candidate: Candidate, step: Sequence[Candidate], pools: Pools) -> Candidate:
         """Compare a candidate with its parent, and return it passed or rejected. The rule is in evaluation/gate.py."""
-        engine, store = self.engine, self.engine.versions
+        engine = self.engine
         engine.emit(Event("phase", "gate"))
-        parent, system = store.system(candidate.parent), store.system(candidate.hash)
-        codes = engine.target.fingerprint(parent), engine.target.fingerprint(system)
-        cases, settings = pools.gate(engine.settings.gate)
-        if self.run.noisy is None:
-            self.run.noisy = is_noisy(engine.runner, parent, cases) if settings.noisy == "auto" else settings.noisy
-        settings = settings.on_net_gain() if candidate.train_gain > 0 else settings
-        gate = Gate(engine.runner, settings, cases, self.run.noisy, trims=candidate.role == "trim")
-        baseline = [result for measure in gate.baseline(parent) for result in measure.tries]
-        engine.evidence.add_outcomes(baseline, "dev" if pools.gates_on_dev else "all", code=codes[0])
-        record_use(engine.evidence, cases)
-        ruling = gate.judge(parent, system, candidate.label, rival.merit if rival else None)
-        engine.evidence.add_outcomes((result for pair in ruling.pairs for result in pair.after.tries), code=codes[1])
+        record_use(engine.evidence, pools.gate(engine.settings.gate)[0])
+        rivals = [c for c in step if c is not candidate and c.state in ("proposed", "passed") and c.role != "spare"]
+        ruling = (not rivals and self._clear_win(candidate, pools)) or self._judge(candidate, best(step), pools)
+        code = engine.target.fingerprint(engine.versions.system(candidate.hash))
+        engine.evidence.add_outcomes((result for pair in ruling.pairs for result in pair.after.tries), code=code)
         figures = {"gained": ruling.gained, "lost": ruling.lost, "merit": ruling.merit, "tokens": ruling.tokens}
         return candidate.model_copy(
             update={"state": "passed" if ruling.keep else "rejected", "why": ruling.why, "gated": True, **figures}
         )
+
+    def _clear_win(self, candidate: Candidate, pools: Pools) -> Ruling | None:
+        """Spare a parent that has not been measured most of the gate, if the winner of a race is far ahead of it."""
+        engine, (cases, settings) = self.engine, pools.gate(self.engine.settings.gate)
+        known = engine.evidence.outcomes[candidate.parent]
+        if candidate.train_gain <= 0 or settings.rule == "strict" or all(case.id in known for case in cases):
+            return None
+        draws = numbered_draws(settings.trials)
+        before = Side(engine.versions.system(candidate.parent), "baseline", draws)
+        return clear_win(
+            engine.runner, settings, cases, before, Side(engine.versions.system(candidate.hash), candidate.label, draws)
+        )
+
+    def _judge(self, candidate: Candidate, rival: Candidate | None, pools: Pools) -> Ruling:
+        engine, (cases, settings) = self.engine, pools.gate(self.engine.settings.gate)
+        parent, system = engine.versions.system(candidate.parent), engine.versions.system(candidate.hash)
+        if self.run.noisy is None:
+            self.run.noisy = is_noisy(engine.runner, parent, cases) if settings.noisy == "auto" else settings.noisy
+        settings = settings.on_net_gain() if candidate.train_gain > 0 else settings
+        gate = Gate(engine.runner, settings, cases, self.run.noisy, trims=candidate.role == "trim")
+        code = engine.target.fingerprint(parent)
+        baseline = [result for measure in gate.baseline(parent) for result in measure.tries]
+        engine.evidence.add_outcomes(baseline, "dev" if pools.gates_on_dev else "all", code=code)
+        return gate.judge(parent, system, candidate.label, rival.merit if rival else None)
 
     def _audit(self, candidate: Candidate, suite: Sequence[Case]) -> Candidate:
         """Run the retention suite and the pinned cases on the winner, and return it audited or rejected."""

@@ -132,6 +132,25 @@ def test_net_gain_decides_and_only_a_pin_or_the_retention_suite_vetoes(tuner, en
     assert (first["state"], first["broke"]) == (state, ["lone"])
 
 
+@pytest.mark.parametrize(("rules", "ran", "state"), [(4, 16, "kept"), (1, 48, "kept"), (0, 48, "rejected")])
+def test_only_a_gain_beyond_doubt_is_kept_before_all_dev_cases_have_run(tuner, endpoint, rules, ran, state):
+    rows = [*classes(8, 8, ["train"] + ["dev"] * 6 + ["test"]), ONE_TOPIC[0]]
+    text = " ".join(["invoice=billing", *(f"topic{n}=label{n}" for n in range(rules))])
+    analyst.project(
+        tuner,
+        endpoint,
+        [row | {"class": row["expected"]} for row in rows],
+        "tries: 1",
+        write=lambda shown: draft(whole(text)),
+    )
+    first = tuner("start", "--json").json["candidates"][0]
+    asked = [
+        body["messages"] for body in endpoint.requests if "Reply with the answer" in body["messages"][0]["content"]
+    ]
+    assert len({m[-1]["content"] for m in asked if m[-1]["content"][-2:] not in ("n0", "n7")}) == ran
+    assert first["state"] == state
+
+
 def test_a_pinned_dev_case_vetoes_at_the_audit(tuner, endpoint):
     rows = [
         *analyst.cases(),
