@@ -4,7 +4,8 @@
 
 The agent has every rule from the start but slips on three cases in ten. Which ones depends on the prompt, as with a
 model at temperature 0, so every draft deals the cases afresh and a second try does not expose luck. Each draft adds a
-sentence that the agent ignores. With --harmful, half of them put a random rule first instead. Settings are the defaults.
+sentence that the agent ignores. With --harmful, half of them put a random rule first instead.
+All settings are the defaults.
 """
 
 import argparse

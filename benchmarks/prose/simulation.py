@@ -54,7 +54,7 @@ def make_classes(seed: int, classes: int, each: int) -> list[dict[str, str]]:
     cases = []
     for n in range(classes * each):
         subject, queue = subjects[n % classes], f"desk{n % classes}x"
-        text = f"Ticket {10_001 + n * 7}: a question about my {subject}, which came with the {draw.choice(NOUNS)}."
+        text = f"{10_001 + n * 7}: my {subject}, the {draw.choice(NOUNS)}."  # A longer text would make near-duplicates.
         cases.append({"id": f"case-{n:03}", "input": text, "expected": queue, "class": queue})
     return cases
 
