@@ -1,25 +1,17 @@
-"""A whole `tuner start` on all 77 intents of Banking77, with 10 train and 2 dev rows each, beside a TF-IDF classifier.
+"""A plain `init`, `dataset add` and `start` on all 77 intents of Banking77, beside a TF-IDF classifier.
 
 python benchmarks/weights/banking77.py DATA_DIR PROJECT_DIR
 
-DATA_DIR holds train.csv and test.csv. The classifier needs scikit-learn. Run again, it resumes the project.
+DATA_DIR holds train.csv and test.csv. The project gets 10 train and 2 dev rows of each intent and the official test
+rows, and no setting is touched. The classifier needs scikit-learn. Run again, it resumes the project.
 """
 
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
-from projects import add, banking77, make, tuner
-
-WEIGHTS = {
-    "steps": 1,
-    "epochs": 8,
-    "learning_rate": 6e-4,
-    "beta2": 0.98,
-    "among_labels": True,
-    "word_dropout": 0.2,
-    "splice": 0.5,
-}
+from projects import MODEL, add, banking77, tuner
 
 
 def tf_idf(train: list[tuple[str, str]], test: list[tuple[str, str]]) -> float:
@@ -37,16 +29,16 @@ def main(data: Path, project: Path) -> None:
     train, test = banking77(data / "train.csv"), banking77(data / "test.csv")
     parts = {"train": (train, slice(10)), "dev": (train, slice(10, 12)), "test": (test, slice(None))}
     rows = {split: [(text, name) for name in of for text in of[name][part]] for split, (of, part) in parts.items()}
-    if not project.exists():
-        settings = {"levers": ["weights"], "weights": WEIGHTS}
-        make(project, "Name the banking intent.", settings, max_tokens=24, labels="agents/labels.txt")
-        (project / "agents/labels.txt").write_text("".join(f"{name}\n" for name in sorted(train)))
-        add(project, "cases", ({"input": t, "expected": n, "split": s} for s in rows for t, n in rows[s]))
     began = time.monotonic()
+    if not project.exists():
+        project.parent.mkdir(parents=True, exist_ok=True)
+        tuner(project.parent, "init", project, "--model", MODEL)
+        add(project, "cases", ({"input": t, "expected": n, "split": s} for s in rows for t, n in rows[s]))
     proof = tuner(project, "start")["proof"]
     minutes = (time.monotonic() - began) / 60
     print(f"tuner: {proof['before']:.1%} to {proof['after']:.1%} on {proof['cases']} test rows, {minutes:.1f} minutes")
-    print(f"TF-IDF with logistic regression: {tf_idf(rows['train'], rows['test']):.1%} on {len(rows['test'])}")
+    if find_spec("sklearn"):
+        print(f"TF-IDF with logistic regression: {tf_idf(rows['train'], rows['test']):.1%} on {len(rows['test'])}")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from typing import TypeVar
 from tuner.agent.prompt import opening
 from tuner.core.case import Case, fold
 from tuner.core.config.models import Route
+from tuner.core.config.variables import expanded
 from tuner.core.errors import TunerError
 from tuner.core.events import Event
 from tuner.core.frozen import Frozen
@@ -58,16 +59,17 @@ def freeze(engine: Engine, pools: Pools, system: System) -> Frozen:
 def memory_forecast(engine: Engine, system: System, cases: Sequence[Case], levers: Iterable[Lever]) -> Event | None:
     """Say whether a local model will fit in memory with the longest of these cases, in training if a lever trains."""
     config = system.config
-    if not (
-        cases and config.entry and engine.client.traits(config.routes[config.agents[config.entry].model]).trainable
-    ):
+    route = config.routes[config.agents[config.entry].model] if config.entry else None
+    if not (cases and route and engine.client.traits(route).trainable):
         return None
     settings = engine.settings.weights if any(lever.trains for lever in levers) else None
     parts = opening(system, config.agents[config.entry], max(cases, key=lambda case: len(case.text)))
     prompt = round(likely_tokens([message for part in parts for message in part]))
     reply = max(len(case.answer) // 3 + 1 if case.answer else engine.settings.weights.grpo.max_tokens for case in cases)
-    backend = _backend(engine, system)
-    return _beside(backend, forecast_memory, prompt=prompt, reply=reply, settings=settings) if backend else None
+    if engine.cluster and (backend := _backend(engine, system)):
+        return _beside(backend, forecast_memory, prompt=prompt, reply=reply, settings=settings)
+    # Connecting would download the weights, which a dry run has no need of.
+    return forecast_memory(LocalBackend(expanded(route), root=engine.layout.root).route, prompt, reply, settings)
 
 
 def _base(backend: LocalBackend | OnWorker | None) -> dict[str, str]:

@@ -8,6 +8,7 @@ from statistics import fmean
 
 from tuner.agent.readable import require_readable
 from tuner.core.config.variables import expand
+from tuner.core.errors import TunerError
 from tuner.core.protocols import Workload
 from tuner.core.record import Record
 from tuner.core.system import System
@@ -20,6 +21,7 @@ from tuner.loop.proving import proof_cases
 from tuner.loop.reserve import proof_side, shortfall
 from tuner.loop.runs import Run
 from tuner.loop.train_queue import TrainQueue
+from tuner.loop.training import memory_forecast
 from tuner.loop.workspace import Workspace
 from tuner.models.limits import Amount
 from tuner.project.start import Options, baseline_system, is_done, margin_warnings, run_to_start
@@ -105,8 +107,23 @@ class _Estimator:
             misses=misses,
             measured=bool(seen),
             unpriced=sorted({_name(use) for _, use in uses if self._figures([use]).cost is None}),
-            warnings=[*queue.pools.warnings(), *margin_warnings(self._run, queue.pools), *self._against_limits(likely)],
+            warnings=[
+                *queue.pools.warnings(),
+                *margin_warnings(self._run, queue.pools),
+                *self._against_limits(likely),
+                *self._against_memory(),
+            ],
         )
+
+    def _against_memory(self) -> list[str]:
+        """Warn if a local model is unlikely to fit. That it should fit is a notice."""
+        try:
+            forecast = memory_forecast(self._engine, self._system, self._queue.cases, self._levers.values())
+        except TunerError as error:  # The estimate of calls needs neither the model's files nor its libraries.
+            return [f"The memory that the model needs is not known. {error.message}"]
+        if forecast and forecast.kind == "notice":
+            self._engine.emit(forecast)
+        return [forecast.text] if forecast and forecast.kind == "warning" else []
 
     def _tuning_tries(self, workloads: Mapping[str, Workload]) -> Counter[str]:
         """Count by stage the tries before the proof. Levers are taken to use their steps, and gates to run out."""

@@ -12,7 +12,6 @@ from benchmarks.peers.race import OURS, Results, Tools, Worked, against, model_f
 from benchmarks.peers.tables import Table
 from benchmarks.peers.workloads import Work
 from tuner.graders.number import read_number
-from tuner.models.local.linear import has_onednn
 
 LLAMA_CPP = "9222"
 SINGLY, BATCHED, LLAMA = "`generate`, one at a time", "`generate`, batched", "llama.cpp"
@@ -35,8 +34,6 @@ def run(bench: Bench) -> Iterator[Table]:
 
 def _tools(bench: Bench, batches: Sequence[int], slots: Sequence[int]) -> Tools:
     tools = {OURS: ours("generate", "float32")}
-    if has_onednn():
-        tools["tuner, `dtype: int8`"] = ours("generate", "int8")
     if bench.wants("transformers"):
         script = [python_with(bench.home, "trl"), TOOLS / "generate_transformers.py"]
         tools |= {SINGLY: [*script, "1"]} | {f"{BATCHED} by {size}": [*script, str(size)] for size in batches}

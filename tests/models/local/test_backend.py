@@ -133,3 +133,12 @@ def test_damaged_weights_are_an_error_and_not_a_reply(tmp_path, damage, problem)
     safetensors.torch.save_file(tensors, file)
     with pytest.raises(TunerError, match=problem):
         ask(LocalBackend(route(tmp_path)), [request("a cat")])
+
+
+def test_a_streamed_reply_comes_in_pieces_that_make_its_text_and_never_show_a_stop_string(backend):
+    (whole,) = ask(backend, [request("a cat", max_tokens=30)])
+    pieces, stop = [], whole.text[20:26]
+    (reply,) = ask(
+        backend, [request("a cat", max_tokens=30, stop=[stop]).model_copy(update={"on_text": pieces.append})]
+    )
+    assert len(pieces) > 2 and "".join(pieces) == reply.text == whole.text.partition(stop)[0]

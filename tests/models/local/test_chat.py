@@ -2,7 +2,9 @@ import json
 
 import pytest
 
+from tests.models.local import templates
 from tests.tiny_model import TEMPLATE, _tokenizer
+from tuner.core.errors import InputError
 from tuner.core.messages import Message, ToolCall, ToolSpec
 from tuner.models.local.chat import Chat
 
@@ -22,10 +24,9 @@ TALK = [
 ]
 
 
-def chat_with(template):
-    tokenizer = _tokenizer()
-    tokenizer.chat_template = template
-    return Chat("tiny", tokenizer, [tokenizer.eos_token_id]), tokenizer
+def chat_with(template, **settings):
+    tokenizer = _tokenizer(template, templates.marks_of(template))
+    return Chat("tiny", tokenizer, [tokenizer.eos_token_id], **settings), tokenizer
 
 
 @pytest.mark.parametrize("template", [TEMPLATE, BARE, NO_TOOLS, UNREADABLE])
@@ -68,3 +69,55 @@ def test_a_broken_call_has_arguments_that_no_tool_would_take():
 
     with pytest.raises(ValueError):
         json.loads(call.arguments)
+
+
+ASKED = [Message(role="system", content="Be brief."), Message(role="user", content="a cat")]
+ANSWERED = [*ASKED, Message(role="assistant", content="animal")]
+FINAL = "<|channel|>final<|message|>animal<|return|>"
+
+
+@pytest.mark.parametrize(
+    ("template", "without", "with_thought"),
+    [
+        (templates.MAY_THINK, "<think>\n\n</think>\n\nanimal<|end|>", "<think>\nit purrs\n</think>\n\nanimal<|end|>"),
+        (templates.OPENS, "\n</think>\n\nanimal<|end|>", "it purrs\n</think>\n\nanimal<|end|>"),
+        (templates.OPENS_AND_STRIPS, "\n</think>\n\nanimal<|end|>", "it purrs\n</think>\n\nanimal<|end|>"),
+        (templates.CHANNELS, FINAL, f"<|channel|>analysis<|message|>it purrs<|end|><|start|>assistant{FINAL}"),
+    ],
+    ids=["may think", "opens", "opens and strips", "channels"],
+)
+def test_an_answer_is_taught_after_its_thinking_as_the_template_writes_it(template, without, with_thought):
+    chat, tokenizer = chat_with(template)
+    assert chat.thinks
+    assert tokenizer.decode(chat.target(ANSWERED)) == without
+    assert tokenizer.decode(chat.target(ANSWERED, thought="it purrs")) == with_thought
+    inline = Message(role="assistant", content="<think>it purrs</think>animal")
+    assert tokenizer.decode(chat.target([*ASKED, inline])) == with_thought
+    assert "it purrs" not in tokenizer.decode(chat.prompt([*ASKED, inline, ASKED[1]]))
+
+    quiet, _ = chat_with(template, thinking=False)
+    taught = quiet.target(ANSWERED, thought="it purrs")
+    assert not quiet.thinks and tokenizer.decode(taught) == f"animal{tokenizer.eos_token}"
+    assert tokenizer.decode(quiet.prompt(ASKED) + taught) == tokenizer.decode(chat.prompt(ASKED)) + without
+
+
+@pytest.mark.parametrize(
+    ("template", "arguments", "shown"),
+    [
+        (templates.DATED, {}, "Today is 01 Jan 2025."),
+        (templates.DATED, {"date_string": "the {{ 'first' }}\n"}, "Today is the {{ 'first' }}\n."),
+        (templates.CHANNELS, {"today": "2031-05-06", "reasoning_effort": "low"}, "2031-05-06 low"),
+        (templates.NO_SYSTEM, {}, "<|start|>user\nBe brief.\n\na cat<|end|>"),
+        (templates.DROPS_SYSTEM, {}, "<|start|>user\nBe brief.\n\na cat<|end|>"),
+    ],
+    ids=["date", "own date", "arguments", "no system role", "drops the system prompt"],
+)
+def test_a_prompt_has_a_fixed_date_the_given_arguments_and_the_system_prompt(template, arguments, shown):
+    chat, tokenizer = chat_with(template, arguments=arguments)
+    assert shown in tokenizer.decode(chat.prompt(ASKED))
+
+
+@pytest.mark.parametrize("arguments", [{"today": "soon"}, {"a b": 1}])
+def test_an_argument_that_no_template_can_take_is_refused(arguments):
+    with pytest.raises(InputError, match=r"not a date|cannot be the name"):
+        chat_with(templates.DATED, arguments=arguments)

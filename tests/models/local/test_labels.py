@@ -48,7 +48,8 @@ def test_a_free_reply_beside_held_ones_is_as_it_would_be_alone(tiny):
     assert ([free.token_ids], free.confidence) == (tokens(backend, [request("a cat")]), None)
 
 
-def test_a_batch_that_does_not_fit_on_the_device_is_halved(tiny, monkeypatch):
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory (MPS allocated")])
+def test_a_batch_that_does_not_fit_on_the_device_is_halved(tiny, monkeypatch, error):
     requests = [request(text, seed=n, temperature=1) for n, (text, _) in enumerate(TOY_CASES[:12])]
     expected, packed, sizes = tokens(LocalBackend(route(tiny)), requests), decoding._decode_packed, []
 
@@ -56,7 +57,7 @@ def test_a_batch_that_does_not_fit_on_the_device_is_halved(tiny, monkeypatch):
         sizes.append(len(rows))
         packed(base, rows, adapter)
         if len(rows) > 4:
-            raise torch.OutOfMemoryError
+            raise error
 
     monkeypatch.setattr(decoding, "_decode_packed", cramped)
     assert tokens(LocalBackend(route(tiny)), requests) == expected

@@ -145,7 +145,7 @@ def stop(app: App, wait: float) -> None:
     running = app.project.workspace.running
     text = "Stopped. `tuner start` goes on from here." if asked else "No run is going on."
     if running:
-        text = "Asked the run to stop; it is finishing its calls in flight. `tuner status` says if it has stalled."
+        text = "Asked the run to stop; it is finishing its calls in flight. `tuner stop` again ends it if it stalls."
     app.show({"asked": asked, "running": running}, lambda terminal, _: terminal.line(text))
 
 

@@ -88,7 +88,7 @@ def build_lora(model: Any, config: Mapping[str, Any], seed: int = 0) -> Lora:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             wrapped = peft.get_peft_model(model, settings).eval().requires_grad_(False)
-        _move_beside_offloaded(wrapped)
+            _make_beside_offloaded(wrapped)
         weights = peft.get_peft_model_state_dict(wrapped, save_embedding_layers=False)
     finally:
         layers = {name: module for name, module in model.named_modules() if isinstance(module, BaseTunerLayer)}
@@ -128,14 +128,15 @@ def has_experts(model: Any) -> bool:
     return any(name.endswith("experts") for name, _ in model.named_modules())
 
 
-def _move_beside_offloaded(wrapped: nn.Module) -> None:
-    """Put the adapter of each offloaded layer on the device that the layer is brought to for its turn."""
+def _make_beside_offloaded(wrapped: Any) -> None:
+    """Give the adapter of each offloaded layer its weights, on the device that the layer is brought to for its turn."""
     for layer in wrapped.modules():
-        hook = getattr(getattr(layer, "base_layer", None), "_hf_hook", None)
-        if hook is not None and getattr(hook, "offload", False):
-            for name, part in layer.named_children():
-                if name.startswith("lora_"):
-                    part.to(hook.execution_device)
+        if hasattr(layer, "lora_A") and any(weight.is_meta for weight in layer.lora_A.parameters()):
+            for name in layer.adapter_layer_names:
+                getattr(layer, name).to_empty(device="cpu")
+            layer.reset_lora_parameters("default", True)
+            for name in layer.adapter_layer_names:
+                getattr(layer, name).to(layer.get_base_layer()._hf_hook.execution_device)
 
 
 def _unwrap(model: nn.Module, layers: Mapping[str, Any]) -> None:

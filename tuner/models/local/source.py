@@ -27,10 +27,11 @@ class Source:
     from_hub: bool
 
 
-def locate(name: str, revision: str | None) -> Source:
+def locate(name: str, revision: str | None, *, weights: bool = True) -> Source:
     """Find a model's files.
 
-    A hub model is downloaded once and its cached commit kept, so it cannot move under a run.
+    A hub model is downloaded once and its cached commit kept, so it cannot move under a run. Without `weights`, its
+    config is all that is downloaded.
     """
     path = Path(name).expanduser()
     if (path / "config.json").is_file():
@@ -39,7 +40,7 @@ def locate(name: str, revision: str | None) -> Source:
     if path.is_dir() or path.is_absolute() or name.startswith((".", "~")):
         problem = "has no config.json" if path.is_dir() else "does not exist"
         raise InputError(f"The model folder '{name}' {problem}.", "Name a folder that `save_pretrained` wrote.")
-    folder = _cached(name, revision) or _download(name, revision)
+    folder = _cached(name, revision) or _download(name, revision, _WANTED if weights else ["config.json"])
     return Source(name, folder.name, folder, from_hub=True)
 
 
@@ -62,7 +63,7 @@ def template_text(source: Source) -> str:
 
 def _cached(name: str, revision: str | None) -> Path | None:
     with suppress(OSError, ValueError):
-        folder = _snapshot(name, revision, offline=True)
+        folder = _snapshot(name, revision, _WANTED, offline=True)
         if _is_whole(folder):
             return folder
     return None
@@ -75,11 +76,11 @@ def _is_whole(folder: Path) -> bool:
     return all((folder / file).exists() for file in {"config.json", "tokenizer_config.json", *weights})
 
 
-def _download(name: str, revision: str | None) -> Path:
+def _download(name: str, revision: str | None, wanted: list[str]) -> Path:
     from huggingface_hub import errors
 
     try:
-        return _snapshot(name, revision, offline=False)
+        return _snapshot(name, revision, wanted, offline=False)
     except errors.GatedRepoError as error:
         raise InputError(f"The model '{name}' is gated.", "Accept its terms on the hub and set HF_TOKEN.") from error
     except errors.RevisionNotFoundError as error:
@@ -97,12 +98,12 @@ def _download(name: str, revision: str | None) -> Path:
         ) from error
 
 
-def _snapshot(name: str, revision: str | None, *, offline: bool) -> Path:
+def _snapshot(name: str, revision: str | None, wanted: list[str], *, offline: bool) -> Path:
     from huggingface_hub import snapshot_download
 
     return Path(
         snapshot_download(
-            name, revision=revision, allow_patterns=_WANTED, ignore_patterns=_UNWANTED, local_files_only=offline
+            name, revision=revision, allow_patterns=wanted, ignore_patterns=_UNWANTED, local_files_only=offline
         )
     )
 

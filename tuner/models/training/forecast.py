@@ -5,6 +5,7 @@ from tuner.core.config.weights import WeightsSettings
 from tuner.core.events import Event
 from tuner.models.local.backend import LocalBackend
 from tuner.models.local.hardware import ROUNDINGS
+from tuner.models.local.source import locate
 
 
 def forecast_memory(route: Route, prompt: int, reply: int, settings: WeightsSettings | None) -> Event:
@@ -21,7 +22,7 @@ def forecast_memory(route: Route, prompt: int, reply: int, settings: WeightsSett
         learnt = min(reply * settings.batch_size, reply + ROOM)
         return size.training(tokens, learnt, settings.rank, recompute=recompute or settings.gradient_checkpointing)
 
-    source, placement = backend.source, backend.placement
+    source, placement = locate(route.model.name, route.model.revision, weights=False), backend.placement
     size = footprint(source, placement)
     free = free_bytes(placement) + (size.weights if is_loaded(source, placement) else 0)
     recompute = needs(size, recompute=False) > free
@@ -34,7 +35,7 @@ def forecast_memory(route: Route, prompt: int, reply: int, settings: WeightsSett
     if wanted <= free:
         return Event("notice", f"{said}, so it should fit.")
     fitting = (name for name in ROUNDINGS if needs(size.rounded(name)) <= free)
-    changes = [f"set `dtype: {name}` on its provider" for name in fitting][-1:]
+    changes = [f"set `dtype: {name}` on its provider" for name in fitting if name != size.rounding][-1:]
     if placement.device.startswith("cuda") and not placement.spreading:
         changes.append("spread it with `device_map: auto`")
     if size.weights < free:
