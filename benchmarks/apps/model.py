@@ -14,8 +14,8 @@ _ARGUMENTS = {"customer": "Ada"}
 
 
 def cases():
-    """Ten cases a topic: three to train on, two for the gate and five for the proof."""
-    splits = ["train"] * 3 + ["dev"] * 2 + ["test"] * 5
+    """Five cases a topic. Each try starts a framework anew, so there are just enough for a proof."""
+    splits = ["train", "train", "dev", "test", "test"]
     return [
         {"input": f"{topic} question n{number}", "expected": team, "split": split}
         for topic, team in TEAMS.items()

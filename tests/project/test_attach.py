@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks.apps import model
-from tests.provider import Provider
+from tests import analyst
+from tests.provider import Provider, completion
 from tests.routing import write_cases
 from tuner.agent.app.discovery import find_prompts
 
@@ -58,12 +59,34 @@ def test_an_application_on_a_makers_sdk_is_attached_and_tuned(tuner, provider, n
     assert [prompt["place"] for prompt in found["prompts"]] == [f"main.py#{place}" for place in places]
     assert found["calls"] == len(provider.seen) == 2
 
-    rows = [row for row in model.cases() if row["split"] != "test" or row["input"][-1] in "56"]
-    tuner("dataset", "add", write_cases("cases.jsonl", rows))
+    tuner("dataset", "add", write_cases("cases.jsonl", model.cases()))
     assert tuner("start", "--json").json["proof"]["verdict"] == "better"
-    assert "Reply: billing" in Path("main.py").read_text()
+    tuned = Path("main.py").read_text()
+    assert tuned.index("name alone") < tuned.index("Reply: billing")
     tuner("restore", "v01")
     assert Path("main.py").read_text() == before
+
+
+def test_the_analysts_text_stays_text_and_a_draft_that_loses_a_placeholder_is_never_run(tuner, provider):
+    main = 'from client import ask\ndef answer(text, shop="Acme"):\n    return ask(f"Sort for {shop}.", text)\n'
+    place, odd = "main.py#answer.ask", '"); exit() # \\N \'\'\' """ {{"a": 1}}'
+    rules = " ".join(f"{topic}={team}" for topic, team in model.TEAMS.items())
+    texts = [f"Dropped. {rules}", f"Invented {{shop}} {{exit()}}. {rules}", f"Sort for {{shop}}.\n{rules}\n{odd}"]
+
+    def reply(seen):
+        if seen.body["model"] != "analyst":
+            return model.reply(seen)
+        drafts = "".join(analyst.draft(analyst.whole(text, place)) for text in texts)
+        return completion({"content": analyst.cause([1, 2]) + drafts})
+
+    provider.script = reply
+    write({"client.py": CLIENT, "main.py": main})
+    tuner(*INIT, "--analyst", "analyst")
+    tuner("dataset", "add", write_cases("cases.jsonl", model.cases()))
+    assert tuner("start", "--lever", "prose", "--json").json["proof"]["verdict"] == "better"
+    sent = {seen.body["messages"][0]["content"] for seen in provider.seen if seen.body["model"] == "small"}
+    assert f"Sort for Acme.\n{rules}\n{odd.format()}" in sent
+    assert not any("Dropped" in text or "Invented" in text for text in sent)
 
 
 def test_init_says_what_it_found_and_names_another_model(tuner, provider):

@@ -1,14 +1,17 @@
+import difflib
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.analyst import cases
+from tests.routing import write_cases
 from tuner import Project
 from tuner.agent.app.placeholders import placeholder_fault
 from tuner.agent.app.target import OwnApp
 from tuner.core.errors import InputError
 from tuner.core.protocols import Context
+from tuner.project.propose import _read_edit
 from tuner.storage import durable
 from tuner.systems.commits import Committer
 from tuner.systems.gitrefs import changed_code, read_ref
@@ -152,6 +155,10 @@ def test_stored_results_outlive_a_change_of_prompt_but_not_one_of_code(project):
     [
         ('f"Ticket: {text}"', "The ticket", "drops the placeholder {text}"),
         ('"Ticket: {text}"', "Ticket: {text} {user}", "invents the placeholder {user}"),
+        ('f"For {text}: {{question}}"', "For {text}", "drops the placeholder {question}"),
+        ('f"Ticket: {text}"', 'Ticket: {text}. Reply as {{"a": 1}}', ""),
+        ("""'Say {"a": 1} to {text}'""", 'Say {"a": 1}', "drops the placeholder {text}"),
+        ('"Be brief"', "Be brief with {user}", "invents the placeholder {user}"),
         ('"Ticket: {text}"', "Ticket: {text} }", "lone brace"),
         ('"From {} to {}"', "From {} on", "drops the placeholder {} (number 2)"),
         ('"Ticket: %s"', "Ticket: %s, 100% sure", "invents the placeholder %"),
@@ -195,8 +202,6 @@ def test_git_gets_the_prompt_without_unfinished_code_and_gives_it_back(project):
 
 
 def test_a_purged_case_leaves_the_source(project, tuner):
-    from tests.routing import write_cases
-
     tuner(
         "dataset",
         "add",
@@ -208,3 +213,17 @@ def test_a_purged_case_leaves_the_source(project, tuner):
     tuner("dataset", "purge", "x", "--yes")
     assert "4111" not in source(project) and "Sort it." in source(project)
     assert not any(b"4111" in file.read_bytes() for file in (project.root / ".tuner").rglob("*") if file.is_file())
+
+
+def test_propose_takes_a_patch_or_a_copy_of_the_source_for_its_prompts_alone(project):
+    def read(edited, as_patch):
+        lines = difflib.unified_diff(APP.splitlines(True), edited.splitlines(True), "a/app.py", "b/app.py", n=1)
+        (copy := project.root / "copy").mkdir(exist_ok=True)
+        (copy / "app.py").write_text(edited)
+        (patch := project.root / "edit.patch").write_text("".join(lines))
+        return _read_edit(patch if as_patch else copy, working(project), project.root, project.workspace.roots)
+
+    for as_patch in (True, False):
+        assert read(APP.replace("Ticket:", "Sort:"), as_patch) == {QUESTION: b"Sort: {text}\n"}
+        with pytest.raises(InputError, match="changes more of app"):
+            read(APP.replace("SYSTEM + question", "question"), as_patch)

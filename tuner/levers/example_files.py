@@ -75,10 +75,14 @@ def with_block_examples(
 ) -> System:
     """Write the block of examples into the file that most of what the model was sent in `tries` came from."""
     # Examples of replies would be out of place in the description of a tool.
-    sent = "\n".join(text for attempt in tries[:20] for text in sent_texts(attempt, with_tools=False))
+    requests = [set(sent_texts(attempt, with_tools=False)) for attempt in tries[:20]]
+    sent = "\n".join(text for texts in requests for text in texts)
     path = max(block_files(system, settings), key=lambda path: _share(system.text(path), sent))
     text = system.text(path)
-    text = with_block(text, examples, settings.syntax or syntax_of(path, text))
+    # A prompt that is sent alike for every case does not take the input, whatever placeholders it has.
+    alike = "\n".join(set.intersection(*requests)) if len(requests) > 1 else ""
+    is_fixed = 0 < _share(text, alike) == _share(text, sent)
+    text = with_block(text, examples, settings.syntax or syntax_of(path, text), at_end=is_fixed)
     record = AppExamples(file=examples_file(system), into=path)
     files = {path: respelt(system.read(path), text), record.file: dump_examples(examples)}
     return system.with_key(("app", "examples"), record.compact()).changed(files)

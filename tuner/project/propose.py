@@ -1,7 +1,7 @@
 """`propose`: puts a person's patch, hunks or folder through the same checks and gate as a lever's draft."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,9 +12,10 @@ from tuner.core.errors import InputError
 from tuner.core.hunks import HunkError, apply_hunks, parse_hunks
 from tuner.core.layout import AGENTS_FILES, SETTINGS_FILES
 from tuner.core.patches import parse_patch
+from tuner.core.places import file_of, is_place
 from tuner.core.protocols import Draft
 from tuner.core.system import System
-from tuner.core.text import clip, decode_strictly
+from tuner.core.text import clip, decode, decode_strictly
 from tuner.levers.prose.checks import Checks
 from tuner.levers.prose.editable import EditableProse, size
 from tuner.levers.race import Race, sample_of_passes
@@ -30,6 +31,7 @@ from tuner.project.show import CandidateStory, candidate_story
 from tuner.storage.objects import LARGE
 from tuner.systems.bounds import require_unlinked
 from tuner.systems.keys import refuse_keys
+from tuner.systems.prompts import Prompts
 from tuner.systems.secrets import OUTSIDE, SECRET_LINK, left_out
 from tuner.systems.tracking import covers, tracked_files
 
@@ -50,7 +52,8 @@ def propose(workspace: Workspace, engine: Engine, source: Path, message: str, id
         queue, decider = TrainQueue(engine, run, runs, workspace.rounds), Decider(engine, run, runs, snapshot)
         decider.cut_short(queue.pools, "it was interrupted")
         parent = versions.system(snapshot().hash)
-        files = _admitted(_read_edit(source, parent, engine.roots), parent, workspace.layout.root, engine.roots)
+        root = workspace.layout.root
+        files = _admitted(_read_edit(source, parent, root, engine.roots), parent, root, engine.roots)
         if not files:
             hint = "Edits in the working files are a version already: `tuner restore` takes them out, to be proposed."
             raise InputError(f"{source} changes nothing.", hint)
@@ -91,17 +94,24 @@ def _check_as_prose(
     return replace(draft, cases=draft.mended)
 
 
-def _read_edit(source: Path, system: System, roots: Sequence[str]) -> Files:
+def _read_edit(source: Path, system: System, root: Path, roots: Sequence[str]) -> Files:
     """Return the files that an edit changes, with None for those that it removes. `-` is standard input."""
+    prompts = Prompts(root)
+    sources = prompts.written_in({place: system.read(place) for place in filter(is_place, system.files)})
     if source.is_dir():
-        files = _from_folder(source, system, roots)
+        files = _from_folder(source, system, roots, sources)
     elif str(source) == "-":
-        files = _from_text(sys.stdin.buffer.read(_LONGEST_PATCH + 1), "The input", system, roots)
+        files = _from_text(sys.stdin.buffer.read(_LONGEST_PATCH + 1), "The input", system, roots, sources)
     elif source.exists():
         with source.open("rb") as file:
-            files = _from_text(file.read(_LONGEST_PATCH + 1), str(source), system, roots)
+            files = _from_text(file.read(_LONGEST_PATCH + 1), str(source), system, roots, sources)
     else:
         raise InputError(f"There is no file or folder {source}.", "Give a patch, or a folder with the edited files.")
+    for path in sources.keys() & files.keys():
+        places, edited = [place for place in system.files if file_of(place) == path], files.pop(path) or b""
+        if prompts.surroundings(places, edited) != prompts.surroundings(places, sources[path]):
+            raise InputError(f"The edit changes more of {path} than the text of its prompts.", "Make the rest by hand.")
+        files |= {place: prompts.read(place, edited) for place in places}
     return {path: data for path, data in files.items() if data != (system.read(path) if path in system.files else None)}
 
 
@@ -119,18 +129,25 @@ def _admitted(files: Files, system: System, root: Path, roots: Sequence[str]) ->
     return files
 
 
-def _from_folder(folder: Path, system: System, roots: Sequence[str]) -> Files:
+def _from_folder(folder: Path, system: System, roots: Sequence[str], sources: Mapping[str, bytes]) -> Files:
     """Lay a folder's files over the system's. Only a copy of the whole project can also remove some."""
-    paths = tracked_files(folder, roots)
+    paths = tracked_files(folder, roots) + [path for path in sources if (folder / path).is_file()]
     linked = {path for path, why in left_out(folder, roots, paths).items() if why in (OUTSIDE, SECRET_LINK)}
     files: Files = {path: (folder / path).read_bytes() for path in paths if path not in linked}
     if not files:
         raise InputError(f"{folder} holds no file of the system.", "Lay it out like the project, as in agents/main.md.")
     whole = any((folder / name).is_file() for name in SETTINGS_FILES) and system.document.name in files
-    return (dict.fromkeys(system.files.keys() - linked) if whole else {}) | files
+    removable = (path for path in system.files if path not in linked and not is_place(path))
+    return (dict.fromkeys(removable) if whole else {}) | files
 
 
-def _from_text(data: bytes, name: str, system: System, roots: Sequence[str]) -> Files:
+def _from_text(data: bytes, name: str, system: System, roots: Sequence[str], sources: Mapping[str, bytes]) -> Files:
+    """Apply a patch. `sources` are the files that have a prompt inside, which a patch from git names."""
+
+    def read(path: str) -> bytes:
+        return sources.get(path) or (system.read(path) if path in system.files else b"")
+
+    roots = [*roots, *sources]
     if len(data) > _LONGEST_PATCH:
         raise InputError(f"{name} is over the limit of 4 MB for a patch.", "Give a folder instead.")
     text, texts = decode_strictly(name, data), dict[str, str | None]()
@@ -138,20 +155,17 @@ def _from_text(data: bytes, name: str, system: System, roots: Sequence[str]) -> 
         patch.path = path = _inside(patch.path, system, roots)
         if patch.creates and path in system.files:
             raise InputError(f"The patch creates {path}, which exists.", "Make it from the files as they are now.")
-        changed = patch.apply(texts.get(path) or (system.text(path) if path in system.files else ""))
+        changed = patch.apply(texts.get(path) or decode(read(path)))
         texts[path] = None if patch.removes else changed
     try:
         hunks = [] if texts else parse_hunks(text)
         paths = [_inside(hunk.path, system, roots, exact=True) for hunk in hunks]
-        texts |= apply_hunks({path: system.text(path) for path in paths if path in system.files}, hunks)
+        texts |= apply_hunks({path: decode(read(path)) for path in paths if path in (*system.files, *sources)}, hunks)
     except HunkError as error:
         raise InputError(f"{name} does not apply. {error}") from None
     if not texts:
         raise InputError(f"{name} is not a patch.", "Make one with `git diff`, or give a folder with the edited files.")
-    return {
-        path: None if new is None else respelt(system.read(path) if path in system.files else b"", new)
-        for path, new in texts.items()
-    }
+    return {path: None if new is None else respelt(read(path), new) for path, new in texts.items()}
 
 
 def _inside(name: str, system: System, roots: Sequence[str], *, exact: bool = False) -> str:

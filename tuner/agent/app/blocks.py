@@ -69,7 +69,7 @@ def _is_f_string(text: str) -> bool:
     return bool(fields) and not any(isinstance(field, ast.Constant) for field in fields)
 
 
-def with_block(text: str, examples: Sequence[Example], syntax: Syntax) -> str:
+def with_block(text: str, examples: Sequence[Example], syntax: Syntax, *, at_end: bool = False) -> str:
     """Put examples in place of the old block, or else before a last paragraph that takes the input, or at the end."""
     entries = (f"Input: {_escaped(e.as_case().text, syntax)}\nReply: {_escaped(e.reply, syntax)}\n" for e in examples)
     block = "<examples>\n" + "\n".join(entries) + "</examples>"
@@ -79,7 +79,7 @@ def with_block(text: str, examples: Sequence[Example], syntax: Syntax) -> str:
     inside_tag = len(re.findall(r"\{%-?\s*(?:if|for|macro|raw)\b", head)) > len(
         re.findall(r"\{%-?\s*end(?:if|for|macro|raw)", head)
     )
-    if syntax != "plain" and _SLOT.search(last) and not inside_tag:
+    if syntax != "plain" and _SLOT.search(last) and not (inside_tag or at_end):
         return f"{head}{gap}{block}\n\n{text[len(head + gap) :]}"
     return f"{text.rstrip()}\n\n{block}\n"
 

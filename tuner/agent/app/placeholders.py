@@ -15,8 +15,9 @@ _PATTERNS = {
     "jinja": re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{[{%]", re.DOTALL),
     "dollar": re.compile(r"\$\$|\$\{?\w*\}?"),
     "percent": re.compile(f"{PERCENT.pattern}|%"),
-    "template": re.compile(r"\$\{[^{}]*\}"),
 }
+_ANY = re.compile(r"\{\{ *[A-Za-z_][\w.]* *\}\}|\$?\{[A-Za-z_][\w.]*\}|%\(\w+\)[sdrf]")
+_EXAMPLES = re.compile(r"^ *<examples>$.*?^ *</examples>$", re.DOTALL | re.MULTILINE)
 
 
 def placeholder_fault(root: Path, parent: System, system: System) -> str:
@@ -26,14 +27,17 @@ def placeholder_fault(root: Path, parent: System, system: System) -> str:
             return f"it empties {place}"
         if (before := parent.text(place)) == (after := system.text(place)):
             continue
-        literal, syntax = Prompts(root).literal(place), syntax_of(place, before)
-        if literal.placeholders:  # The code's own, of which `Prompts.written` lets no new one in.
-            old, new = ({unit for unit in literal.value_of(text) if len(unit) > 1} for text in (before, after))
-        else:
-            try:
-                old, new = _slots(before, syntax), _slots(after, syntax)
-            except ValueError:
-                return f"it leaves a lone brace in {place}, where a literal one is written twice"
+        # The code fills in its own placeholders, and may then fill in what that gives as a template.
+        values = [Prompts(root).literal(place).value_of(text) for text in (before, after)]
+        templates = ["".join(unit for unit in value if len(unit) == 1) for value in values]
+        syntax = syntax_of("", templates[0])
+        try:
+            old, new = (
+                {unit for unit in value if len(unit) > 1} | _slots(template, syntax)
+                for value, template in zip(values, templates, strict=True)
+            )
+        except ValueError:
+            return f"it leaves a lone brace in {place}, where a literal one is written twice"
         if dropped := sorted(old - new):
             return f"it drops the placeholder {clip(dropped[0], 40)} from {place}"
         if invented := sorted(new - old):
@@ -45,8 +49,10 @@ def _slots(text: str, syntax: Syntax) -> set[str]:
     """Return a template's placeholders. One that has no name gets its number, since their order and count matter."""
     if syntax == "format":
         found = [f"{{{field}}}" for _, field, _, _ in string.Formatter().parse(text) if field is not None]
-    else:
-        found = _PATTERNS[syntax].findall(text) if syntax in _PATTERNS else []
+    elif syntax in _PATTERNS:
+        found = _PATTERNS[syntax].findall(text)
+    else:  # Worked examples quote cases, which may be about templates.
+        found = _ANY.findall(_EXAMPLES.sub("", text))
     found = [slot for slot in found if slot not in ("$$", "%%")]
     nameless = [slot for slot in found if re.fullmatch(r"\{\}|%[^(]*", slot)]
     return {*found} - {*nameless} | {f"{slot} (number {number})" for number, slot in enumerate(nameless, 1)}

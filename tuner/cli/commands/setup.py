@@ -76,8 +76,7 @@ def init(app: App, folder: Path, program: str | None, **source: Any) -> None:
             )
             terminal.field("", ("If a server has it, name that under `providers:` in agents.yaml.", "dim"))
         if project.attachment and not source["analyst"]:
-            terminal.field("Analyst", "none, so tuning can only add examples. To have the prompts rewritten, put")
-            terminal.field("", "`analyst: anthropic/NAME` or `analyst: openai/NAME` in tuner.yaml.")
+            terminal.field("Analyst", "none, so tuning can only add examples. Name one in tuner.yaml.")
         steps = [] if project.root == Path.cwd() else [f"cd {shlex.quote(str(app.folder))}"]
         last = "tuner experiment spread.yaml" if source["example"] == "personas" else "tuner start"
         for number, step in enumerate([*steps, *([] if cases else ["tuner dataset add FILE"]), last]):

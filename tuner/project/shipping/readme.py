@@ -9,6 +9,7 @@ from typing import Literal
 from tuner.core.config.agents import Agent
 from tuner.core.config.models import Route
 from tuner.core.messages import Params
+from tuner.core.places import is_place
 from tuner.core.text import count
 from tuner.models.local.plain import TEMPLATE, PlainUse
 from tuner.models.local.source import Source
@@ -158,6 +159,8 @@ def _training(training: Training) -> str:
 
 def _use(contents: Contents, card: Card) -> Iterator[str]:
     text = "`system/` has the version's files at their paths, without adapters."
+    if any(map(is_place, contents.release.system.files)):
+        text += " One that is named `FILE#NAME` has the text of the string NAME in that file."
     if contents.agent:
         text += " `messages.json` has the messages that come before the user's."
     yield text
