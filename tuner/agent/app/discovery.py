@@ -174,7 +174,7 @@ def _may_be_prompt(text: _Text, prompts: Sequence[Found]) -> bool:
     name, group = text.place.rpartition("#")[2], _group(text.place)
     is_sibling = text.is_item and group and any(_group(found.place) == group for found in prompts)
     is_long = sum(map(len, text.phrases)) >= 2 * _FEWEST_LETTERS and not name.endswith("__doc__")
-    return is_long and bool(is_sibling or _LIKE_A_PROMPT.search(name))
+    return is_long and bool(is_sibling or _LIKE_A_PROMPT.search(name if text.is_item else name.rpartition(".")[2]))
 
 
 def _group(place: str) -> str:
