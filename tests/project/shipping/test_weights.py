@@ -176,10 +176,7 @@ def test_sampling_is_fresh_for_each_request_unless_it_has_a_seed(root):
     assert len({untuned("a cat", temperature=5, seed=7).text for _ in range(4)}) == 1
 
 
-def test_the_confidence_in_a_label_reaches_the_application_and_the_client(tuner, root):
-    with (root / "agents.yaml").open("a") as file:
-        file.write("    labels: [animal, fruit, colour]\n")
-    tuner("-C", root, "snapshot")
+def test_the_confidence_in_a_label_reaches_the_application_and_the_client(root):
     reply, messages = library.load(project=root)("a cat"), [{"role": "user", "content": "a cat"}]
     assert (reply.text, 1 / 3 < reply.confidence <= 1) == ("animal", True)
     with library.Project(root) as project, project.serve(port=0) as server:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 import transformers
 
-from tuner.core.errors import InputError
+from tuner.core.errors import InputError, TunerError
 from tuner.models.local.hardware import DeviceFullError, Placement
 from tuner.models.local.source import Source
 
@@ -93,10 +93,16 @@ def rounding_options(placement: Placement) -> dict[str, object]:
 
 
 def _load(loader: Any, source: Source, **options: object) -> Any:
+    with noticing_unloadable(source):
+        return loader.from_pretrained(source.folder, local_files_only=True, trust_remote_code=False, **options)
+
+
+@contextmanager
+def noticing_unloadable(source: Source) -> Iterator[None]:
     try:
         with noticing_full(source):
-            return loader.from_pretrained(source.folder, local_files_only=True, trust_remote_code=False, **options)
-    except DeviceFullError:
+            yield
+    except TunerError:
         raise
     except Exception as error:  # Each file format and architecture fails with an error type of its own.
         reason = str(error).strip().partition("\n")[0]

@@ -8,7 +8,7 @@ import psutil
 import torch
 
 from tuner.models.local.hardware import Placement
-from tuner.models.local.loading import load_config, model_class, quiet
+from tuner.models.local.loading import load_config, model_class, noticing_unloadable, quiet
 from tuner.models.local.lora import adaptable
 from tuner.models.local.source import Source
 
@@ -56,9 +56,9 @@ class Footprint:
 
 
 def footprint(source: Source, placement: Placement) -> Footprint:
-    with quiet(), torch.device("meta"):
+    with quiet(), noticing_unloadable(source), torch.device("meta"):
         config = load_config(source)
-        model = model_class(config).from_config(config)
+        model = model_class(config).from_config(config, trust_remote_code=False)
     text, layers = config.get_text_config(decoder=True), adaptable(model).values()
     width, heads = text.hidden_size, getattr(text, "num_attention_heads", None) or 1
     sides = sum(sum(layer.weight.shape) for layer in layers)

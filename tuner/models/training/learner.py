@@ -24,7 +24,7 @@ from tuner.models.local.attention import by_layout
 from tuner.models.local.base import Base
 from tuner.models.local.hardware import DeviceFullError
 from tuner.models.local.loading import noticing_full
-from tuner.models.local.lora import Lora, build_lora, default_targets, read_adapter, write_adapter
+from tuner.models.local.lora import Lora, adaptable, build_lora, default_targets, read_adapter, write_adapter
 from tuner.models.local.memory import footprint, free_bytes
 from tuner.models.training.packing import ROOM, Pack, pack
 from tuner.models.training.records import Example, Progress, StepMetrics, Trained
@@ -145,8 +145,9 @@ class AdapterTrainer:
 
 
 def _trainable(base: Base, settings: WeightsSettings, seed: int, start: Adapter | None) -> Lora:
-    if (quantizer := getattr(base.model, "hf_quantizer", None)) and not quantizer.is_trainable:
-        cause = f"'{base.source.name}' is quantised in a way that transformers cannot train through."
+    quantizer = getattr(base.model, "hf_quantizer", None)
+    if quantizer and not (quantizer.is_trainable and adaptable(base.model)):
+        cause = f"'{base.source.name}' is quantised in a way that tuner cannot train through."
         raise InputError(cause, "Use its unquantised variant, with `dtype: nf4` if that is too large.")
     with base.using(None):
         if start is None:
