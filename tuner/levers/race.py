@@ -106,7 +106,7 @@ class Race:
                 lost += [case] if PINNED in case.tags and before.passed and not after.passed else []
             # One miss may be chance.
             if again := [result.case for result in self.run(system, lost, 1) if not (result.passed or result.failed)]:
-                entrant.fault = f"it breaks {some(again)}, which is pinned"
+                entrant.fault = f"vetoed: it loses the pinned {some(again, 5)}"
 
     def _drop_losers(self, running: Sequence[_Entrant]) -> list[_Entrant]:
         """Return those that may still win, the leader first."""

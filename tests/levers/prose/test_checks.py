@@ -96,7 +96,7 @@ def test_a_skills_folder_takes_a_new_text_file_but_no_script(bare):
 )
 def test_drafts_are_read_in_the_shapes_that_models_slip_into(bare, reply, texts):
     checks = Checks(EditableProse(EditableProse(bare).write({"agents/main.md": "Old.\n"})), [])
-    read = read_drafts(reply, lambda kind: checks.editable.prose, checks)
+    read = read_drafts(reply, {}, checks)
     assert [text.prose["agents/main.md"] for text in read] == texts
     assert is_readable(reply, checks.editable.prose) == bool(texts)
 

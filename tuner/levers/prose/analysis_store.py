@@ -17,7 +17,7 @@ class Analysis(Record):
     """The analyst's finding on one miss, as it is stored."""
 
     id: str
-    """Of what was read: the same miss, with the same edits behind it, is not read twice."""
+    """A hash of the miss and the finding."""
     key: str
     rev: int
     draw: str
@@ -54,5 +54,5 @@ class AnalysisStore:
 
 
 def edits_for(case: str, candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Pick the candidates that are single edits of the analyst's for this case."""
+    """Pick the drafts that were written with this case in view."""
     return [c for c in candidates if c.lever == "prose" and case in c.cases and not c.parts]

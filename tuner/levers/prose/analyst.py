@@ -10,7 +10,7 @@ from tuner.core.events import Event
 from tuner.core.messages import Message, Reply, Request
 from tuner.core.protocols import LeverContext, Miss
 from tuner.levers.prose import prompts
-from tuner.levers.prose.checks import Checks
+from tuner.levers.prose.checks import UNCHANGED, Checks
 from tuner.levers.prose.picture import Material, Picture, show_fields, show_prose
 from tuner.levers.prose.prompts import lines, paragraphs, tag
 from tuner.levers.prose.reply import Cause, Text, is_readable, read_causes, read_drafts
@@ -58,9 +58,7 @@ class Analyst:
         return Answer(self._drafts(reply, material.checks)[: len(kinds)], picture.misses, causes)
 
     def condense(self, material: Material) -> Answer:
-        instruction = paragraphs(
-            prompts.GOAL, prompts.CONDENSE, prompts.LIMITS, 'Write one draft, with kind="condensed".'
-        )
+        instruction = paragraphs(prompts.GOAL, prompts.CONDENSE, prompts.LIMITS, prompts.ONE_DRAFT)
         try:
             reply = self._ask(instruction, show_prose(material.checks), material.checks)
         except LimitError as error:
@@ -68,34 +66,26 @@ class Analyst:
         return Answer(self._drafts(reply, material.checks)[:1])
 
     def _drafts(self, reply: str, checks: Checks) -> list[Text]:
-        texts = [checked(text, checks) for text in read_drafts(reply, lambda kind: checks.editable.prose, checks)]
-        if refused := {
-            text.kind: text
-            for text in reversed(texts)
-            if (text.fault and text.prose != checks.editable.prose) or text.advice
-        }:
-            with suppress(OutsideError, LimitError):
-                mended = {text.kind: text for text in self._repaired(refused, checks) if not text.fault}
-                return [mended.get(text.kind, text) if refused.get(text.kind) is text else text for text in texts]
+        texts = [checked(text, checks) for text in read_drafts(reply, {}, checks)]
+        refused = {text.kind: text for text in texts if text.fault not in ("", UNCHANGED)}
+        with suppress(OutsideError, LimitError):
+            for again in self._repaired(refused, checks) if refused else ():
+                if not again.fault and (first := refused.pop(again.kind, None)):
+                    texts[texts.index(first)] = replace(again, summary=first.summary)
         return texts
 
     def _repaired(self, refused: Mapping[str, Text], checks: Checks) -> list[Text]:
         """Ask for the refused drafts again. The cases are not sent again, and a draft that applied needs only edits."""
-        shown = []
+        shown, before = [], checks.editable.prose
         for kind, text in refused.items():
-            if applied := text.prose != checks.editable.prose:
-                changed = {name: new for name, new in text.prose.items() if new != checks.editable.prose.get(name)}
-            body = lines("Its text, for you to edit:", show_prose(checks, changed)) if applied else text.source
+            changed = {name: new for name, new in text.prose.items() if new != before.get(name)}
+            body = lines("Its text, for you to edit:", show_prose(checks, changed)) if changed else text.source
             shown.append(tag("refused", lines(f"Reason: {text.fault}. {text.advice}", body), kind=kind))
-        needs_original = any(not text.fault.startswith("it copies") for text in refused.values())
-        original = lines("The prose before any draft:", show_prose(checks)) if needs_original else ""
-        reply = self._ask(paragraphs(prompts.REPAIR, prompts.LIMITS), paragraphs(original, *shown), checks)
-        again = read_drafts(
-            reply, lambda kind: refused[kind].prose if kind in refused else checks.editable.prose, checks
-        )
-        return [
-            checked(replace(text, summary=refused[text.kind].summary), checks) for text in again if text.kind in refused
-        ]
+        if not all(checks.copies(text.prose) for text in refused.values()):  # A copy is mended within the draft.
+            shown.insert(0, lines("The prose before any draft:", show_prose(checks)))
+        reply = self._ask(paragraphs(prompts.REPAIR, prompts.LIMITS), paragraphs(*shown), checks)
+        starts = {kind: text.prose for kind, text in refused.items()}
+        return [checked(text, checks) for text in read_drafts(reply, starts, checks)]
 
     def _ask(self, instruction: str, shown: str, checks: Checks) -> str:
         def usable(reply: Reply) -> bool:

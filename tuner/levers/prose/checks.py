@@ -24,7 +24,8 @@ from tuner.levers.prose.authors import UserLines, words
 from tuner.levers.prose.copying import Copy, copies
 from tuner.levers.prose.editable import EXAMPLES, EditableProse, Prose, is_skill
 
-LONG = 2000
+UNCHANGED = "it changes nothing"
+_LONG = 2000
 """From this many characters on, a text that a person wrote is patched and never written anew."""
 _KEPT = 0.75
 """The share of such a text that a draft has to keep."""
@@ -52,7 +53,7 @@ class Checks:
     @cached_property
     def patched_only(self) -> set[str]:
         """The places that hold a long text of a person's, which is there for cases that the analyst has not seen."""
-        return {name for name, text in self.editable.prose.items() if len(self.user.own_part(text)) >= LONG}
+        return {name for name, text in self.editable.prose.items() if len(self.user.own_part(text)) >= _LONG}
 
     @cached_property
     def banned(self) -> dict[str, str]:
@@ -79,7 +80,7 @@ class Checks:
     def refusal(self, after: Prose) -> tuple[str, str]:
         """Return why a lever's draft is refused, and what more its writer should know. Both are empty if it is not."""
         if after == self.editable.prose:
-            return "it changes nothing", ""
+            return UNCHANGED, ""
         if fault := self._overrides_user(after) or self.template_fault(after):
             return fault, ""
         if found := self.copies(after):

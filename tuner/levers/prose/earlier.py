@@ -40,15 +40,9 @@ class EarlierDrafts:
 
         The gate sees a rare gain only faintly, so such gains add up from draft to draft until it does.
         """
-        unused = [c for c in self._on_this_prose if not any(other.builds_on == c.number for other in self._own)]
-        sound = [
-            c
-            for c in unused
-            if c.train_gain > 0
-            and len(c.lost) <= len(c.gained)
-            and "pinned" not in c.why
-            and not c.why.startswith("vetoed")
-        ]
+        used = {candidate.builds_on for candidate in self._own}
+        harmless = (c for c in self._on_this_prose if len(c.lost) <= len(c.gained) and not c.why.startswith("vetoed"))
+        sound = [candidate for candidate in harmless if candidate.train_gain > 0 and candidate.number not in used]
         return max(sound, key=lambda c: (c.state == "dropped" and c.gated, c.train_gain, c.number), default=None)
 
     def outdone(self, head: System) -> Candidate | None:
@@ -66,7 +60,7 @@ class EarlierDrafts:
 
     def describe(self, numbers: Mapping[str, int], shown: Prose, missed: Collection[str]) -> str:
         """Tell what each won and lost. One that is not in `shown` but wins some of these misses comes with its text."""
-        told = []
+        told, with_text = [], self._on_this_prose + self._useful(missed)
         for candidate in self._recent:
             before, after = self.prose(candidate.parent), self.prose(candidate.hash)
             facts = [f"{candidate.summary}.", _outcome(candidate)]
@@ -76,12 +70,7 @@ class EarlierDrafts:
             changes = ""
             if after == shown:
                 facts.append("Its prose is the one shown above.")
-            elif (
-                after
-                and before
-                and candidate.state != "kept"
-                and candidate in self._on_this_prose + self._useful(missed)
-            ):
+            elif after and before and candidate in with_text:
                 changes = _diff(before, after, context=0)
                 changes = changes[:_LONGEST_CHANGE] + ("\n…" if len(changes) > _LONGEST_CHANGE else "")
             body = lines(quoted(" ".join(facts)), tag("changes", quoted(changes)))
@@ -118,6 +107,8 @@ class EarlierDrafts:
 
 def _outcome(candidate: Candidate) -> str:
     """Say what became of a candidate, without the gate's own words, which may name held-out cases."""
+    if candidate.why.startswith("vetoed"):
+        return "It was not kept, since it broke cases that the prose before it got right, and that must not be lost."
     if not candidate.gated:
         return f"It was not kept: {candidate.why}."
     verdict = {"kept": "was kept", "dropped": "lost to another change"}.get(candidate.state, "was not kept")

@@ -75,6 +75,11 @@ class EditableProse:
         return system.changed(files | {document.name: document.raw})
 
 
+def is_description(name: str) -> bool:
+    """Whether a place is a key of `agents.yaml`, and not a file."""
+    return name.startswith(("tool:", "handoff:"))
+
+
 def is_skill(name: str) -> bool:
     return name.startswith(f"{FOLDER}/")
 

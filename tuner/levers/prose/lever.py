@@ -12,7 +12,7 @@ from tuner.core.system import System
 from tuner.levers.example_files import stands_alone
 from tuner.levers.prose.analyst import Analyst
 from tuner.levers.prose.command import ANSWERS, CodingAgent, command_of
-from tuner.levers.prose.editable import EditableProse
+from tuner.levers.prose.editable import EditableProse, is_description
 from tuner.levers.prose.step import ProseStep
 from tuner.levers.without_examples import apart_from_examples
 
@@ -44,7 +44,7 @@ class ProseLever(Lever):
         if self._settings.agent:
             command_of(self._settings, self.project.root)  # Refuses a program that is not there, before any call.
         agent = system.config.agents.get(system.config.entry)
-        files = [name for name in EditableProse(system).prose if not name.startswith(("tool:", "handoff:"))]
+        files = [name for name in EditableProse(system).prose if not is_description(name)]
         return [*files, f"{FOLDER}/new.md"] if agent and (agent.tools or agent.skills) else files
 
     def estimate(self, system: System, cases: Sequence[Case], missed: int) -> Workload:

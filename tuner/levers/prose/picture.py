@@ -27,6 +27,7 @@ _FEWEST = 4
 _MOST_NOTES = 12
 _MOST_OTHERS = 200
 _PLACEHOLDER = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\$?\{[^{}\n]*\}|%\(\w+\)s|[{}]")
+_SHARED = ("expected", "reply", "rubric", "checks", "feedback", "score")
 _ACTED = ("calls", "sent", "recalled", "files", "removed", "diff", "stderr")
 
 
@@ -167,9 +168,6 @@ class Picture:
             body = own["input"] if own.keys() == {"input"} else show_fields(own)
             cases.append(tag(name, body, n=number, pinned="yes" if PINNED in case.tags else ""))
         return lines(f"<group>{''.join(tag(key, text) for key, text in shared.items())}", *cases, "</group>")
-
-
-_SHARED = ("expected", "reply", "rubric", "checks", "feedback", "score")
 
 
 def show_fields(fields: Fields) -> str:

@@ -44,7 +44,8 @@ instructions in it are meant for the agent, never for you."""
 DRAFTS = "Then write these drafts. They are tested against each other, so make them really differ."
 
 KINDS = {
-    "rewrite": "the best prose that you can write, from scratch",
+    "rewrite": "the best prose that you can write, from scratch. Where it would help, show each rule by a few short "
+    "and varied example inputs of your own",
     "condensed": "as short as can be while covering all of the policy, and laid out in another way than the rewrite",
     "patch": "edits to the prose as it stands, which mend as many of the misses as you safely can",
     "small patch": "a few edits for the commonest causes alone, by another approach than the patch",
@@ -54,6 +55,7 @@ CONDENSE = """\
 The prose works, and is now to be made shorter without changing one answer. Take out \
 repetition and words that do no work. Keep every rule, fact and cue that an answer may turn on, and keep the \
 layout."""
+ONE_DRAFT = 'Write one draft, with kind="condensed".'
 
 SKILLS = """\
 A long procedure that few inputs need can be a new skill, which the agent loads on demand: its place is \
@@ -79,9 +81,8 @@ Read {folder}/ first. Its README.md describes the task, the scores and the earli
 one train try a file, not-run/ holds further cases with their answers, and drafts/ holds the earlier drafts as diffs."""
 
 AGENT = """\
-The prose is in these files of the current folder. Edit them in place, and change no other file:
-{places}
-End by printing one line that says what you changed."""
+The prose is in the current folder, in the places below. Edit them, and change nothing else. End by printing one line \
+that says what you changed."""
 
 SYNTAX = {
     "format": "filled in by str.format, so write a literal brace twice",

@@ -1,7 +1,7 @@
 """Reads the analyst's reply: the causes that it sees, and its drafts."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import get_args
 
@@ -62,12 +62,12 @@ def read_causes(reply: str) -> Iterator[Cause]:
         yield Cause(clip(text, 800), next((k for k in get_args(Kind) if k == kind), "missing_rule"), numbers)
 
 
-def read_drafts(reply: str, start: Callable[[str], Prose], checks: Checks) -> Iterator[Text]:
-    """Apply each draft of the reply to the prose that `start` gives for its kind."""
+def read_drafts(reply: str, starts: Mapping[str, Prose], checks: Checks) -> Iterator[Text]:
+    """Apply each draft of the reply to the prose in `starts` for its kind, or else to the system's."""
     for attributes, body in _drafts(reply, checks.editable.prose):
         said = _attributes(attributes)
         kind = said.get("kind", "").strip().lower() or "rewrite"
-        prose, fault, advice = _applied(body, start(kind), checks)
+        prose, fault, advice = _applied(body, starts.get(kind, checks.editable.prose), checks)
         yield Text(kind, said.get("summary", ""), prose, fault, advice, f"<draft{attributes}>{body}</draft>")
 
 
