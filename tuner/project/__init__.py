@@ -373,7 +373,7 @@ class Project:
         return snapshot(self.workspace, message)
 
     def restore(self, version: Name | None = None) -> Recorded:
-        """Record unsaved edits, then put a version back exactly. Without one, undo the last change."""
+        """Record unsaved edits, then put a version or a candidate in place. Without one, undo the last change."""
         from tuner.project.versions import restore
 
         return restore(self.workspace, version)

@@ -63,7 +63,7 @@ _wait_option = click.option(
 @limit_options
 @click.option("--tries", type=click.IntRange(1), metavar="N", help="Steps that a lever may spend on one case.")
 @click.option("--apply-at", type=click.IntRange(1), metavar="N", help="Parked cases that a prose step waits for.")
-@click.option("--recheck", type=click.IntRange(0), metavar="N", help="Completed cases that an edit must still pass.")
+@click.option("--recheck", type=click.IntRange(0), metavar="N", help="Completed cases that a draft is raced on.")
 @click.option("--mem-tries", type=click.IntRange(1), metavar="N", help="Tries that a case gets with memory.")
 @click.option("--merge-every", type=click.IntRange(1), metavar="N", help="Cases whose notes are merged at once.")
 @click.option("--force", is_flag=True, help="Start although the cases' source files have changed.")

@@ -79,11 +79,13 @@ def restore(app: App, version: str | None) -> None:
     """Put a version back exactly, or undo the last change.
 
     Unsaved edits are recorded first. Without V, each use goes one change further back.
+    V may be a candidate, whether or not it was kept.
 
     \b
     Examples:
       tuner restore
       tuner restore v01
+      tuner restore c12
     """
     result = app.project.restore(version)
     text = f"Restored {result.restored} as {result.version}. `tuner restore {result.previous}` takes that back."
