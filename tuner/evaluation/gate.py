@@ -7,6 +7,7 @@ from statistics import fmean, median_low
 
 from tuner.core.case import Case
 from tuner.core.config.settings import GateSettings
+from tuner.core.protocols import Candidate
 from tuner.core.system import System
 from tuner.core.tries import CANDIDATE_DRAW
 from tuner.evaluation.pairs import (
@@ -22,7 +23,7 @@ from tuner.evaluation.pairs import (
     require_resolved,
 )
 from tuner.evaluation.runner import Runner
-from tuner.evaluation.statistics import is_significant, paired_test
+from tuner.evaluation.statistics import is_significant, paired_test, sign_test
 
 CHEAPER = 0.9
 """The share of its parent's tokens at which a system counts as cheaper."""
@@ -32,15 +33,15 @@ _CONFIRMATIONS = 2
 _LOOK, _WORTH_A_LOOK = 8, 40
 
 
-def keeps(differences: Sequence[float], settings: GateSettings, *, cheaper: bool = False) -> bool:
-    """Decide whether these differences in score earn a candidate its place.
+def keeps(differences: Sequence[float], settings: GateSettings, *, cheaper: bool = False, tie: bool = False) -> bool:
+    """Decide whether these differences in score earn a candidate its place. With `tie`, a draw will do if it has a gain.
 
     Raising any difference never turns a yes into a no, which is what makes an early stop exact.
     """
     gained, lost = sum(d > 0 for d in differences), sum(d < 0 for d in differences)
     if settings.rule == "strict":
         return not lost and (gained > 0 or cheaper)
-    if cheaper and sum(differences) > -EPSILON:
+    if (cheaper or (tie and gained)) and sum(differences) > -EPSILON:
         return True
     return sum(differences) > EPSILON and is_significant(differences, settings.threshold)
 
@@ -68,6 +69,8 @@ class Gate:
     noisy: bool
     trims: bool = False
     """Whether the candidate is known to be shorter, and so counts as cheaper however little it saves."""
+    tie: bool = False
+    """Whether its gain on train cases is beyond doubt, so that gaining as much as it loses here is enough."""
 
     def baseline(self, parent: System) -> list[Measure]:
         """Measure the parent on the gate's cases."""
@@ -101,6 +104,8 @@ class Gate:
         differences = self._differences(pairs)
         if keeps(differences, self.settings):
             return self.ruling(pairs, True, self._evidence(differences))
+        if keeps(differences, self.settings, tie=self.tie):
+            return self.ruling(pairs, True, "no worse, after a clear gain on train cases")
         # Where both miss everything, the shorter prompt may merely have lost what the task needs.
         cheaper = self._is_cheaper(pairs, CHEAPER) and any(pair.after.score for pair in pairs)
         if keeps(differences, self.settings, cheaper=cheaper):
@@ -118,7 +123,7 @@ class Gate:
         cheaper = self._is_cheaper(pairs, 1)
         if self.noisy and self.settings.rule == "strict":  # A loss is not one until it has been seen again.
             hopes = [max(hope, 0) for hope in hopes] if sum(hopes) > -EPSILON else hopes
-        if not keeps(hopes, self.settings, cheaper=cheaper):
+        if not keeps(hopes, self.settings, cheaper=cheaper, tie=self.tie):
             return "could no longer win"
         return "could no longer beat its rival" if bar is not None and fmean(hopes) < bar - EPSILON else ""
 
@@ -182,6 +187,13 @@ class Gate:
             merit=sum(change for _, change in changes) / len(self.cases),
             tokens=fmean(pair.after.tokens for pair in pairs),
         )
+
+
+def gate_for(candidate: Candidate, runner: Runner, settings: GateSettings, cases: Sequence[Case], noisy: bool) -> Gate:
+    """Make a candidate's gate. What it has won on train cases lowers the bar, unless the user has set one."""
+    raced = candidate.train_gain > 0 and not settings.has_threshold
+    tie = raced and sign_test(len(candidate.mended), len(candidate.broke)) <= _BEYOND_DOUBT
+    return Gate(runner, settings.on_net_gain() if raced else settings, cases, noisy, candidate.role == "trim", tie)
 
 
 def clear_win(

@@ -10,7 +10,7 @@ from tuner.core.protocols import Candidate
 from tuner.core.system import System
 from tuner.core.text import some
 from tuner.core.tries import CANDIDATE_DRAW
-from tuner.evaluation.gate import Gate, Ruling, clear_win, is_noisy
+from tuner.evaluation.gate import Ruling, clear_win, gate_for, is_noisy
 from tuner.evaluation.heldout import record_use
 from tuner.evaluation.pairs import Side, compare_resolved, numbered_draws
 from tuner.evaluation.retention import audit, guarded, lost_pins
@@ -146,8 +146,7 @@ class Decider:
         parent, system = engine.versions.system(candidate.parent), engine.versions.system(candidate.hash)
         if self.run.noisy is None:
             self.run.noisy = is_noisy(engine.runner, parent, cases) if settings.noisy == "auto" else settings.noisy
-        settings = settings.on_net_gain() if candidate.train_gain > 0 else settings
-        gate = Gate(engine.runner, settings, cases, self.run.noisy, trims=candidate.role == "trim")
+        gate = gate_for(candidate, engine.runner, settings, cases, self.run.noisy)
         code = engine.target.fingerprint(parent)
         baseline = [result for measure in gate.baseline(parent) for result in measure.tries]
         engine.evidence.add_outcomes(baseline, "dev" if pools.gates_on_dev else "all", code=code)

@@ -13,7 +13,7 @@ from tests.analyst import draft, edit, failures, whole
 from tests.killed import forked
 from tuner.cli.main import main
 
-STRIDE = 1 if os.environ.get("EVERY_KILL") else 29
+STRIDES = {"call": 31, "write": 97}
 PADDING = "\nThink it over well." * 40
 
 
@@ -33,7 +33,7 @@ def write(shown):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-@pytest.mark.parametrize("at", ["call", "write"])
+@pytest.mark.parametrize("at", STRIDES)
 def test_a_kill_at_any_point_ends_at_the_unbroken_hash_and_repeats_no_answered_call(tuner, endpoint, tmp_path, at):
     new = analyst.project(tuner, endpoint, settings="workers: 1\n", folder="new", write=write)
     unbroken = tuner("-C", shutil.copytree(new, tmp_path / "whole"), "start", "--json").json
@@ -44,7 +44,8 @@ def test_a_kill_at_any_point_ends_at_the_unbroken_hash_and_repeats_no_answered_c
         (tmp_path / "pid").write_text(str(os.getpid()))
         main(["-C", str(root), "start", "--json"])
 
-    for nth in count(STRIDE // 2 + 1, STRIDE):
+    stride = 1 if os.environ.get("EVERY_KILL") else STRIDES[at]
+    for nth in count(stride // 2 + 1, stride):
         root, calls, answered = shutil.copytree(new, tmp_path / str(nth)), count(1), Counter()
 
         def answer(body, nth=nth, calls=calls, answered=answered):
@@ -60,5 +61,5 @@ def test_a_kill_at_any_point_ends_at_the_unbroken_hash_and_repeats_no_answered_c
         resumed = tuner("-C", root, "start", "--json").json
         assert (resumed["hash"], resumed["candidates"], answered) == (unbroken["hash"], unbroken["candidates"], asked)
         shutil.rmtree(root)
-    print(f"{(nth - 1) // STRIDE} kills")
-    assert nth > 2 * STRIDE
+    print(f"{(nth - 1) // stride} kills")
+    assert nth > 2 * stride

@@ -151,6 +151,19 @@ def test_only_a_gain_beyond_doubt_is_kept_before_all_dev_cases_have_run(tuner, e
     assert first["state"] == state
 
 
+@pytest.mark.parametrize(
+    ("train", "settings", "state"), [(8, "", "kept"), (2, "", "rejected"), (8, "gate: {threshold: 0.35}", "rejected")]
+)
+def test_a_draw_on_dev_is_enough_after_a_clear_gain_on_train(tuner, endpoint, train, settings, state):
+    rows = classes(1, train + 1, ["train"] * train + ["dev"])
+    rows += [{"id": topic, "input": topic, "expected": "x", "split": "dev"} for topic in ("lost", "b", "c", "d")]
+    root = analyst.project(
+        tuner, endpoint, rows, f"tries: 1\n{settings}", write=lambda s: draft(whole("topic0=label0"))
+    )
+    (root / PROMPT).write_text("lost=x")
+    assert tuner("start", "--json").json["candidates"][0]["state"] == state
+
+
 def test_a_pinned_dev_case_vetoes_at_the_audit(tuner, endpoint):
     rows = [
         *analyst.cases(),

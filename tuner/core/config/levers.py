@@ -41,7 +41,7 @@ class ProseSettings(Record):
     """How many parked cases a step waits for, while others have yet to run. Without it 24, or 8 for a first draft."""
     batch: int = Field(40, gt=0)
     """The most misses that the analyst is shown at once."""
-    max_chars: int = Field(60_000, ge=2000)
+    max_chars: int = Field(48_000, ge=2000)
     """The most characters of cases that it is shown at once."""
     recheck: int = Field(24, ge=0)
     """The most completed cases that a draft is raced on."""

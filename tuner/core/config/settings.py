@@ -16,6 +16,7 @@ from tuner.core.record import Record
 
 SMALL = 40
 """With fewer cases than this, nothing is held out."""
+_NET_GAIN = 0.5
 
 
 class GateSettings(Record):
@@ -36,9 +37,13 @@ class GateSettings(Record):
     def _from_rule(cls, value: Any) -> Any:
         return {"rule": value} if isinstance(value, str) else value
 
+    @property
+    def has_threshold(self) -> bool:
+        return "threshold" in self.model_fields_set and self.threshold != _NET_GAIN
+
     def on_net_gain(self) -> "GateSettings":
         """Return the settings under which any net gain is enough, unless the user has chosen a threshold."""
-        return self if "threshold" in self.model_fields_set else self.model_copy(update={"threshold": 0.5})
+        return self if self.has_threshold else self.model_copy(update={"threshold": _NET_GAIN})
 
 
 class Settings(Record):

@@ -60,7 +60,7 @@ class EarlierDrafts:
 
     def describe(self, numbers: Mapping[str, int], shown: Prose, missed: Collection[str]) -> str:
         """Tell what each won and lost. One that is not in `shown` but wins some of these misses comes with its text."""
-        told, with_text = [], self._on_this_prose + self._useful(missed)
+        told, with_text = [], self._on_this_prose[-2:] + self._useful(missed)
         for candidate in self._recent:
             before, after = self.prose(candidate.parent), self.prose(candidate.hash)
             facts = [f"{candidate.summary}.", _outcome(candidate)]

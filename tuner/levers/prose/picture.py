@@ -21,11 +21,12 @@ from tuner.levers.prose.shape import failed_parts
 Fields = dict[str, str]
 
 _FOR_MISSES = 0.8
-"""The share of the room for cases that the misses may take."""
+"""The share of the room for cases that the misses may take. The rest is for passes."""
 _FEWEST = 4
 """A try is too long to be shown whole if fewer than this many of its size would fit."""
 _MOST_NOTES = 12
 _MOST_OTHERS = 200
+_SHORT_INPUT = 100
 _PLACEHOLDER = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\$?\{[^{}\n]*\}|%\(\w+\)s|[{}]")
 _SHARED = ("expected", "reply", "rubric", "checks", "feedback", "score")
 _ACTED = ("calls", "sent", "recalled", "files", "removed", "diff", "stderr")
@@ -80,8 +81,11 @@ class Material:
         if not (acted or limit or any(trajectory.state.get(key) for key in _ACTED)):
             cut = " (cut off at the token limit)" if trajectory.finish == "length" else ""
             return asked | {"reply": (quoted(trajectory.text) or "(none)") + cut}
-        told = transcript(trajectory.model_copy(update={"tools": []}), limit=limit, omit=self._known)
-        return {"variables": asked["variables"], "transcript": quoted(told)}
+        # A long input is said once, however many calls it went into. One that may have to be cut stays in them.
+        once = isinstance(case.input, str) and len(case.input) > _SHORT_INPUT and not limit
+        known = self._known | ({"the input": case.text} if once else {})
+        told = transcript(trajectory.model_copy(update={"tools": []}), limit=limit, omit=known)
+        return (asked if once else {"variables": asked["variables"]}) | {"transcript": quoted(told)}
 
     @cached_property
     def _known(self) -> dict[str, str]:
@@ -111,7 +115,7 @@ class Picture:
     def _text(self) -> str:
         material = self.material
         misses = self._grouped("miss", self._chosen_misses())
-        passes = self._fitting(material.passes, max(len(self.misses), _FEWEST), self.room - len(misses))
+        passes = self._fitting(material.passes, max(len(self.misses), _FEWEST), self.room * (1 - _FOR_MISSES))
         passed = self._grouped("pass", passes)
         unshown = (case for case in material.others if case.id not in self.numbers)
         others = self._grouped("case", self._fitting(unshown, _MOST_OTHERS, self.room - len(misses + passed)))
@@ -139,7 +143,7 @@ class Picture:
             chosen.append((miss.case, _kind_of_miss(miss, fields), fields))
         return chosen
 
-    def _fitting(self, cases: Iterable[Case], most: int, room: int) -> list[tuple[Case, str, Fields]]:
+    def _fitting(self, cases: Iterable[Case], most: int, room: float) -> list[tuple[Case, str, Fields]]:
         chosen: list[tuple[Case, str, Fields]] = []
         for case, _ in zip(cases, range(most), strict=False):
             if (length := _length(fields := self.material.pass_fields(case))) <= room:

@@ -46,14 +46,16 @@ DRAFTS = "Then write these drafts. They are tested against each other, so make t
 KINDS = {
     "rewrite": "the best prose that you can write, from scratch. Where it would help, show each rule by a few short "
     "and varied example inputs of your own",
-    "condensed": "as short as can be while covering all of the policy, and laid out in another way than the rewrite",
+    "alternative": "just as complete, but built in another way than the rewrite",
+    "condensed": "a shorter rewrite, which keeps all that works and mends the misses too",
     "patch": "edits to the prose as it stands, which mend as many of the misses as you safely can",
     "small patch": "a few edits for the commonest causes alone, by another approach than the patch",
 }
 
 CONDENSE = """\
-The prose works, and is now to be made shorter without changing one answer. Take out \
-repetition and words that do no work. Keep every rule, fact and cue that an answer may turn on, and keep the \
+The prose works, and is now to be made shorter without changing one answer. Aim for a fifth \
+less, or more. Take out repetition and words that do no work. \
+Keep every rule, fact and cue that an answer may turn on, and keep the \
 layout."""
 ONE_DRAFT = 'Write one draft, with kind="condensed".'
 

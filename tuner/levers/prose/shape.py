@@ -3,12 +3,12 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 
 from tuner.core.case import Case, as_text
 from tuner.core.messages import ToolSpec
 from tuner.core.protocols import Miss
 from tuner.core.text import clip, count
+from tuner.graders.json import parse_json
 from tuner.levers.prose.prompts import lines, quoted, tag
 
 _MOST_ANSWERS = 300
@@ -40,10 +40,8 @@ def _fields(cases: Sequence[Case]) -> Iterator[str]:
     """Count the values of each field of answers that are JSON objects."""
     fields: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for case in cases:
-        with suppress(ValueError, RecursionError):
-            if isinstance(answer := json.loads(case.answer or ""), dict):
-                for path, value in _leaves("", answer):
-                    fields[path][clip(as_text(value), _LONGEST_LABEL)] += 1
+        for path, value in _leaves("", _object(case.answer)):
+            fields[path][clip(as_text(value), _LONGEST_LABEL)] += 1
     for path, values in list(fields.items())[:_MOST_LINES]:
         closed = len(values) <= _MOST_VALUES
         yield f"Field {path}: {', '.join(f'{v} ({n})' for v, n in values.most_common()) if closed else 'varies'}"
@@ -63,8 +61,15 @@ def _parts(misses: Sequence[Miss]) -> Iterator[str]:
 
 
 def failed_parts(miss: Miss) -> list[str]:
-    """Name the fields, rubric lines or graders that a try failed."""
-    return [part for part, value in miss.last.score.parts.items() if value < 1] if miss.last.score else []
+    """Name the rubric lines, graders or fields that a try failed. Where the grader does not say, compare the JSON."""
+    if miss.last.score and miss.last.score.parts:
+        return [part for part, value in miss.last.score.parts.items() if value < 1]
+    wanted, found = (_object(text) for text in (miss.case.answer, miss.last.trajectory.text))
+    return [field for field, value in wanted.items() if found.get(field) != value] if found else []
+
+
+def _object(text: str | None) -> dict[str, object]:
+    return value if isinstance(value := parse_json(text or ""), dict) else {}
 
 
 def _rubrics(cases: Sequence[Case]) -> Iterator[str]:

@@ -35,6 +35,8 @@ _HELD = 96
 """How many train cases a condensed draft must hold its score on."""
 _WORTH_PATCHING = 800
 _WORTH_CONDENSING = 600
+_LONG_ENOUGH = 3000
+"""Past this many bytes, a rewrite is asked to be shorter, unless the last step kept nothing."""
 
 
 class ProseStep:
@@ -132,9 +134,10 @@ class ProseStep:
         substantial = {name for name, text in checks.editable.prose.items() if len(text) > _WORTH_PATCHING}
         if substantial and substantial <= checks.patched_only:
             return ["patch", "small patch"]
-        if self._context.step:
-            return ["patch", "rewrite"]
-        return ["rewrite", "condensed", "patch"] if substantial else ["rewrite", "condensed"]
+        if not self._context.step:
+            return ["rewrite", "alternative", "patch"] if substantial else ["rewrite", "alternative"]
+        is_long = size(checks.editable.prose) > _LONG_ENOUGH
+        return ["patch", "condensed" if is_long and not self._context.idle else "rewrite"]
 
     def _raced(self, material: Material, answer: Answer, known: Survey) -> list[Draft]:
         context, misses = self._context, [miss.case for miss in answer.misses]
