@@ -34,7 +34,7 @@ _LOOK, _WORTH_A_LOOK = 8, 40
 
 
 def keeps(differences: Sequence[float], settings: GateSettings, *, cheaper: bool = False, tie: bool = False) -> bool:
-    """Decide whether these differences in score earn a candidate its place. With `tie`, a draw will do if it has a gain.
+    """Decide whether these differences in score earn a candidate its place. With `tie`, so does a draw with a gain.
 
     Raising any difference never turns a yes into a no, which is what makes an early stop exact.
     """

@@ -34,6 +34,7 @@ _SLIP = "the analyst saw a slip, which no wording would prevent"
 _HELD = 96
 """How many train cases a condensed draft must hold its score on."""
 _WORTH_PATCHING = 800
+_FEW_MISSES = 0.1
 _WORTH_CONDENSING = 600
 _LONG_ENOUGH = 3000
 """Past this many bytes, a rewrite is asked to be shorter, unless the last step kept nothing."""
@@ -63,7 +64,7 @@ class ProseStep:
             return Proposal(subjects=known.settled, done="" if known.settled else "no train case is missed")
         try:
             material = self._material(parent, known)
-            answer = self._proposer.improve(material, self._kinds(material.checks))
+            answer = self._proposer.improve(material, self._kinds(material.checks, known))
             drafts = [_on_top_of(built_on, draft) for draft in self._raced(material, answer, known)]
         except OutsideError as error:
             why = f"No draft could be made or tried. {error}"
@@ -129,13 +130,15 @@ class ProseStep:
             last_try=lambda case: context.run(parent, [case])[0],
         )
 
-    def _kinds(self, checks: Checks) -> list[str]:
+    def _kinds(self, checks: Checks, known: Survey) -> list[str]:
         """Choose the kinds of draft to ask for. There is nothing to patch in a prompt of a few lines."""
         substantial = {name for name, text in checks.editable.prose.items() if len(text) > _WORTH_PATCHING}
         if substantial and substantial <= checks.patched_only:
             return ["patch", "small patch"]
         if not self._context.step:
             return ["rewrite", "alternative", "patch"] if substantial else ["rewrite", "alternative"]
+        if known.miss_rate < _FEW_MISSES:  # A rewrite would move more cases by chance than there are to mend.
+            return ["patch", "small patch"]
         is_long = size(checks.editable.prose) > _LONG_ENOUGH
         return ["patch", "condensed" if is_long and not self._context.idle else "rewrite"]
 
