@@ -2,16 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-tools lint bench
 
 demo: .venv/local
 	test -f demo/tuner.yaml || $(BIN)/tuner init demo --example support
 	$(BIN)/tuner -C demo start
 	@echo; echo "To use tuner there:  . $(BIN)/activate && cd demo"
 
-test: .venv/dev
-	bash .ci/test-tools
+test: .venv/dev test-tools
 	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n 2 --dist worksteal --durations 5
+
+test-tools: | $(BIN)/python
+	bash .ci/test-tools
 
 lint: .venv/dev
 	$(BIN)/ruff check
@@ -30,6 +32,7 @@ $(BIN)/python:
 	$(INSTALL) --editable '.[local]'
 	@touch $@
 
+# The tests import a small part of what is installed, and compile it as they do.
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[cluster,local,mcp,openenv,parquet,dev]'
+	$(INSTALL) --no-compile --editable '.[cluster,local,mcp,openenv,parquet,dev]'
 	@touch $@ .venv/local
