@@ -1,0 +1,1 @@
+test: python3 -m unittest discover -v -s tests
