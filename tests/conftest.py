@@ -2,6 +2,7 @@ import gc
 import json
 import os
 from dataclasses import dataclass
+from functools import wraps
 
 import pytest
 
@@ -23,6 +24,7 @@ def _no_waiting_for_the_disk():
     """Skip syncs in this process. Only a power cut could tell, and tests/storage/test_order.py checks the calls."""
     prepare = Database._prepare
 
+    @wraps(prepare)
     def unsynced(database, derived):
         prepare(database, derived)
         database.query("PRAGMA synchronous = OFF")

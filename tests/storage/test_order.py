@@ -7,6 +7,7 @@ import pytest
 
 from tuner import Project
 from tuner.storage import durable
+from tuner.storage.database import Database
 
 
 @pytest.fixture
@@ -73,7 +74,8 @@ def test_objects_last_before_the_intent_that_before_the_files_and_those_before_t
     assert len(objects) == 3 and steps == sorted(set(steps))
 
 
-def test_a_commit_to_the_state_is_synced(tuner, tmp_path):
+def test_a_commit_to_the_state_is_synced(tuner, tmp_path, monkeypatch):
+    monkeypatch.setattr(Database, "_prepare", Database._prepare.__wrapped__)  # As it is outside the tests.
     tuner("init", "--model", "some/model")
     with Project(tmp_path) as project:
         assert project.workspace.database.query("PRAGMA synchronous")[0][0] == 2  # FULL
