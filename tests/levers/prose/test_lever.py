@@ -60,7 +60,7 @@ def test_every_miss_gets_its_turn_behind_cases_that_nothing_can_mend(tuner, endp
     run = tuner("start", "--json").json
     assert (run["cases"]["completed"], run["cases"]["difficult"]) == (3, 30)
     assert len({topic for shown in analyst.shown(endpoint) for topic, _ in failures(shown)}) == 31
-    assert len(analyst.shown(endpoint)) <= 11 + 2 + 2
+    assert len(analyst.shown(endpoint)) <= 11 + 4
 
 
 def test_the_race_drops_a_loser_early_and_of_equal_drafts_the_shorter_is_gated(tuner, endpoint):
@@ -198,7 +198,9 @@ def test_a_cause_beyond_prose_makes_the_case_difficult_at_once(tuner, endpoint):
 
 
 def test_it_stops_when_gains_dry_up_and_remembers_earlier_drafts_in_the_next_round(tuner, endpoint):
-    analyst.project(tuner, endpoint, ONE_TOPIC[:2], write=lambda shown: draft(edit("invoice=returns")))
+    analyst.project(
+        tuner, endpoint, ONE_TOPIC[:2], "prose: {patience: 2}", write=lambda s: draft(edit("invoice=returns"))
+    )
     tuner("start")
     assert len(analyst.shown(endpoint)) == 2
     tuner("retry", "--difficult", "--yes")

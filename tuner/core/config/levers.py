@@ -45,8 +45,8 @@ class ProseSettings(Record):
     """The most characters of cases that it is shown at once."""
     recheck: int = Field(24, ge=0)
     """The most completed cases that a draft is raced on."""
-    patience: int = Field(2, gt=0)
-    """How many steps in a row may keep nothing, once every miss has had its turn."""
+    patience: int | None = Field(None, gt=0)
+    """How many steps in a row may keep nothing, once every miss has had its turn. Without it 2, or 4 if many miss."""
     prune: Literal["added", "all", "none"] = "added"
     """What the last pass may condense: what levers wrote, or the user's own long texts too."""
 

@@ -18,6 +18,7 @@ from tuner.levers.without_examples import apart_from_examples
 
 _ENOUGH, _FEW = 24, 8
 """The misses that a step waits for. The first needs fewer, if it can read the answers of cases that have not run."""
+_PATIENCE = 2
 _LIKELY_STEPS, _LIKELY_RACE, _LIKELY_TOKENS = 4, 80, 600
 
 
@@ -48,7 +49,7 @@ class ProseLever(Lever):
         return [*files, f"{FOLDER}/new.md"] if agent and (agent.tools or agent.skills) else files
 
     def estimate(self, system: System, cases: Sequence[Case], missed: int) -> Workload:
-        steps = min(math.ceil(missed / self._settings.batch) + self._settings.patience, _LIKELY_STEPS)
+        steps = min(math.ceil(missed / self._settings.batch) + _PATIENCE, _LIKELY_STEPS)
         return Workload(
             candidates=steps + 1,
             tries=(steps + 1) * min(_LIKELY_RACE, 2 * len(cases)),
@@ -67,7 +68,7 @@ class ProseLever(Lever):
         if context.unchecked and len(context.parked) < _FEW and can_wait and not context.pending:
             return Proposal(waits_for_recheck=True)
         hides_misses = apart_from_examples(context.system)[0].hash != context.system.hash
-        if unread or (context.idle < self._settings.patience and (context.parked or hides_misses)):
+        if unread or (context.idle < self._patience(context) and (context.parked or hides_misses)):
             return self._step(context).take()
         if context.unchecked:
             return Proposal(waits_for_recheck=True)
@@ -83,6 +84,11 @@ class ProseLever(Lever):
     def _enough(self, context: LeverContext) -> int:
         answered = not context.step and sum(map(stands_alone, context.upcoming)) > context.pending / 2
         return self._settings.apply_at or min(_FEW if answered else _ENOUGH, self._settings.batch)
+
+    def _patience(self, context: LeverContext) -> int:
+        """Say how many steps in a row may keep nothing. It is twice as many while there is much to gain."""
+        much_to_gain = len(context.parked) > len(context.completed) / 2
+        return self._settings.patience or _PATIENCE * (2 if much_to_gain else 1)
 
     def _step(self, context: LeverContext) -> ProseStep:
         settings = self._settings

@@ -33,6 +33,7 @@ _BEYOND_PROSE = {"missing_tool": "a tool is missing", "wrong_case": "the case lo
 _SLIP = "the analyst saw a slip, which no wording would prevent"
 _HELD = 96
 """How many train cases a condensed draft must hold its score on."""
+_RACED = 16
 _WORTH_PATCHING = 800
 _FEW_MISSES = 0.1
 _WORTH_CONDENSING = 600
@@ -149,6 +150,8 @@ class ProseStep:
             draft = replace(self._draft(text, material.checks), cases=[case.id for case in misses])
             drafts.setdefault((draft.system.hash, draft.fault), draft)
             sizes[draft.system.hash] = size(text.prose)
+        # A few long cases, which the drafts were written from, would say little about the others.
+        misses += [miss.case for miss in known.misses if miss not in answer.misses][: max(_RACED - len(misses), 0)]
         random.Random(context.seed).shuffle(misses)
         passes = sample_of_passes(known.passes, self._settings.recheck)
         race = Race(material.system, context.run, misses, passes, known.miss_rate, context.affords)
