@@ -19,6 +19,7 @@ _NAME = "tuner_packed"
 _GROWTH = 64
 _SLOTS = 16
 _BAND = 96
+_SHORT_PREFIX = 32
 _BATCH_BYTES = 2 << 30
 _CUDA_BATCH_BYTES = 16 << 30
 """There a batch that does not fit raises an error and is halved. Elsewhere it may get the process killed."""
@@ -78,17 +79,21 @@ class Decode:
     """Adds one token to every row. For each layer it holds the rows' own states, as (2, rows, key heads, tokens, size).
 
     A CPU is held up by reading those, so there each few slots are read only as far as their longest row. For that to
-    pay, the longest rows come first.
+    pay, the longest rows come first. A short prefix is copied to every row, so that one fused kernel can do all.
     """
 
     def __init__(self, prefix: Tensor, shared: Sequence[int], lengths: Sequence[int]) -> None:
-        self._prefix = prefix
-        self._shared = list(shared)
-        self._lengths = list(lengths)
+        layers, _, heads, tokens, size = prefix.shape
+        short = tokens <= _SHORT_PREFIX
+        self._prefix = prefix[:, :, :, :0] if short else prefix
+        self._copied = list(shared) if short else [0] * len(shared)
+        self._shared = [0] * len(shared) if short else list(shared)
+        self._lengths = [copied + length for copied, length in zip(self._copied, lengths, strict=True)]
         self._together = _SLOTS if prefix.is_cpu else len(lengths)
-        self._longest_prompt = max(lengths)
-        layers, _, heads, _, size = prefix.shape
-        self._own = [prefix.new_zeros(2, len(lengths), heads, max(lengths) + 16, size) for _ in range(layers)]
+        self._longest_prompt = max(self._lengths)
+        self._own = [prefix.new_zeros(2, len(lengths), heads, self._longest_prompt + 16, size) for _ in range(layers)]
+        for own, layer in zip(self._own, prefix[:, :, None, :, : max(self._copied)], strict=True):
+            own[:, :, :, : layer.shape[3]] = layer  # What a row does not share is written over, or hidden.
         self.positions: list[int] = []
         self.last: list[int] = []
 
@@ -96,10 +101,10 @@ class Decode:
         """Store the states of part of a prompt, for each of the rows that have that prompt."""
         for own, layer in zip(self._own, states, strict=True):
             for slot in slots:
-                own[:, slot, :, start : start + layer.shape[2]] = layer
+                own[:, slot].narrow(2, self._copied[slot] + start, layer.shape[2]).copy_(layer)
 
     def written(self, slot: int, length: int) -> list[Tensor]:
-        return [own[:, slot, :, :length] for own in self._own]
+        return [own[:, slot].narrow(2, self._copied[slot], length) for own in self._own]
 
     def drop(self, slot: int) -> None:
         """Remove a row. The last one takes its slot, so that only one row's states are copied."""
@@ -127,13 +132,26 @@ class Decode:
         self._lengths = [length + 1 for length in self._lengths]
         parts = (slice(at, min(at + self._together, rows)) for at in range(0, rows, self._together))
         self._parts = [(slots, max(self._lengths[slots])) for slots in parts]
+        if not self._prefix.shape[3]:
+            mask = self._prefix.new_zeros(self._hidden.shape).masked_fill_(self._hidden, -torch.inf)
+            self._masks = [mask[slots, :, :, :width].contiguous() for slots, width in self._parts]
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         keys, values = self._own[layer]
-        prefix_keys, prefix_values = self._prefix[layer]
         keys[self._slots, :, self._ends] = key.transpose(0, 1)
         values[self._slots, :, self._ends] = value.transpose(0, 1)
-        (heads, rows, size), split = key.shape, prefix_keys.shape[1]
+        (heads, rows, size), split = key.shape, self._prefix.shape[3]
+        if not split:
+            asking, fused = (
+                query.transpose(0, 1).reshape(rows, heads, -1, size),
+                functional.scaled_dot_product_attention,
+            )
+            parts = [
+                fused(asking[slots], keys[slots, :, :width], values[slots, :, :width], mask, scale=scale)
+                for (slots, width), mask in zip(self._parts, self._masks, strict=True)
+            ]
+            return torch.cat(parts).flatten(1, 2)
+        prefix_keys, prefix_values = self._prefix[layer]
         asking = (query.transpose(0, 1) * scale).reshape(rows, heads, -1, size)
         scores = asking.new_empty(*asking.shape[:3], self._hidden.shape[3])
         # All rows meet the prefix in one product, so its keys are read once a step and not once a row.
