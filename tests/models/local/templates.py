@@ -20,6 +20,12 @@ OPENS_AND_STRIPS = (
     + "{% if add_generation_prompt %}<|start|>assistant\n<think>\n{% endif %}"
 )
 """It has no switch, and never writes a turn's thinking, as with DeepSeek-R1."""
+ASKS_IN_THE_SYSTEM_TURN = (
+    "{% if enable_thinking %}<|start|>system\nthink<|end|>\n{% endif %}"
+    + _TURNS.replace("m.content", "m.content.split('</think>')[-1]")
+    + _ASSISTANT
+)
+"""Thinking is off unless it is asked for, and no prompt or turn ever shows its marks, as with Gemma 4."""
 CHANNELS = (
     "<|start|>system<|message|>{{ strftime_now('%Y-%m-%d') }} {{ reasoning_effort or 'medium' }}<|end|>"
     "{% for m in messages %}{% if m.role != 'assistant' %}<|start|>{{ m.role }}<|message|>{{ m.content }}<|end|>"

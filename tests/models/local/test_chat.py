@@ -101,6 +101,17 @@ def test_an_answer_is_taught_after_its_thinking_as_the_template_writes_it(templa
     assert tokenizer.decode(quiet.prompt(ASKED) + taught) == tokenizer.decode(chat.prompt(ASKED)) + without
 
 
+def test_a_template_that_never_shows_its_marks_thinks_only_when_it_is_asked_to():
+    (on, tokenizer), (off, _) = (chat_with(templates.ASKS_IN_THE_SYSTEM_TURN, thinking=each) for each in (True, False))
+    assert tokenizer.decode(on.target(ANSWERED, thought="it purrs")) == "<think>\nit purrs\n</think>\n\nanimal<|end|>"
+    assert not off.thinks and tokenizer.decode(off.prompt(ASKED)).endswith("assistant\n")
+
+
+def test_a_template_that_would_lose_the_question_is_refused():
+    with pytest.raises(InputError, match="leaves out a message"):
+        chat_with(NO_TOOLS.replace("m.content", "m.content[0].text"))
+
+
 @pytest.mark.parametrize(
     ("template", "arguments", "shown"),
     [

@@ -54,11 +54,13 @@ class Chat:
         self._thinking = thinking
         self._holdings = lru_cache(_KEPT_TREES)(self._holding)
         switch = {} if thinking is None else {"enable_thinking": thinking, "thinking": thinking}
-        own = [tokenizer.get_chat_template(tools=tools) for tools in (None, [{}])]
+        own = [tokenizer.get_chat_template(), tokenizer.get_chat_template(tools=[_SAMPLE_TOOL])]
         self._templates = [with_arguments(template, {**switch, **arguments}) for template in own]
+        if (asked := self._sample([_QUESTION])) and _QUESTION.text not in asked:
+            raise InputError(f"The chat template of '{name}' leaves out a message of plain text.", "Use another model.")
         if _SYSTEM.text not in self._sample([_SYSTEM, _QUESTION]):
             self._templates = list(map(with_system_as_user, self._templates))
-        self.marks = self._find_marks()
+        self.marks = self._find_marks(own[0])
         if self.marks and thinking is False and (lead := self._lead(self._sample([_QUESTION]), "")):
             self._templates = [with_reply_begun(each, lead, self.marks.closes) for each in self._templates]
         self.template: str | None = None if self._templates[0] == own[0] else self._templates[0]
@@ -137,11 +139,15 @@ class Chat:
     def _state(self, prompt: str) -> State:
         return self.marks.state(prompt) if self.marks else "closed"
 
-    def _find_marks(self) -> Marks | None:
+    def _find_marks(self, own: str) -> Marks | None:
+        """Find how the model marks its thinking, unless it has none or the template's own switch has turned it off."""
         samples = [self._sample([_QUESTION, _ANSWER], _THOUGHT), self._sample([_QUESTION])]
         with suppress(InputError):  # Some templates show their marks only when thinking is switched off.
-            samples.append(self._apply([_QUESTION], (), open_turn=True, enable_thinking=False))
-        return find_marks([sample.rpartition(_QUESTION.text)[2] for sample in samples], _ANSWER.text)
+            samples.append(self._apply([_QUESTION], (), open_turn=True, chat_template=own, enable_thinking=False))
+        marks = find_marks([sample.rpartition(_QUESTION.text)[2] for sample in samples], _ANSWER.text)
+        if self._thinking or "enable_thinking" not in own:  # Others only name them, to strip them from earlier turns.
+            return marks or next((each for each in TAGS if each.closes in own), None)
+        return None if self._thinking is False and marks and marks.state(samples[1]) == "unopened" else marks
 
     @cached_property
     def _takes_thinking(self) -> bool:
@@ -164,11 +170,12 @@ class Chat:
 
     def _holding(self, labels: tuple[str, ...], state: State) -> Holding:
         opened, marks = self._sample([_QUESTION]), self.marks
-        pad, _, tail = self._bare_turn(_ANSWER).partition(_ANSWER.text)
-        ending = self._continuation(_ANSWER.text, tail)
-        end = next((ending[: at + 1] for at, token in enumerate(ending) if token in self.end_tokens), None)
+        direct = "" if self.thinks else self._own_turn([_QUESTION], _ANSWER, (), "", opened)
+        pad, _, tail = (direct or self._bare_turn(_ANSWER)).partition(_ANSWER.text)
+        ending = [*self._continuation(_ANSWER.text, tail), *self.end_tokens[:1]]
+        end = next((ending[: at + 1] for at, token in enumerate(ending) if token in self.end_tokens), ending)
         last = "" if marks else opened[-_MARK_TOKENS:]
-        spelt = {label: [*self._continuation(last, pad + label), *(end or self.end_tokens[:1])] for label in labels}
+        spelt = {label: [*self._continuation(last, pad + label), *end] for label in labels}
         if marks is None or state == "closed":
             return Holding(LabelTree(spelt))
         # Both of gpt-oss's channels begin alike, so there the model still chooses whether to think.

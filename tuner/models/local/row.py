@@ -11,7 +11,7 @@ from typing import Literal
 
 from tuner.core.errors import LimitError
 from tuner.core.hashing import derive_seed
-from tuner.core.messages import Params, Reply, Request, Usage
+from tuner.core.messages import Params, Reply, Request, ToolCall, Usage
 from tuner.core.thinking import names_a_tag, split_thinking
 from tuner.models.local.chat import Chat, common_length
 from tuner.models.local.labels import Holding
@@ -82,7 +82,8 @@ class Row:
         return (marks.opens if marks and self._state == "open" else "") + said[: self._find_stop(said)]
 
     def reply(self, served_by: str, seconds: float) -> Reply:
-        text, calls, thought, confidence = self.text, [], "", None
+        text, thought, confidence = self.text, "", None
+        calls: list[ToolCall] = []
         if self._held and (label := self._held.label(self.tokens)):
             text, thought = label, split_thinking(text).thinking
             confidence = math.exp(sum(self.logprobs[self._held.start :]))

@@ -47,10 +47,7 @@ class AdapterTrainer:
         self._moved = False
         self._clip = settings.max_grad_norm
         self._memory = MemoryPolicy(settings.gradient_checkpointing)
-        size, free = footprint(base.source, base.placement), free_bytes(base.placement)
-        self._fits = lambda tokens, learnt: (
-            size.training(tokens, learnt, self.lora.config["r"], recompute=False) <= size.weights + free
-        )
+        self._size, self._free = footprint(base.source, base.placement), free_bytes(base.placement)
         self._optimiser = torch.optim.AdamW(self.lora.tensors, betas=(0.9, settings.beta2), weight_decay=0, fused=True)
 
     def train(
@@ -119,8 +116,7 @@ class AdapterTrainer:
         base, total, done = self.base, 0.0, 0
         self._optimiser.zero_grad()
         # Running out of main memory is no error that could be caught: the process is killed.
-        tokens = min(max(example.length for example in batch) + ROOM, sum(example.length for example in batch))
-        self._memory.recompute |= not self._fits(tokens, min(tokens, sum(len(example.reply) for example in batch)))
+        self._memory.recompute |= not self._fits(batch)
         with self._packed(batch, self.lora) as packs, recomputing(base.model, self._memory.recompute), enable_grad():
             for part in packs:
                 logprobs = part.logprobs(base, **scoring)
@@ -128,6 +124,13 @@ class AdapterTrainer:
                 share.backward()
                 total, done = total + share.item(), done + len(logprobs)
         return total
+
+    def _fits(self, batch: Sequence[Example]) -> bool:
+        """Whether a step is likely to fit without gradient checkpointing."""
+        tokens = min(max(example.length for example in batch) + ROOM, sum(example.length for example in batch))
+        learnt = min(tokens, sum(len(example.reply) for example in batch))
+        needed = self._size.training(tokens, learnt, self.lora.config["r"], recompute=False)
+        return needed - self._size.weights <= self._free
 
     @contextmanager
     def _packed(self, batch: Sequence[Example], lora: Lora | None) -> Iterator[Iterator[Pack]]:
