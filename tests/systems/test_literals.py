@@ -20,6 +20,8 @@ PYTHON = [
     'P = "Be brief. " + "Be kind, " \\\n    + "and true."\n',
     'P = f"""Hello {name!r:>9}, {{"a": 1}} and {row["k"]}."""\n',
     'P = "\\n".join([\n    "Be brief.",  # first\n    "",\n    f"Call them {name}.",  # second\n    "Be kind.",\n])\n',
+    'P = ("Be brief with " + name  # first\n     + ". Be kind. " "And true.")\n',
+    'P = name + " is here, and " + row["k"]\n',
     'P = " ".join(["Be brief.", "Be kind."])\n',
     'if True:\n    P = f"""\n        Hello {name}.\n          - a rule\n\n        Bye now.\n    """\n',
 ]
@@ -28,6 +30,7 @@ JAVASCRIPT = [
     "const P = 'It\\'s \\u{1F600} \\ud83d\\ude00 time\\n'\n",
     "const P = `Hello ${name}, \\`code\\` costs $5 {or so}.\nBye now.`;\n",
     "const P =\n  'Be brief. ' + // first\n  `Call them ${name}. ` +\n  /* then */ \"Be kind.\";\n",
+    "const P = 'Be brief with ' + name + // first\n  `. Be kind to ` + name;\n",
     "const P = [\n  'Be brief.', // first\n  `Call them ${name}.`,\n  'Be kind.',\n].join('\\n');\n",
 ]
 DATA = [
@@ -164,6 +167,14 @@ def test_a_lone_brace_cannot_become_an_expression():
     assert file.with_text("P", "Hello {name}. {__import__('os')}\n") is None
 
 
+def test_added_expressions_keep_their_order_and_hide_no_other_text():
+    file = parse("a.py", b'P = "Ask " + who + " for " + what\nQ = "Be kind. " + ("Be brief." if short else "")\n')
+    new = file.with_text("P", "Ask {who} nicely for {what} today.\n")
+    assert new.source.startswith('P = "Ask " + who + " nicely for " + what + " today."\n')
+    assert file.with_text("P", "Ask for {what} from {who}\n") is None
+    assert [file.literals[name].text for name in ("Q~1of2", "Q~2of2")] == ["Be kind.\n", "Be brief.\n"]
+
+
 def test_strings_are_named_by_what_leads_to_them():
     source = '''
 class Bot:
@@ -182,8 +193,7 @@ chat = Template.from_messages([("system", "Be true."), SystemMessage("Be calm.")
         "Bot.RULES": "Be brief.",
         "Bot.ask.text": "The user's words",
         "Bot.ask.__doc__": "Ask the model.",
-        "Bot.ask.note~1of2": ", and so on.",
-        "Bot.ask.note~2of2": "Thank you.",
+        "Bot.ask.note": "Dear {text}, and so on. {text} Thank you.",
         "Bot.ask.system": "Be kind.",
         "Bot.ask.user": "Say {text}",
         "TOOLS.find.description": "Find an order.",

@@ -57,8 +57,9 @@ class Prompts:
             raise InputError(cause, "Nothing was changed. `tuner diff` shows the text, for you to put in by hand.")
         new = source.with_text(literal.name, wanted, filter(None, [known.get(hash_bytes(text))]))
         if new is None:
-            hint = "Beside placeholders in an f-string, a brace is written twice." if literal.placeholders else ""
-            raise InputError(f"The text for {place} cannot be written into that string.", hint)
+            hint = "Beside placeholders, a brace is written twice in Python. Those added with + must keep their order."
+            cause = f"The text for {place} cannot be written into that string."
+            raise InputError(cause, hint if literal.placeholders else "")
         if remember:
             known[hash_bytes(literal.text.encode())] = source.spelling(literal.name)
             durable.write_atomic(self._note(new.spelling(literal.name)), canonical(known))

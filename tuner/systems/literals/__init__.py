@@ -86,15 +86,15 @@ class SourceFile:
 
 
 class _WithoutStrings(ast.NodeTransformer):
-    """Reduces every string or sum of strings to the same node, and every list of them to an empty one."""
+    """Reduces every string to the same node, takes them out of sums, and empties every list of them."""
 
     def visit(self, node: ast.AST) -> ast.AST:
         if isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Constant) and isinstance(node.value, str)):
             return ast.Pass()
         node = self.generic_visit(node)
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add) and isinstance(node.right, ast.Pass):
-            left = node.left.right if isinstance(node.left, ast.BinOp) else node.left
-            return node.left if isinstance(left, ast.Pass) else node
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+            terms = [term for term in (node.left, node.right) if not isinstance(term, ast.Pass)] or [node.left]
+            return terms[0] if len(terms) == 1 else node
         is_texts = isinstance(node, ast.List) and all(isinstance(item, ast.Pass) for item in node.elts)
         return ast.List([], ast.Load()) if is_texts else node
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
-from itertools import groupby
+from itertools import chain, groupby, pairwise
 
 from tree_sitter import Language as Grammar
 from tree_sitter import Node, Parser
@@ -16,6 +16,7 @@ from tree_sitter import Node, Parser
 from tuner.systems.literals.joined import Joined, Piece
 from tuner.systems.literals.literal import LABELS, Literal, ParseError, Trail, name_of
 from tuner.systems.literals.quoting import Atom, Language, Quoting
+from tuner.systems.literals.sums import Expression, Sum
 
 _GRAMMARS: dict[str, tuple[Language, str, str]] = {
     ".py": ("python", "tree_sitter_python", "language"),
@@ -77,11 +78,7 @@ class _Finder:
         if strings := self._strings(node):
             yield from self._literal(strings, trail, node)
         elif node.type in _SUMS and _is_sum(node):
-            for is_text, run in groupby(_terms(node), lambda term: bool(self._strings(term))):
-                if is_text:
-                    yield from self._literal([each for term in run for each in self._strings(term)], trail, node)
-                else:
-                    yield from (literal for term in run for literal in self.visit(term, trail))
+            yield from self._sum(node, trail)
         elif node.type in _CALLS:
             yield from self._call(node, trail)
         else:
@@ -91,6 +88,34 @@ class _Finder:
             trail = (*trail, *words, *self._label(node))
             for child in node.named_children:
                 yield from () if child == name else self.visit(child, trail)
+
+    def _sum(self, node: Node, trail: Trail) -> Iterator[Literal]:
+        """Read a sum as one text with placeholders, unless that would hide another text inside one of them."""
+        runs = [list(run) for _, run in groupby(_terms(node), lambda term: bool(self._strings(term)))]
+        texts = [[string for term in run for string in self._strings(term)] for run in runs]
+        code = [term for run, strings in zip(runs, texts, strict=True) if not strings for term in run]
+        values = "".join(self._plain_value(string) for strings in texts for string in strings)
+        if not code or any(map(self._holds_text, code)) or not re.search(r"\w", values):
+            for run, strings in zip(runs, texts, strict=True):
+                parts = [self._literal(strings, trail, node)] if strings else [self.visit(term, trail) for term in run]
+                yield from chain(*parts)
+            return
+        joined, expressions = [self._joined(texts[0])], []
+        for number, run in enumerate(runs):
+            if not texts[number]:
+                before, after = runs[number - 1] if number else [], texts[number + 1] if number + 1 < len(runs) else []
+                start = before[-1].end_byte if before else run[0].start_byte
+                end = after[0].start_byte if after else run[-1].end_byte
+                name = " + ".join(" ".join(self._source(term).split()) for term in run)
+                placeholder = "$" * (self._plain.language == "javascript") + f"{{{name}}}"
+                expressions.append(Expression(placeholder, self._data[start:end].decode()))
+                joined.append(self._joined(after))
+        yield from self._placed(Sum(joined, expressions), runs[0][0].start_byte, runs[-1][-1].end_byte, trail, node)
+
+    def _holds_text(self, node: Node) -> bool:
+        if node.type in _STRINGS:
+            return len((value := self._plain_value(node)).split()) > 1 or not value.isascii()
+        return any(map(self._holds_text, node.named_children))
 
     def _call(self, node: Node, trail: Trail) -> Iterator[Literal]:
         callee, arguments = node.named_children[0], node.child_by_field_name("arguments")
@@ -140,21 +165,27 @@ class _Finder:
         return "".join(atom.unit for atom in self._piece(node).atoms) if node.type in _STRINGS else ""
 
     def _literal(self, strings: Sequence[Node], trail: Trail, node: Node, separator: str = "") -> Iterator[Literal]:
-        ends = [strings[0].start_byte, *(string.end_byte for string in strings)]
-        pieces = [
-            self._piece(s, self._data[end : s.start_byte].decode()) for s, end in zip(strings, ends, strict=False)
-        ]
-        if any("b" in piece.quoting.prefix.lower() for piece in pieces):
+        joined = self._joined(strings, separator)
+        return self._placed(joined, strings[0].start_byte, strings[-1].end_byte, trail, node)
+
+    def _joined(self, strings: Sequence[Node], separator: str = "") -> Joined:
+        gaps = ["", *(self._data[one.end_byte : other.start_byte].decode() for one, other in pairwise(strings))]
+        return Joined([self._piece(string, gap) for string, gap in zip(strings, gaps, strict=False)], separator)
+
+    def _placed(self, value: Joined | Sum, first: int, last: int, trail: Trail, node: Node) -> Iterator[Literal]:
+        """Make the literal that lies between those bytes, unless it is a string of bytes."""
+        runs = value.runs if isinstance(value, Sum) else [value]
+        if any("b" in piece.quoting.prefix.lower() for run in runs for piece in run.pieces):
             return
         byte, start, line = self._reached
-        passed = self._data[byte : ends[0]].decode()
-        _, start, line = self._reached = (ends[0], start + len(passed), line + passed.count("\n"))
-        end, joined = start + len(self._data[ends[0] : ends[-1]].decode()), Joined(pieces, separator)
+        passed = self._data[byte:first].decode()
+        _, start, line = self._reached = (first, start + len(passed), line + passed.count("\n"))
+        end = start + len(self._data[first:last].decode())
         parent = node.parent.type if node.parent else ""
         is_docstring = self._plain.language == "python" and parent == "expression_statement"
-        margin = self._data[self._data.rfind(b"\n", 0, ends[0]) + 1 : ends[0]].decode() if is_docstring else ""
+        margin = self._data[self._data.rfind(b"\n", 0, first) + 1 : first].decode() if is_docstring else ""
         name, hanging = name_of((*trail, "__doc__") if is_docstring else trail), margin if margin.isspace() else ""
-        yield Literal(name, line, start, end, joined.units, joined.spell, parent in (*_LISTS, "pair"), hanging)
+        yield Literal(name, line, start, end, value.units, value.spell, parent in (*_LISTS, "pair"), hanging)
 
     def _piece(self, node: Node, gap: str = "") -> Piece:
         opening = _OPENING.match(self._source(node))
