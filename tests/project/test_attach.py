@@ -146,6 +146,52 @@ def test_code_in_a_folder_named_agents_is_left_to_the_user(tuner, provider):
     assert tuner("run", "invoice question n1", "--json").json["text"] == "unknown"
 
 
+def test_the_answer_inside_a_dict_is_pointed_out_and_can_be_graded_alone(tuner, provider):
+    write(
+        {
+            "client.py": CLIENT,
+            "main.py": MAIN.replace("ask(RULES, text)", '{"log": [text, {"said": ask(RULES, text)}]}'),
+        }
+    )
+    assert tuner(*INIT, "--json").json["app"]["output"] == "log.-1.said"
+    write({"agents.yaml": "app: {python: main.py:answer, output: log.-1.said}"})
+    assert tuner("run", "invoice question n1", "--json").json["text"] == "unknown"
+    write({"agents.yaml": "app: {python: main.py:answer, output: log.answer}"})
+    assert "has no 'log.answer'" in tuner("run", "invoice question n1", code=1).err
+
+
+def test_an_async_generator_answers_with_what_it_yields(tuner, provider):
+    main = MAIN.replace("def", "async def").replace("return", "yield 'Team: '; yield")
+    write({"client.py": CLIENT, "main.py": main})
+    assert tuner(*INIT, "--json").json["app"]["reply"].startswith("Team: ")
+
+
+def test_a_command_that_wants_an_argument_is_told_how_to_get_it(tuner, provider):
+    write({"main.py": "import sys; sys.argv[1]"})
+    assert "{input}" in tuner("init", "--app", "python main.py", "--input", "Where is it?", code=2).err
+
+
+def test_doctor_runs_the_application_on_its_own_provider(tuner, provider):
+    write({"client.py": CLIENT, "main.py": MAIN})
+    tuner(*INIT)
+    tuner("dataset", "add", write_cases("cases.jsonl", model.cases()))
+    assert "“unknown”, after 1 call" in tuner("doctor", "--json").json["app"]
+    write({"client.py": "import no_such_module"})
+    assert "no_such_module" in tuner("doctor", "--json", code=1).json["problems"][0]
+
+
+def test_a_sum_is_one_template_and_a_worked_example_is_data(tmp_path):
+    turns = [("system", "You sort the tickets."), ("user", "My card was charged twice"), ("assistant", "billing")]
+    write(
+        {"main.py": f'TURNS = {turns}\nLAST = {{"content": "Sort this ticket: " + text + " Use one word."}}'}, tmp_path
+    )
+    turns.append(("user", "Sort this ticket: Hello Use one word."))
+    calls = [{"messages": [{"role": role, "content": text} for role, text in turns]}]
+    found = find_prompts(tmp_path, calls, ["Hello"], ["main.py"])
+    assert [each.start for each in found.prompts] == ["You sort the tickets.", "Sort this ticket: {text} Use one word."]
+    assert [each.place for each in found.data] == ["main.py#TURNS.user"]
+
+
 def test_prompts_are_told_from_their_copies_and_from_data(tmp_path):
     rules, schema = "You answer questions about orders.", "CREATE TABLE orders (id INTEGER, total REAL)"
     files = {

@@ -1,9 +1,10 @@
 """`init --app`: makes a project of an application, by running it once and finding the prompts that it sent."""
 
+import json
 import re
 import shlex
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,8 @@ class Attachment(Findings):
     calls: int
     models: list[str]
     """Each model that answered, with its address if the application's own provider was kept."""
+    output: str | None = None
+    """If the reply is JSON around the model's answer: the path to that answer, for `app.output`."""
 
 
 def attach(
@@ -91,13 +94,32 @@ def attach(
     trajectories = _watch(root, agents, left_out, inputs, emit)
     calls: list[Any] = [call for each in trajectories for call in _calls(each)]
     found = find_prompts(root, calls, inputs, [app])
-    _require_prompts(root, found, calls)
+    _require_prompts(root, found, calls, agents)
     if analyst and not model:
         analyst_lines = _analyst(root, analyst, calls[0]["api"], Document("agents.yaml", agents))
     settings = _track(found, left_out) + _SETTINGS + (analyst_lines or _NO_ANALYST)
     create(folder, {"agents.yaml": agents, "tuner.yaml": settings.encode()}, [])
     served = (" at ".join(filter(None, [call["name"], call.get("base_url")])) for call in calls)
-    return Attachment(**dict(found), reply=trajectories[0].text, calls=len(calls), models=list(dict.fromkeys(served)))
+    names, first = list(dict.fromkeys(served)), trajectories[0]
+    return Attachment(**dict(found), reply=first.text, calls=len(calls), models=names, output=_output(first))
+
+
+def _output(trajectory: Trajectory) -> str | None:
+    """Find the model's last answer inside a reply in JSON."""
+
+    def paths(value: Any, path: tuple[str, ...]) -> Iterator[str]:
+        if isinstance(value, dict):
+            yield from (found for key, item in value.items() for found in paths(item, (*path, key)))
+        elif isinstance(value, list) and value:
+            yield from paths(value[-1], (*path, "-1"))
+        elif path and isinstance(value, str) and value.strip() in said:
+            yield ".".join(path)
+
+    replies = [call.get("reply", {}).get("content") for call in _calls(trajectory)[-1:]]
+    said = [text.strip() for text in strings_in(replies)]
+    with suppress(ValueError):
+        return next(paths(json.loads(trajectory.text), ()), None)
+    return None
 
 
 def _written_by_hand(root: Path, has_model: bool) -> bytes:
@@ -161,8 +183,17 @@ def _watch(root: Path, agents: bytes, track: list[str], inputs: Sequence[str], e
                 trajectories.append(error.trajectory)
             except (OutsideError, LimitError) as error:
                 hint = "Nothing was written. It runs on a copy of this folder, with the variables in .env."
+                hint += _input_hint(agents, error.message)
                 raise InputError(f"The application did not run. {error.message}", hint) from None
     return trajectories
+
+
+def _input_hint(agents: bytes, error: str = "") -> str:
+    """Say how the application is given its input, where it may have looked for it elsewhere."""
+    if command := Document("agents.yaml", agents).data["app"].get("command"):
+        return "" if "{input}" in str(command) else " The input is on its stdin: for an argument, write {input}."
+    lacks_argument = re.search(r"missing \d+ required", error)
+    return " If the function needs more than the input, name a small one that calls it." if lacks_argument else ""
 
 
 def _calls(trajectory: Trajectory) -> list[Any]:
@@ -170,12 +201,13 @@ def _calls(trajectory: Trajectory) -> list[Any]:
     return [call for call in calls if isinstance(call, dict) and "path" not in call] if isinstance(calls, list) else []
 
 
-def _require_prompts(root: Path, found: Findings, calls: Sequence[Any]) -> None:
+def _require_prompts(root: Path, found: Findings, calls: Sequence[Any], agents: bytes) -> None:
     if not calls:
         raise InputError(
             "The application answered, but no model call came through tuner. Nothing was written.",
             "If this input needs no model, try another. Otherwise have its client take the address from "
-            "OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL, as the makers' SDKs do by default.",
+            "OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL, as the makers' SDKs do by default."
+            + _input_hint(agents),
         )
     if not found.prompts:
         first = clip(next(strings_in([message.get("content") for message in calls[0]["messages"]]), ""), 80)

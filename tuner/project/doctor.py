@@ -3,12 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from tuner.agent.midway import Question
 from tuner.core.config.agents import AgentsConfig
 from tuner.core.config.models import Route
 from tuner.core.config.variables import expand
+from tuner.core.episodes import is_episode
 from tuner.core.errors import OutsideError, StoppedError, TunerError
 from tuner.core.messages import Message, Params, Reply, Request, ToolSpec
 from tuner.core.record import Record
+from tuner.core.system import System
+from tuner.core.text import clip, count
 from tuner.loop.engine import Engine
 from tuner.loop.workspace import Workspace
 from tuner.models.ledger import Spent
@@ -42,6 +46,8 @@ class Checkup(Record):
 
     ok: bool
     models: list[Health]
+    app: str = ""
+    """What the application did on a train case."""
     problems: list[str]
     """Those that are not one model's."""
     usage: Spent
@@ -53,7 +59,7 @@ class _Sum(Record):
 
 def run_checkup(workspace: Workspace, engine: Engine) -> Checkup:
     _, system = workspace.resolve(None)
-    engine.meter.step, config, problems = "doctor", system.config, []
+    engine.meter.step, config, problems, app = "doctor", system.config, [], ""
     routes = {f"models.{name}": route for name, route in config.routes.items()} | engine.roles
     # An endpoint may have changed since its quirks were learnt, so all are forgotten before any is learnt again.
     failures = {role: _problem_connecting(engine, _impatient(route)) for role, route in routes.items()}
@@ -61,10 +67,26 @@ def run_checkup(workspace: Workspace, engine: Engine) -> Checkup:
     try:
         engine.target.check(system)
         engine.grading.check(workspace.cases.cases())
+        app = _try_app(workspace, engine, system) if config.app else ""
+    except StoppedError:
+        raise
     except TunerError as error:
         problems.append(str(error))
     ok = not problems and not any(model.problem for model in models)
-    return Checkup(ok=ok, models=models, problems=problems, usage=engine.meter.spent)
+    return Checkup(ok=ok, models=models, app=app, problems=problems, usage=engine.meter.spent)
+
+
+def _try_app(workspace: Workspace, engine: Engine, system: System) -> str:
+    """Run the application on a train case, since only that tries its own provider and key. Episodes take too long."""
+    case = next((case for case in workspace.cases.cases("train") if not is_episode(case)), None)
+    if case is None:
+        return "not run, for lack of a train case with one question. `tuner run TEXT` tries it."
+    model = Session(engine.client, system.config.routes, fresh_draw(), "doctor")
+    question = Question(id=case.id, input=case.input, vars=case.vars, setup=case.setup)
+    trajectory = engine.target.run(system, question, model)
+    calls = trajectory.state.get("calls")
+    made = count(len(calls), "call") if isinstance(calls, list) else "no call"
+    return f"answered {case.id} with “{clip(trajectory.text, 60)}”, after {made} through tuner."
 
 
 def _impatient(route: Route) -> Route:

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 def show_attachment(terminal: Terminal, found: "Attachment") -> None:
     terminal.line(f"The application made {count(found.calls, 'call')} to {some(found.models, 3)}.")
     terminal.line(f"It answered: {clip(found.reply, 100)}")
+    if found.output:
+        terminal.line(f"To grade the model's answer alone, add `output: {found.output}` under `app:` in agents.yaml.")
     terminal.line()
     rows = [(prompt.place, str(prompt.line), prompt.role or "", prompt.start) for prompt in found.prompts]
     terminal.table(["Prompt", "Line", "Sent as", "Text"], rows, right=["Line"])

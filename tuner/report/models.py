@@ -27,8 +27,8 @@ def show_checkup(terminal: Terminal, checkup: Checkup) -> None:
             terminal.field("", (health.problem, "red"))
         for note in health.notes:
             terminal.field("", (f"It {note}.", "dim"))
-    if not checkup.models:
-        terminal.line("No model is configured, so none was tried. `tuner run` tries the application's own.")
+    if checkup.app:
+        terminal.field("app", checkup.app)
     for problem in checkup.problems:
         terminal.field("problem", (problem, "red"))
     terminal.line((f"Spent {spend(checkup.usage)}.", "dim"))

@@ -23,7 +23,7 @@ import runpy
 import signal
 import socket
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -41,14 +41,19 @@ def call(reference: str) -> None:
         values.update(case["vars"])
     first = [case["input"] for p in parameters[:1] if p.name not in named and p.kind is not p.VAR_KEYWORD]
     result = function(*first, **values)
-    if inspect.iscoroutine(result):
+    if inspect.isawaitable(result) or isinstance(result, AsyncIterator):
         import asyncio
 
-        result = asyncio.run(result)
+        result = asyncio.run(_awaited(result))
     if isinstance(result, Iterator):
         result = "".join(map(str, result))
     with answer:
         answer.write(result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, default=_plain))
+
+
+async def _awaited(result: Any) -> Any:
+    result = await result if inspect.isawaitable(result) else result
+    return iter([piece async for piece in result]) if isinstance(result, AsyncIterator) else result
 
 
 def _load(reference: str) -> Callable[..., Any]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
@@ -70,6 +71,8 @@ class _Sent:
     words: str
     rest: str
     """The words that no text has been found for yet."""
+    is_example: bool
+    """Whether it is the question of a worked example."""
 
 
 def find_prompts(root: Path, calls: Sequence[Any], inputs: Sequence[str], entry: Sequence[str]) -> Findings:
@@ -105,11 +108,19 @@ def _sent(calls: Sequence[Any], inputs: Sequence[str]) -> Iterator[_Sent]:
         said += [(_ROLES[message["role"]], _content(message.get("content"))) for message in messages]
         said += [("tool description", text) for text in _descriptions(call.get("tools"))]
         said += [("output description", text) for text in _descriptions(call.get("response_format"))]
+    examples = {text for call in calls for text in _example_questions(call["messages"])}
     for role, text in dict.fromkeys(said):
         words = f" {_words(text)} "
         for given in inputs if role == "user template" else ():
             words = words.replace(f" {_words(given)} ", " | ")
-        yield _Sent(role, words, words)
+        yield _Sent(role, words, words, text in examples and "|" not in words)
+
+
+def _example_questions(messages: Sequence[Any]) -> Iterator[str]:
+    """Yield the user's turns that are answered already. Without a system prompt, such a turn often stands for one."""
+    for asked, answer in pairwise(messages) if any(m["role"] in ("system", "developer") for m in messages) else ():
+        if (asked["role"], answer["role"]) == ("user", "assistant") and not answer.get("tool_calls"):
+            yield _content(asked.get("content"))
 
 
 def _content(content: Any) -> str:
@@ -161,7 +172,7 @@ def _claim(text: _Text, sent: _Sent) -> bool:
 
 
 def _is_prompt(text: _Text, sent: _Sent) -> bool:
-    if _LIKE_CODE.match(text.text) and not text.is_template:
+    if (sent.is_example or _LIKE_CODE.match(text.text)) and not text.is_template:
         return False
     if sent.role.endswith("description") or text.is_template or _LIKE_A_PROMPT.search(text.place):
         return True

@@ -1,7 +1,9 @@
 """The application that `app:` in `agents.yaml` names."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -26,7 +28,7 @@ from tuner.core.places import is_place
 from tuner.core.protocols import Context, Model
 from tuner.core.scratch import scratch_folder
 from tuner.core.system import System
-from tuner.core.text import decode
+from tuner.core.text import clip, decode
 from tuner.core.thinking import joined
 from tuner.core.tries import OverrunError, Trajectory
 from tuner.sandbox.trusted import variables
@@ -65,7 +67,7 @@ class OwnApp:
                 added = [] if said is None else [Message(role="user", content=said)]
                 heard, earlier = [*heard, *added], len(proxy.exchanges)
                 try:
-                    answer = ask(_question(case, heard))
+                    answer = _part(ask(_question(case, heard)), app.output)
                 except (LimitError, CrashError) as error:
                     # Once the model has spoken, a crash is most likely the application choking on what it said.
                     if isinstance(error, CrashError) and len(proxy.exchanges) == earlier:
@@ -143,6 +145,19 @@ class OwnApp:
 def _question(case: Case, heard: Sequence[Message]) -> dict[str, Any]:
     said = next((message.text for message in reversed(heard) if message.role == "user"), "")
     return {"input": said, "messages": [{"role": m.role, "content": m.content} for m in heard], "vars": case.vars}
+
+
+def _part(answer: AppReply, path: str | None) -> AppReply:
+    """Take the part that `app.output` names out of a reply in JSON."""
+    if not path:
+        return answer
+    try:
+        value = json.loads(answer.text)
+        for key in path.split("."):
+            value = value[int(key) if isinstance(value, list) else key]
+    except (ValueError, LookupError, TypeError):
+        raise CrashError(f"The reply has no '{path}', which `app.output` names: {clip(answer.text, 200)}") from None
+    return replace(answer, text=value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
 
 
 def _add_stderr(state: dict[str, JsonValue], text: str) -> None:

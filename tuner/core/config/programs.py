@@ -112,6 +112,8 @@ class App(_Program):
     """For a Python function or script: libraries to import once, in a process that each try is forked from."""
     model: str | None = None
     """The model that serves all of the application's calls, whatever name they ask for."""
+    output: str | None = None
+    """Where its reply is JSON: the dotted path of the part to grade, such as `answer` or `messages.-1.content`."""
     proxy: bool = True
     """Whether its model calls go through tuner, by OPENAI_BASE_URL."""
     env: dict[str, str] = {}
