@@ -171,6 +171,16 @@ def test_a_command_that_wants_an_argument_is_told_how_to_get_it(tuner, provider)
     assert "{input}" in tuner("init", "--app", "python main.py", "--input", "Where is it?", code=2).err
 
 
+@pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
+def test_what_npm_prints_is_no_part_of_the_reply(tuner, provider):
+    os.environ["npm_config_update_notifier"] = "false"  # noqa: SIM112
+    main = MAIN.replace("RULES, text", 'RULES, "Ticket:\\n{}".format(text)') + 'answer(input()); print("done")'
+    write({"client.py": CLIENT, "main.py": main, "package.json": '{"scripts": {"start": "python3 main.py"}}'})
+    found = tuner("init", "--app", "npm start", "--input", "Where is it?", "--json").json["app"]
+    assert found["reply"].strip() == "done"
+    assert [prompt["start"] for prompt in found["prompts"]] == ["You sort the tickets.", "Ticket: {}"]
+
+
 def test_doctor_runs_the_application_on_its_own_provider(tuner, provider):
     write({"client.py": CLIENT, "main.py": MAIN})
     tuner(*INIT)

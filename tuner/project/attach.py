@@ -148,6 +148,8 @@ def _app_settings(root: Path, app: str, has_model: bool) -> str:
         where = file.relative_to(root).as_posix() if where.endswith(".py") and file.is_relative_to(root) else where
         lines = [f"python: {scalar(f'{where}:{name}')}", *([f"interpreter: {scalar(python)}"] if python else [])]
     else:
+        # They would print the script's name on stdout, which is the reply.
+        app = re.sub(r"^(p?npm|yarn) (?!.*(?:--silent|-s)\b)", r"\1 --silent ", app)
         lines = [f"command: {scalar(re.sub(r'^python3?(?= )', shlex.quote(python), app) if python else app)}"]
     lines += ["model: main"] if has_model else []
     if addresses := own_addresses(root):

@@ -93,6 +93,7 @@ def find_prompts(root: Path, calls: Sequence[Any], inputs: Sequence[str], entry:
             (prompts if _is_prompt(text, homes[0]) else data).append(text.found(homes[0].role))
     unseen = [text.found() for text in others if order(text)[:2] == (False, False) and _may_be_prompt(text, prompts)]
     prompts.sort(key=lambda found: (file_of(found.place), found.line))
+    data.sort(key=lambda found: found.place)
     return Findings(prompts=prompts, data=data, unseen=unseen)
 
 
@@ -136,7 +137,7 @@ def _descriptions(value: Any) -> Iterator[str]:
 def _texts(root: Path) -> Iterator[_Text]:
     for path, source in source_files(root):
         for name, literal in source.literals.items():
-            if " " in literal.text or not literal.text.isascii():
+            if len(literal.text.split()) > 1 or not literal.text.isascii():
                 yield _text(f"{path}#{name}", literal.line, literal.text, literal.placeholders, literal.is_item)
     for path in project_files(root):
         if PurePosixPath(path).suffix.lower() in PLAIN_PROMPTS:
