@@ -165,3 +165,31 @@ def test_a_named_analyst_is_saved_with_the_project(endpoint):
 def test_bad_input_is_named(arguments, said):
     with pytest.raises(InputError, match=said):
         quiet(**{"prompt": PROMPT, "cases": FEW, "task": route} | arguments)
+
+
+RULES = "Route it.\ninvoice=billing parcel=shipping"
+
+
+@pytest.mark.parametrize(
+    ("prompt", "analyst", "tuned"),
+    [
+        (PROMPT, lambda text: RULES, RULES),
+        (PROMPT, lambda messages: messages[0]["role"] == "system" and {"content": f"```\n{RULES}\n```"}, RULES),
+        ({"text": PROMPT, "tone": "Be kind."}, lambda text: {"text": RULES}, {"text": RULES, "tone": "Be kind."}),
+    ],
+)
+def test_an_analyst_may_answer_with_the_new_prompt_alone(prompt, analyst, tuned):
+    def task(prompt, input):
+        return route(prompt if isinstance(prompt, str) else prompt["text"], input)
+
+    def metric(case, reply):
+        return {**case}["expected"] == reply
+
+    rows = scripted.cases(topics=("invoice", "parcel"))
+    result = quiet(prompt, rows, task=task, metric=metric, analyst=analyst, levers=["prose"])
+    assert (result.prompt, result.proof.verdict) == (tuned, "better")
+
+
+def test_a_warning_is_listed_once():
+    result = quiet(PROMPT, FEW, task=route, analyst=lambda text: "", levers=["prose"])
+    assert result.prompt == PROMPT and sum("No draft" in warning for warning in result.warnings) == 1

@@ -7,7 +7,10 @@ from tuner import InputError, Project
 NOWHERE = {"model": "m", "base_url": "http://127.0.0.1:9/v1"}
 
 
-@pytest.mark.parametrize("text", ["Be brief.", "Answer yes/no", "Long. " * 2000, "Route it.\nSee rules.md"])
+@pytest.mark.parametrize(
+    "text",
+    ["Be brief.", "Answer yes/no", "Long. " * 2000, "Route it.\nSee rules.md", "Keep to the rules in docs/rules.md"],
+)
 def test_a_prompt_may_be_text(tmp_path, text):
     Project.init(tmp_path, prompt=text, **NOWHERE).close()
     assert (tmp_path / "agents/main.md").read_text() == text
@@ -28,7 +31,13 @@ class ByTrajectory:
         return trajectory.text.startswith(case.expected)
 
 
-@pytest.mark.parametrize("grader", [by_text, ByTrajectory(), lambda case, trajectory: case.expected in trajectory.text])
+def by_key(case, reply):
+    return reply == case["expected"] + case.get("ending", "k")
+
+
+@pytest.mark.parametrize(
+    "grader", [by_text, by_key, ByTrajectory(), lambda case, trajectory: case.expected in trajectory.text]
+)
 def test_a_grader_may_be_a_function_and_may_be_async(tmp_path, endpoint, grader):
     with Project.init(tmp_path, model="m", base_url=endpoint.url, graders=[grader]) as project:
         project.dataset.add([("first", "o"), ("second", "x")])

@@ -19,7 +19,7 @@ def optimize(
     *,
     task: Callable[..., Any],
     metric: Callable[..., Any] | None = None,
-    analyst: str | Callable[[str], Any] | None = None,
+    analyst: str | Callable[[Any], Any] | None = None,
     **options: Unpack[OptimizeOptions],
 ) -> Optimized:
     """Improve a prompt, or a dict of named prompts, and prove the gain on cases that tuning never saw.
@@ -44,7 +44,7 @@ async def optimize_async(
     *,
     task: Callable[..., Any],
     metric: Callable[..., Any] | None = None,
-    analyst: str | Callable[[str], Any] | None = None,
+    analyst: str | Callable[[Any], Any] | None = None,
     **options: Unpack[OptimizeOptions],
 ) -> Optimized:
     """Do what `optimize` does, as a coroutine. When it is cancelled, it first waits for the calls in flight."""

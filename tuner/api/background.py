@@ -119,7 +119,7 @@ class Background:
         raise error
 
     def _hear(self, event: Event) -> None:
-        self._warnings += [event.text] if event.kind == "warning" else []
+        self._warnings += [event.text] if event.kind == "warning" and event.text not in self._warnings else []
         self._listener(event)
         if self._view:
             self._view.hear(event)

@@ -36,6 +36,17 @@ class _Watched(Case):
             object.__setattr__(self, "looked", True)
         return super().__getattribute__(name)
 
+    def __getitem__(self, name: str) -> Any:
+        """Give a field or a variable, since a case may have been added as a dict."""
+        field = "class_" if name == "class" else name
+        return getattr(self, field) if field in Case.model_fields else self.vars[name]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            return default
+
     def __repr__(self) -> str:
         return repr(Case.model_construct(**object.__getattribute__(self, "__dict__")))
 

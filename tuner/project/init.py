@@ -44,7 +44,7 @@ agents:
     prompt: agents/main.md
 """
 _KEY = "api_key_env: {}  # the variable that holds the key, in .env or the environment"
-_PATH = re.compile(r"[\w.~:/\\-]*([/\\][\w.-]+|\.[A-Za-z]\w{0,7})|[^\n]*\w[/\\][^\n/\\]*\.(md|txt)", re.ASCII)
+_PATH = re.compile(r"[\w.~:/\\-]*([/\\][\w.-]+|\.[A-Za-z]\w{0,7})|(\S+ ){0,2}\S*\w[/\\][^\n/\\]*\.(md|txt)", re.ASCII)
 _OLLAMA_PORT = 11434
 _SETTINGS = """\
 # How to tune. Every key is optional.

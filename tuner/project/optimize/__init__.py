@@ -24,7 +24,7 @@ from tuner.models.replies import ReplyStore
 from tuner.project.init import create
 from tuner.project.optimize.cases import Cases
 from tuner.project.optimize.files import METRIC, Prompt, Prompts, project_files
-from tuner.project.optimize.functions import Metric, Scorer, Task, analyst_function
+from tuner.project.optimize.functions import Metric, Scorer, Task, analyst_function, takes_messages
 from tuner.project.optimize.unfinished import Mark, discard, new_folder, take_over
 from tuner.project.start import Options, Summary, start_run
 from tuner.project.versions import restore
@@ -115,7 +115,9 @@ def _tune(plan: Plan, workspace: Workspace, mark: Mark, wrap: Wrap) -> tuple[Sum
     calls = {name: wrap(function) for name, function in plan.functions.items()}
     task = Task(calls["task"], mark.states["task"][0], plan.prompts, plan.cases)
     models = [task.function]
-    models += [analyst_function(calls["analyst"], mark.states["analyst"][0])] if "analyst" in calls else []
+    if "analyst" in calls:
+        chats = takes_messages(plan.functions["analyst"])
+        models.append(analyst_function(calls["analyst"], mark.states["analyst"][0], plan.prompts, chats=chats))
     scorers = [Scorer(calls["metric"], task, plan.cases)] if "metric" in calls else []
     graders = [Metric(**METRIC, scorer=scorer) for scorer in scorers]
     settings = _with_functions(workspace.settings, models)

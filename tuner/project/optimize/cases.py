@@ -1,7 +1,7 @@
 """The cases of an `optimize` call, with what the task and the metric are given of each."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,6 +50,9 @@ class RowCase(Case):
 
     def __contains__(self, name: str) -> bool:
         return name in _columns(self)
+
+    def keys(self) -> Iterable[str]:
+        return _columns(self).keys()
 
     def get(self, name: str, default: Any = None) -> Any:
         return _columns(self).get(name, default)

@@ -1,6 +1,8 @@
 """The user's task, metric and analyst, as the target, the grader and the model that the loop knows."""
 
+import inspect
 import json
+import re
 import secrets
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -123,14 +125,22 @@ class Metric(Python):
         return score
 
 
-def analyst_function(call: Callable[..., Any], state: str) -> Function:
-    """Make a model of a function from text to text. If it keeps failing the run stops, as nothing would be learnt."""
+def takes_messages(analyst: Callable[..., Any]) -> bool:
+    with suppress(ValueError):  # One that is written in C may have no signature.
+        return list(inspect.signature(analyst).parameters)[:1] == ["messages"]
+    return False
+
+
+def analyst_function(call: Callable[..., Any], state: str, prompts: Prompts, *, chats: bool) -> Function:
+    """Make a model of a function of a text, or of messages if it `chats`. If it keeps failing, the run stops."""
     failures = 0
 
     def answer(request: Request) -> str:
         nonlocal failures
         try:
-            value = call(as_prompt(request))
+            value = call(
+                [{"role": m.role, "content": m.text} for m in request.messages] if chats else as_prompt(request)
+            )
         except Exception as error:
             if (failures := failures + 1) < _ANALYST_FAILURES:
                 raise
@@ -139,9 +149,26 @@ def analyst_function(call: Callable[..., Any], state: str) -> Function:
         if value is None:
             raise InputError("The analyst returned None.", "It must return the model's answer as text.")
         value = value[0] if isinstance(value, list) and len(value) == 1 else value  # As DSPy's models answer.
-        return _text(value.get("text", value) if isinstance(value, dict) else value)
+        if isinstance(value, dict) and not value.keys() <= prompts.paths.keys():
+            value = value.get("text") or value.get("content") or value
+        return _as_draft(_text(value), request, prompts)
 
     return Function("analyst", answer, state)
+
+
+def _as_draft(reply: str, request: Request, prompts: Prompts) -> str:
+    """Make a draft of a reply that is only the new prompt, or a JSON object of new prompts by name."""
+    if "<draft" not in request.messages[0].text or re.search(r"<(?:draft|no_draft|cause|whole|edit)\b", reply):
+        return reply
+    texts: dict[str, Any] = {}
+    with suppress(ValueError):
+        texts = json.loads(reply[reply.index("{") : reply.rindex("}") + 1])
+    if not (texts and all(name in prompts.paths and isinstance(text, str) for name, text in texts.items())):
+        # Bare text may be mere talk, so it counts only after a reminder of the form. The lever reads a fenced one.
+        is_bare = len(prompts.paths) == 1 and len(request.messages) > 2 and reply.strip() and "```" not in reply
+        texts = dict.fromkeys(prompts.paths, reply) if is_bare else {}
+    parts = "".join(f'<whole place="{prompts.paths[name]}">{text}</whole>' for name, text in texts.items())
+    return f'<draft kind="rewrite">{parts}</draft>' if parts else reply
 
 
 def _text(value: Any) -> str:
