@@ -141,3 +141,9 @@ def test_a_humaneval_task_is_graded_by_its_tests_for_a_function_or_its_body(stor
     right = [f"Here:\n```python\ndef total(ns):\n{BODY}```", f"```\n{BODY}```", BODY, BODY.strip()]
     assert all(passes(store, reply) for reply in right)
     assert not any(passes(store, reply) for reply in (STUB, "    return sum(ns)"))
+
+
+def test_columns_that_name_a_local_repo_and_its_test_are_a_cases_setup(store, add, tmp_path):
+    add("tasks.csv", f"task,repo,test_command,commit\nMend it.,{tmp_path},make check,main^\n")
+    [case] = store.cases()
+    assert (case.input, case.setup) == ("Mend it.", {"repo": str(tmp_path), "test": "make check", "commit": "main^"})

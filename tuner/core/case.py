@@ -97,7 +97,7 @@ class Case(Record):
 
     @property
     def gradable(self) -> bool:
-        return self.expected is not None or bool(self.rubric or self.checks) or self.setup.keys() >= {"repo", "test"}
+        return self.expected is not None or bool(self.rubric or self.checks) or "repo" in self.setup
 
 
 def key_of(case: Mapping[str, Any]) -> str:

@@ -82,7 +82,7 @@ class Draft:
 
     @property
     def gradable(self) -> bool:
-        has_tests = self.content.get("setup", {}).keys() >= {"repo", "test"}
+        has_tests = "repo" in self.content.get("setup", {})
         return "expected" in self.content or "checks" in self.content or "rubric" in self.content or has_tests
 
     def data(self) -> dict[str, Any]:

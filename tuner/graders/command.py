@@ -16,7 +16,7 @@ from tuner.core.text import clip, count, some
 from tuner.core.tries import Score, Trajectory
 from tuner.graders.base import BaseGrader, verdict
 from tuner.sandbox.folder import sandbox_folder
-from tuner.sandbox.repo import LEFT_OUT, Repo, matches, named_in
+from tuner.sandbox.repo import LEFT_OUT, Repo, matches, named_in, relied_on
 from tuner.sandbox.sandbox import open_sandbox, sandbox_fingerprint, without_varying
 from tuner.sandbox.suite import UNLOADED, Measurement, measure
 from tuner.sandbox.tampering import without_tampering
@@ -92,9 +92,10 @@ class Command(BaseGrader):
         sandbox = open_sandbox(context.settings.sandbox, context.root)
         sandbox.require(repo.manifest.test)
         start = repo.tree()
-        outside = {n: d for n, d in self._named(context.root).items() if repo.folder not in (context.root / n).parents}
+        needed = relied_on(repo.manifest.test) - start.keys()
+        named = self._named(context.root).items()
         tests = {
-            **{n: d for n, d in outside.items() if n not in start},
+            **{n: d for n, d in named if n in needed and repo.folder not in (context.root / n).parents},
             **repo.later_tests(),
             **self._given(context.root),
         }

@@ -47,7 +47,6 @@ GRADERS = {
 """The built-in graders. Any other `type` names the user's own class, as `file.py:Class`."""
 
 _RUBRIC = Check(type="judge")
-_TESTS = Check(type="command")
 _ROUNDING = 1e-9
 _RULES = 2
 """Raise it when a grader comes to give another score to the same reply, so that the old score is not reused."""
@@ -186,8 +185,10 @@ class Grading:
         named = [*self._of_project, *(self._build(check, case) for check in case.checks)]
         if case.rubric and not any(isinstance(b.grader, Judge) and not b.grader.rubric for b in named):
             named.append(self._build(_RUBRIC, case))
-        if case.setup.keys() >= {"repo", "test"} and not any(b.grader.type in ("command", "reward") for b in named):
-            named.append(self._build(_TESTS, case))
+        test, has_other = case.setup.get("test"), bool(named) or case.expected is not None
+        has_tests = "repo" in case.setup and (test or not has_other)  # They may be named in the repo's manifest.
+        if has_tests and not any(b.grader.type in ("command", "reward") for b in named):
+            named.append(self._build(Check.model_validate({"type": "command", "run": test}), case))
         applying = [built for built in named if built.grader.applies(_answer_only(built.grader, case))]
         return applying or ([] if case.expected is None else [self._default])
 

@@ -2,11 +2,13 @@
 
 import os
 import re
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
 
 from pydantic import Field, ValidationError
@@ -28,6 +30,11 @@ _TESTS = (
     *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "setup.cfg", "pyproject.toml"),
     *("sitecustomize.py", "usercustomize.py", "*.pth", "package.json", "makefile", "pom.xml", "cargo.toml"),
 )
+_INSPECTS = re.compile(
+    r"(?:(?:!|if) )*(?:python3? -m )?"
+    r"(?:[ef]?grep(?!.* -(?:\w*f|-file))|test|\[\[?|ls|py_compile|mypy|ruff|flake8|pylint|black|eslint|tsc|shellcheck) "
+)
+"""The start of a command whose files are the work that it judges, and never a test or an answer."""
 
 
 class Manifest(Record):
@@ -136,9 +143,9 @@ class Repo:
         left_out = [".env", ".tuner", *self.manifest.exclude]
         return tree_at(self.folder, commit, lambda name: wanted(name) and not matches(name, left_out))
 
-    def protects(self, path: str) -> bool:
-        """Whether it is a test, or decides how the tests run."""
-        named = named_in(self.manifest.test)
+    def protects(self, path: str, *, is_new: bool = False) -> bool:
+        """Whether it is a test, or decides how the tests run. A new file that the command names is the work itself."""
+        named = set() if is_new and not self.manifest.tests_from else relied_on(self.manifest.test)
         if matches(path, [*self.manifest.protect, *self.manifest.hidden]):
             return True
         return (path in named or matches(path, _TESTS)) and path not in self.manifest.edit
@@ -151,6 +158,23 @@ class Repo:
 def named_in(command: str) -> set[str]:
     """List the words of a shell command that could be paths."""
     return {word.removeprefix("./").rstrip("/") for word in re.findall(r"[\w./-]+", command)} - {""}
+
+
+def relied_on(command: str) -> set[str]:
+    """List the paths that a shell command may run or compare with, but not those that it only inspects."""
+    lexer = shlex.shlex(command.replace("\n", ";"), posix=True, punctuation_chars=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    try:
+        parts = [list(words) for _, words in groupby(lexer, lambda word: bool(re.fullmatch("[();<>|&]+", word)))]
+    except ValueError:
+        return named_in(command)
+    kept = (word for part in parts for word in part if "$(" in word or not _inspects(part))
+    return named_in(" ".join(kept))
+
+
+def _inspects(words: list[str]) -> bool:
+    # Backticks outside quotes hold a command of several words.
+    return bool(_INSPECTS.match(line := " ".join(words))) and "`" not in line
 
 
 def matches(path: str, globs: Iterable[str]) -> bool:

@@ -34,7 +34,7 @@ def without_tampering(repo: Repo, start: Tree, changes: Changes) -> Changes:
     def fair(name: str, data: bytes | None) -> bool:
         if name in repo.manifest.edit:
             return True
-        if repo.protects(name) or matches(name, _PLUGINS) or _module(name) in runners:
+        if repo.protects(name, is_new=name not in start) or matches(name, _PLUGINS) or _module(name) in runners:
             return False
         if name.endswith(_CODE) and tampering({name: decode(start.get(name, b""))}, {name: decode(data or b"")}):
             return False

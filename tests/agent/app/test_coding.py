@@ -139,6 +139,32 @@ def test_only_a_fix_passes(tmp_path, shop, script, said):
     assert score.value == 0 and said in score.feedback
 
 
+@pytest.mark.parametrize(
+    ("test", "script", "passes"),
+    [
+        ("grep -q 'answer() { echo 42' lib.sh && [ ! -e old.txt ]", f"{FIX}; rm old.txt", True),
+        ("cmp new.txt want.txt", "cp want.txt new.txt", True),
+        ("sh private/check.sh", FIX, True),
+        (None, FIX, True),
+        (None, "touch x", False),
+        ("sh private/check.sh", "mkdir private; echo true > private/check.sh", False),
+        ("test -e x && cmp old.txt want.txt", "touch x; cp old.txt want.txt", False),
+        ("grep -f want.txt old.txt", "cp old.txt want.txt", False),
+        ('test "$(sh lib.sh)" = ok', "echo echo ok > lib.sh", False),
+    ],
+)
+def test_the_work_that_a_test_command_names_counts_and_its_tests_do_not(tmp_path, test, script, passes):
+    files = {"repo.yaml": "test: grep 42 lib.sh", "lib.sh": "", "old.txt": "old", "want.txt": "new"}
+    write(tmp_path / "r", files)
+    write(tmp_path, {"private/check.sh": TEST.format(42)})
+    config = f"app: {json.dumps({'command': ['sh', '-c', script], 'proxy': False})}"
+    case = Case(id="k", input="Mend it.", setup={"repo": "r"} | ({"test": test} if test else {}))
+
+    trajectory = ProjectTarget(context(tmp_path)).run(system_of(tmp_path, config), case, None)
+
+    assert Grading(context(tmp_path)).grade(case, trajectory, None).value == passes
+
+
 def test_a_plain_folder_gets_a_history_and_reward_grades_the_edits(tmp_path):
     manifest = "test: sh tests/t.sh\nruns: 2\nhidden: [tests]"
     write(tmp_path / "r", {"repo.yaml": manifest, "lib.sh": "", "tests/t.sh": TEST.format(42)})

@@ -1,8 +1,10 @@
-"""Rewrites the rows of well-known public sets: BFCL, HumanEval, MBPP and Alpaca."""
+"""Rewrites the rows of well-known public sets: BFCL, HumanEval, MBPP and Alpaca; and those of repository tasks."""
 
 import ast
+import os
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from tuner.core.errors import InputError
@@ -22,7 +24,9 @@ MAPPINGS = {
         "checks": "test_list",
     },
     "Alpaca": {"input": "instruction, then input"},
+    "Repository tasks": {"setup": "repo, its test command and commits"},
 }
+_SETUP = {"repo": "repo", "test": "test", "test_command": "test", "commit": "commit", "tests_from": "tests_from"}
 
 
 def recognise(table: Table, first: dict[str, Any], inputs: list[str]) -> tuple[str, Rewrite] | None:
@@ -35,9 +39,24 @@ def recognise(table: Table, first: dict[str, Any], inputs: list[str]) -> tuple[s
         return "BFCL", _bfcl(table)
     if {"code", "test_list"} <= first.keys() and isinstance(unpacked(first["test_list"]), list):
         return "MBPP", _mbpp
+    if first.keys() & {"test", "test_command"} and _is_folder(first.get("repo"), table):
+        return "Repository tasks", _repository_task
     if {"instruction", "input"} <= first.keys():
         return "Alpaca", _alpaca
     return None
+
+
+def _is_folder(name: object, table: Table) -> bool:
+    """Whether a `repo` is on this machine. In other sets, that column tells where a piece of code came from."""
+    places = [at / name for at in (Path(), table.path.parent)] if name and isinstance(name, str) else []
+    return any(map(os.path.isdir, places))
+
+
+def _repository_task(row: dict[str, Any]) -> dict[str, Any]:
+    setup = {key: str(row[name]) for name, key in _SETUP.items() if row.get(name)}
+    setup |= {"hidden": unpack(row["hidden"])} if row.get("hidden") else {}
+    rest = {name: value for name, value in row.items() if name not in (*_SETUP, "hidden")}
+    return rest | {"setup": setup | (unpack(row.get("setup")) or {})}
 
 
 def _bfcl(table: Table) -> Rewrite:
