@@ -1,9 +1,10 @@
 """Putting worked examples into a system, or into an application's own prompt file, and taking them out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import PurePosixPath
 
-from tuner.agent.app.blocks import PLAIN_PROMPTS, respelt, syntax_of, with_block
+from tuner.agent.app.blocks import EXAMPLES, PLAIN_PROMPTS, respelt, syntax_of, with_block
 from tuner.agent.app.reach import sent_texts
 from tuner.agent.app.target import prompt_files
 from tuner.agent.examples import Example, dump_examples, read_examples
@@ -12,7 +13,9 @@ from tuner.core.config.agents import Examples
 from tuner.core.config.levers import ExamplesSettings
 from tuner.core.config.programs import AppExamples
 from tuner.core.episodes import is_episode
+from tuner.core.errors import TunerError
 from tuner.core.places import is_place
+from tuner.core.protocols import UserEdit
 from tuner.core.system import System
 from tuner.core.tries import Try
 
@@ -55,8 +58,26 @@ def block_examples(system: System) -> list[Example]:
     return read_examples(system, settings.file) if settings else []
 
 
+def removed_examples(edits: Iterable[UserEdit]) -> set[str]:
+    """Name the cases whose examples the user took out. Whoever takes out all of them is starting afresh."""
+    removed: set[str] = set()
+    for edit in edits:
+        with suppress(TunerError):  # A version whose files are not here, or that no longer loads, tells nothing.
+            before, after = (_made_from(system) if system else set() for system in edit)
+            removed = (removed | before) - after if after else removed
+    return removed
+
+
+def _made_from(system: System) -> set[str]:
+    examples = block_examples(system) if system.config.app else current_examples(system)[1]
+    return {example.case for example in examples if example.case}
+
+
 def block_files(system: System, settings: ExamplesSettings) -> list[str]:
-    """List the files that could hold an application's block of examples. It would break code, JSON or YAML."""
+    """List the files that could hold an application's block of examples.
+
+    It would break code, JSON or YAML, and would replace a block like it that someone else wrote.
+    """
     if system.config.app and system.config.app.examples:
         return [system.config.app.examples.into]
     if settings.into:
@@ -67,6 +88,7 @@ def block_files(system: System, settings: ExamplesSettings) -> list[str]:
         if (suffixes := {suffix.lower() for suffix in PurePosixPath(path).suffixes}) <= {*PLAIN_PROMPTS}
         or is_place(path)
         if suffixes or "\0" not in system.text(path)
+        if not any(EXAMPLES.findall(system.text(path)))
     ]
 
 

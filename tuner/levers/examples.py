@@ -23,6 +23,7 @@ from tuner.levers.example_files import (
     block_files,
     current_examples,
     examples_file,
+    removed_examples,
     stands_alone,
     with_block_examples,
     with_examples,
@@ -51,7 +52,7 @@ class ExamplesLever(Lever):
         if system.config.app and not self._settings.fixed:
             return "an application's prompt file can hold only a fixed set, and `fixed` is 0"
         if system.config.app and not block_files(system, self._settings):
-            return "no tracked file is a prompt in plain text; name one under `examples.into`"
+            return "no tracked file is a prompt in plain text without its own examples; name one under `examples.into`"
         fewest = 1 if self._settings.fixed else self._settings.nearest
         if cases and min(len(case.text) + len(case.answer or "") for case in cases) * fewest > self._settings.max_chars:
             return f"the inputs are too long for examples within `examples.max_chars` ({self._settings.max_chars:,})"
@@ -100,8 +101,8 @@ class ExamplesLever(Lever):
         acts = any(agent.tools or agent.skills or agent.handoffs for agent in config.agents.values())
         shown = [case for case in context.completed if acts or not stands_alone(case)][: self._settings.pool]
         passed = {attempt.case: attempt for attempt in context.run(context.system, shown) if attempt.passed}
-        doubted = doubtful(context.cases)
-        sound = (case for case in context.cases if case.id not in doubted)
+        unwanted = {*doubtful(context.cases), *removed_examples(context.user_edits())}
+        sound = (case for case in context.cases if case.id not in unwanted)
         made = ((case, _example(context.system, case, passed.get(case.id))) for case in sound)
         return list({(case.twin_key, as_text(e.vars)): (case, e) for case, e in made if e}.values())
 

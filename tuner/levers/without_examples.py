@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable
 
-from tuner.agent.app.blocks import respelt, syntax_of, with_block
+from tuner.agent.app.blocks import EXAMPLES, respelt, syntax_of, with_block
 from tuner.core.system import System
 from tuner.levers.example_files import current_examples, with_examples
 
-_BLOCK = re.compile(r"(^<examples>\n.*?^</examples>$)\n*", re.DOTALL | re.MULTILINE)
+_BLOCK = re.compile(rf"({EXAMPLES.pattern})\n*", EXAMPLES.flags)
 
 
 def apart_from_examples(system: System) -> tuple[System, Callable[[System], System]]:

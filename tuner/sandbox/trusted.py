@@ -111,7 +111,7 @@ def find_program(name: str, root: Path) -> str:
         return sys.executable
     if found := shutil.which(str(root / name) if "/" in name else name):
         return found
-    raise InputError(f"There is no program '{name}' that can be run.", "Install it, or give its path in agents.yaml.")
+    raise InputError(f"There is no program '{name}' that can be run.", "Install it, or give its path.")
 
 
 def placeholders(argv: Iterable[str]) -> list[str]:

@@ -54,6 +54,8 @@ def test_what_belongs_to_one_case_is_a_copy_and_what_cases_share_is_not(added, w
         ("a.txt", "dollar", "$q", "Over $5: $q", "stray $"),
         ("a.json", "plain", '{"p": "x"}', '{"p": "x"}\nrule', "valid JSON"),
         ("a.txt", "plain", "<examples>\nInput: a\nReply: b\n</examples>", "", "worked examples"),
+        ("a.txt", "format", "<examples>\n{shots}\n</examples>\n{q}", "{q}", "drops the placeholder {shots}"),
+        ("a.txt", "format", "{q}", '<examples>\nHi: {"a": 1}\n</examples>\n{q}', "written twice"),
     ],
 )
 def test_a_template_must_stay_fit_to_be_filled_in(name, syntax, before, after, fault):

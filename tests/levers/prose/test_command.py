@@ -66,6 +66,13 @@ def test_one_that_fails_makes_cases_failed_and_one_that_is_missing_costs_no_call
     assert "no program 'no-such-agent'" in tuner("-C", root, "start", code=2).err and endpoint.calls == calls
 
 
+def test_one_that_needs_a_shell_is_refused_and_one_that_changes_nothing_is_heard(tuner, endpoint):
+    root = routing.make_project(tuner, endpoint, analyst.cases()[:2], "prose: {agent: echo a && echo b}")
+    assert "has `&&` in it" in tuner("start", code=2).err and not endpoint.calls
+    (root / "tuner.yaml").write_text("levers: [prose]\ntries: 1\nprose: {agent: echo 'No leave; sorry'}")
+    assert "changed no prose. It said: No leave; sorry" in tuner("start").err
+
+
 def test_a_step_that_is_resumed_does_not_run_it_again(tuner, endpoint, tmp_path):
     root, log = project(tuner, endpoint, tmp_path)
     endpoint.script = lambda body: Raw(401, "Expired.") if "=" in body["messages"][0]["content"] else "unknown"

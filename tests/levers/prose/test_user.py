@@ -2,11 +2,24 @@
 
 import pytest
 
-from tests import analyst
+from tests import analyst, routing
 from tests.analyst import PROMPT, draft, edit, whole
+from tuner.agent.examples import Example
+from tuner.core.config.levers import ExamplesSettings
+from tuner.core.protocols import UserEdit
+from tuner.core.system import System
+from tuner.levers.example_files import block_files, with_block_examples
+from tuner.levers.prose.analyst import checked
+from tuner.levers.prose.authors import UserLines
+from tuner.levers.prose.checks import Checks
+from tuner.levers.prose.editable import EditableProse
+from tuner.levers.prose.reply import Text
+from tuner.levers.without_examples import apart_from_examples
+from tuner.storage.objects import ObjectStore
 
 ROWS = analyst.cases(topics=["invoice"])[:2]
 LEGAL = "Never promise\na refund."
+MODELS = "providers: {p: {type: openai, base_url: 'http://127.0.0.1/v1'}}\nmodels: {m: {provider: p, name: m}}\n"
 
 
 @pytest.mark.parametrize(
@@ -62,6 +75,43 @@ def test_a_line_that_the_user_removed_is_not_put_back_and_their_own_is_sent_nowh
     assert (root / PROMPT).read_text() == "Route it.\nparcel=shipping and so on\n"
     assert "invoice=billing" in analyst.shown(endpoint)[0].partition("<removed_by")[2]
     assert "Kowal" not in "".join(analyst.shown(endpoint))
+
+
+@pytest.mark.parametrize(
+    ("gone", "files"),
+    [
+        ("Offer gifts.", {PROMPT: "Be short. Offer gifts. Be kind."}),
+        ("永远不要道歉", {PROMPT: "永远不要道歉"}),
+        ("say sorry", {PROMPT: "<examples>\nsay sorry\n</examples>"}),
+        ("Offer gifts.", {"agents/skills/gift.md": "---\ndescription: gifts\n---\nOffer gifts."}),
+    ],
+)
+def test_what_the_user_removed_stays_out_wherever_it_stood(tmp_path, gone, files):
+    config = f"{MODELS}agents: {{main: {{model: m, prompt: {PROMPT}, skills: all}}}}"
+    now = System({}, ObjectStore(tmp_path)).changed({"agents.yaml": config, PROMPT: "Be short. Be kind."})
+    checks = Checks(EditableProse(now), [], UserLines.of([UserEdit(now.changed(files), now)]))
+    alone, within = (checked(Text("", "", {PROMPT: f"Be short.{gap}{gone}"}), checks) for gap in ("\n", " "))
+    assert (alone.prose, alone.fault) == ({PROMPT: "Be short."}, "") and "puts back" in within.fault
+
+
+def test_an_example_that_the_user_removed_is_not_put_back(tuner, endpoint):
+    rows = [*ROWS, *analyst.cases(topics=["parcel"])[:2]]
+    root = routing.make_project(tuner, endpoint, rows, "levers: [examples]\nexamples: {nearest: 0, steps: 1}")
+    tuner("start")
+    file = root / "agents/main.examples.jsonl"
+    file.write_text("".join(line for line in file.read_text().splitlines(True) if "invoice" not in line))
+    assert tuner("start", "--json").json["cases"]["difficult"] == 2 and "invoice" not in file.read_text()
+
+
+def test_examples_that_an_applications_prompt_already_has_are_not_replaced(tmp_path):
+    own, like_ours = "<examples>\nMy own.\n</examples>\n", "<examples>\nInput: a\nReply: b\n</examples>\n"
+    files = {"agents.yaml": "app: {command: run}\n", "a.txt": like_ours, "b.txt": own}
+    system = System({}, ObjectStore(tmp_path)).changed(files)
+    assert block_files(system, ExamplesSettings()) == ["b.txt"]
+    made = with_block_examples(system, [Example(input="a", reply="b", case="c")], ExamplesSettings(), [])
+    bare, put_back = apart_from_examples(made)
+    assert (made.text("b.txt"), bare.text("b.txt")) == (f"{own}\n{like_ours}", own)
+    assert put_back(bare).text("b.txt") == made.text("b.txt")
 
 
 def test_restore_puts_a_rejected_candidate_in_place_and_can_be_taken_back(tuner, endpoint):

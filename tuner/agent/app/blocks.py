@@ -30,7 +30,10 @@ PLAIN_PROMPTS = (
 )
 """The suffixes of files that are prose and nothing else."""
 
-_BLOCK = re.compile(r"^<examples>\n(.*?)^</examples>$\n{0,2}", re.DOTALL | re.MULTILINE)
+_INSIDE = r"(?:(?!^</examples>$).)*?"
+EXAMPLES = re.compile(rf"^<examples>\n((?:{_INSIDE}^Input: (?={_INSIDE}^Reply:){_INSIDE})?)^</examples>$", re.S | re.M)
+"""A block that is empty, or laid out as tuner's are. Any other text between those tags is ordinary prose."""
+_BLOCK = re.compile(rf"{EXAMPLES.pattern}\n{{0,2}}", EXAMPLES.flags)
 _ENTRY = re.compile(r"^Input: (.*?)\nReply:.*?(?=^Input: |\Z)", re.DOTALL | re.MULTILINE)
 _MARKS = re.compile(r"^(?=Input: |Reply:|</?examples>)", re.MULTILINE)
 _SLOT = re.compile(r"\{\{.+?\}\}|\{[\w.]*(?:[!:][^{}\n]*)?\}|\$\{?[A-Za-z_]|%(?:\(\w+\))?s")

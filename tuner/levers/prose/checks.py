@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import islice, pairwise
 from pathlib import PurePosixPath
 
-from tuner.agent.app.blocks import syntax_of
+from tuner.agent.app.blocks import EXAMPLES, syntax_of
 from tuner.agent.skills import skill_folder
 from tuner.core.case import Case
 from tuner.core.config.levers import Syntax
@@ -20,9 +20,9 @@ from tuner.core.system import System
 from tuner.core.text import clip
 from tuner.levers.locks import lock_fault, locked_passages
 from tuner.levers.prose import prompts
-from tuner.levers.prose.authors import UserLines, words
-from tuner.levers.prose.copying import Copy, copies
-from tuner.levers.prose.editable import EXAMPLES, EditableProse, Prose, is_skill
+from tuner.levers.prose.authors import UserLines, consists_of, sentences, words
+from tuner.levers.prose.copying import UNSPACED, Copy, copies
+from tuner.levers.prose.editable import EditableProse, Prose, is_skill
 
 UNCHANGED = "it changes nothing"
 _LONG = 2000
@@ -57,8 +57,8 @@ class Checks:
 
     @cached_property
     def banned(self) -> dict[str, str]:
-        """The lines that the user removed, and that are not in the prose now."""
-        present = {words(line) for text in self.editable.prose.values() for line in text.split("\n")}
+        """The sentences that the user removed, and that are not in the prose now."""
+        present = sentences(self.editable.prose.values())
         return {key: line for key, line in self.user.removed.items() if key not in present}
 
     @property
@@ -73,7 +73,7 @@ class Checks:
     def without_banned(self, after: Prose) -> Prose:
         """Take out the lines that the user removed."""
         return {
-            name: "\n".join(line for line in text.split("\n") if words(line) not in self.banned)
+            name: "\n".join(line for line in text.split("\n") if not consists_of(line, self.banned))
             for name, text in after.items()
         }
 
@@ -119,18 +119,19 @@ class Checks:
             if len(own & _runs(after.get(name, ""))) < _KEPT * len(own):
                 return f"it rewrites {name}, and a long text that a person wrote may only be patched"
         old, new = (f" {words(chr(10).join(prose.values()))} " for prose in (before, after))
-        if any(len(key.split()) >= _PHRASE and f" {key} " in new and f" {key} " not in old for key in self.banned):
+        within = (len(key.split()) >= _PHRASE and f" {key} " in new and f" {key} " not in old for key in self.banned)
+        if any(within) or self.banned.keys() & sentences(after.values()):
             return "it puts back a line that the user removed"
         return ""
 
 
 def _runs(text: str) -> set[tuple[str, str]]:
-    return set(pairwise(text.split()))
+    return set(pairwise(re.findall(rf"[{UNSPACED}]|[^\s{UNSPACED}]+", text)))
 
 
 def template_fault(name: str, before: str, after: str, syntax: Syntax, known: Collection[str] = ()) -> str:
     """Say how an edit made a template unfit to be filled in. `known` are the variables that it may add."""
-    if EXAMPLES.findall(before) != EXAMPLES.findall(after) and "\nInput: " in "".join(EXAMPLES.findall(before)):
+    if any(blocks := EXAMPLES.findall(before)) and blocks != EXAMPLES.findall(after):
         return f"it changes the block of worked examples in {name}"
     if is_place(name):  # Its placeholders are known from the source that holds it, and the loop checks them.
         return ""

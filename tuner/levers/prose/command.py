@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,7 @@ from tuner.core.hashing import digest
 from tuner.core.protocols import LeverContext
 from tuner.core.scratch import scratch_folder
 from tuner.core.system import System
+from tuner.core.text import clip
 from tuner.levers.prose import prompts
 from tuner.levers.prose.analyst import Answer, checked
 from tuner.levers.prose.editable import EditableProse, Prose, is_description
@@ -29,6 +31,8 @@ from tuner.storage import durable
 FOLDER = "tuning"
 ANSWERS = "agent-*.json"
 _MOST_FILES = 500
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")
+_FOR_A_SHELL = re.compile(r"[|&;<>$`]+|^\w+=")
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,9 @@ class CodingAgent:
         task = paragraphs(prompts.GOAL, job, prompts.LIMITS, *checks.hints, prompts.AGENT, show_prose(checks, where))
         made, summary = self._answer(editable, task, notes)
         if made.hash == editable.system.hash:
+            said = f"It said: {clip(summary, 300)}" if summary else "It printed nothing."
+            if notes:  # To condense nothing is no sign of trouble.
+                self.context.emit(Event("warning", f"`prose.agent` changed no prose. {said}"))
             return []
         try:
             prose, fault = _prose_of(made, editable)
@@ -124,6 +131,11 @@ def _prose_of(made: System, editable: EditableProse) -> tuple[Prose, str]:
 
 def command_of(settings: ProseSettings, root: Path, folder: Path | None = None) -> list[str]:
     """Return the agent's arguments. One that names a file of the project which `folder` lacks gets its whole path."""
+    if isinstance(settings.agent, str) and (found := _FOR_A_SHELL.search(_QUOTED.sub("", settings.agent))):
+        raise InputError(
+            f"`prose.agent` has `{found[0]}` in it, and no shell runs the command.",
+            "Put the command into a script, and name that: `agent: sh propose.sh`.",
+        )
     program, *arguments = words(settings.agent or "")
 
     def located(word: str) -> str:

@@ -8,8 +8,8 @@ from functools import lru_cache
 
 from tuner.core.case import Case, as_text
 
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
+UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
 _IDENTIFIER = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+|\w+(?:-\w+)*")
 _CAPITALISED = re.compile(r"(?<=[\w,] )(?<!\w)[^\W\d_]{3,}|(?<=Mr\. |Ms\. |Dr\. )[^\W\d_]{3,}")
 _PHRASE = 6

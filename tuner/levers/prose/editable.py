@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
-from tuner.agent.app.blocks import respelt
+from tuner.agent.app.blocks import EXAMPLES, respelt
 from tuner.agent.app.target import prompt_files
 from tuner.agent.skills import FOLDER, read_skills, skill_folder, skills_of
 from tuner.core.config.document import Document
@@ -19,7 +19,6 @@ from tuner.core.text import marked_encoding
 Prose = dict[str, str]
 """Each place's name, with its text. A file is named by its path, and a description as `tool:NAME`."""
 
-EXAMPLES = re.compile(r"^<examples>\n.*?^</examples>$", re.DOTALL | re.MULTILINE)
 NEW_SKILL = re.compile(rf"{FOLDER}/[a-z0-9][a-z0-9_-]{{0,63}}\.md")
 _NEW_FILE = re.compile(r"(\.?\w[\w -]{0,63}/)+(?!(?i:skill)\.)\w[\w-]{0,63}\.(md|txt)")
 
