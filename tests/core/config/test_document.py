@@ -13,6 +13,7 @@ def settings(text, encoding="utf-8"):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
+        ("prose: {step_bytes: 1}", "line 1: unknown key 'step_bytes'. Delete it, or choose from: agent"),
         ("seed: 1\nworkrs: 2\n", "line 2: unknown key 'workrs'. Did you mean 'workers'?"),
         ("gate:\n  rule: sign\n  treshold: 0.1\n", "line 3: unknown key 'treshold'. Did you mean 'threshold'?"),
         ("# note\n\nworkers: many\n", "line 3: `workers`: should be a valid integer"),

@@ -139,6 +139,7 @@ def explain(schema: type[BaseModel], error: ValidationError, at: Location = ()) 
         if detail["type"] == "extra_forbidden":
             key = str(detail["loc"][-1])
             cause, hint = f"unknown key '{key}'.", _KEY_HINT if key == "api_key" else suggest(key, keys)
+            hint = hint.replace("Choose from", "Delete it, or choose from")
         elif detail["type"] == "missing":
             # A misspelt key is also a missing one, and is better reported once.
             if any(d["type"] == "extra_forbidden" and d["loc"][:-1] == detail["loc"][:-1] for d in details):
