@@ -27,7 +27,7 @@ from tuner.evaluation.statistics import is_significant, paired_test, sign_test
 
 CHEAPER = 0.9
 """The share of its parent's tokens at which a system counts as cheaper."""
-_PROBE = 20
+NOISE_PROBE = 20
 _BEYOND_DOUBT = 0.05
 _CONFIRMATIONS = 2
 _LOOK, _WORTH_A_LOOK = 8, 40
@@ -222,7 +222,7 @@ def is_noisy(runner: Runner, system: System, cases: Sequence[Case]) -> bool:
         return True
     if routes and all(runner.maker.client.traits(route).trainable for route in routes):
         return False
-    for start in range(0, _PROBE, 4):
+    for start in range(0, min(NOISE_PROBE, len(cases)), 4):
         first, second = (runner.run(system, cases[start : start + 4], "gate", draw) for draw in numbered_draws(2))
         scored = [(a, b) for a, b in zip(first, second, strict=True) if not (a.failed or b.failed)]
         if any(a.value != b.value or a.trajectory.text != b.trajectory.text for a, b in scored):

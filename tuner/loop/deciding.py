@@ -10,7 +10,7 @@ from tuner.core.protocols import Candidate
 from tuner.core.system import System
 from tuner.core.text import some
 from tuner.core.tries import CANDIDATE_DRAW
-from tuner.evaluation.gate import Ruling, clear_win, gate_for, is_noisy
+from tuner.evaluation.gate import NOISE_PROBE, Ruling, clear_win, gate_for, is_noisy
 from tuner.evaluation.heldout import record_use
 from tuner.evaluation.pairs import Side, compare_resolved, numbered_draws
 from tuner.evaluation.retention import audit, guarded, lost_pins
@@ -82,6 +82,7 @@ class Decider:
     run: Run
     runs: RunStore
     record_edits: Callable[[], Version]
+    affords: Callable[[System, System, int], bool] = lambda head, system, tries: True
 
     def advance(self, pools: Pools) -> None:
         """Take the open step one move further. Each move is stored, so a kill between two loses nothing."""
@@ -144,9 +145,13 @@ class Decider:
     def _judge(self, candidate: Candidate, rival: Candidate | None, pools: Pools) -> Ruling:
         engine, (cases, settings) = self.engine, pools.gate(self.engine.settings.gate)
         parent, system = engine.versions.system(candidate.parent), engine.versions.system(candidate.hash)
-        if self.run.noisy is None:
-            self.run.noisy = is_noisy(engine.runner, parent, cases) if settings.noisy == "auto" else settings.noisy
-        gate = gate_for(candidate, engine.runner, settings, cases, self.run.noisy)
+        if self.run.noisy is None and settings.noisy != "auto":
+            self.run.noisy = settings.noisy
+        elif self.run.noisy is None:
+            # Under a limit, the gate itself comes before finding out whether replies vary.
+            probed = cases if self.affords(parent, system, min(NOISE_PROBE, len(cases)) // 2) else []
+            self.run.noisy = is_noisy(engine.runner, parent, probed) or (False if probed else None)
+        gate = gate_for(candidate, engine.runner, settings, cases, bool(self.run.noisy))
         code = engine.target.fingerprint(parent)
         baseline = [result for measure in gate.baseline(parent) for result in measure.tries]
         engine.evidence.add_outcomes(baseline, "dev" if pools.gates_on_dev else "all", code=code)

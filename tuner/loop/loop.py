@@ -26,7 +26,7 @@ class Loop:
         self.engine, self.run, self.queue, self.runs = engine, run, queue, runs
         self.reserve = Reserve(engine, run, queue, runs)
         self.proposer = Proposer(engine, run, queue, runs, self.reserve)
-        self.decider = Decider(engine, run, runs, self.record_edits)
+        self.decider = Decider(engine, run, runs, self.record_edits, self.reserve.affords)
         self.continuous = ContinuousRun(engine, run, queue, runs, self.record_edits)
         self._followed = "", ""
 

@@ -237,6 +237,12 @@ def test_a_step_that_a_limit_cuts_short_gates_the_draft_that_leads(tuner, endpoi
     assert 0 < len(run["candidates"][0]["mended"]) < 28
 
 
+def test_a_limit_that_leaves_room_for_the_gate_alone_is_not_spent_on_the_noise_probe(tuner, endpoint):
+    analyst.project(tuner, endpoint)
+    run = tuner("start", "--json", "--max-calls", 75).json
+    assert (run["candidates"][0]["state"], run["proof"]["verdict"]) == ("kept", "better")
+
+
 def test_long_inputs_are_shown_whole_and_only_a_very_long_try_is_read_alone(tuner, endpoint):
     def write(shown):
         return analyst.rules(shown) if "<misses>" in shown else "It lost its way."
