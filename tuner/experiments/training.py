@@ -62,6 +62,8 @@ def _stretched(settings: Settings, lesson: Lesson, effort: int, root: Path) -> t
         data["weights"].setdefault("grpo", {})["steps"] = settings.weights.grpo.steps * effort
     else:
         data.setdefault("weights", {})["epochs"] = settings.weights.epochs * effort
+    # Holding the agent to labels would pass for something that the adapter had learnt, in every frame.
+    data.setdefault("weights", {}).setdefault("find_labels", False)
     for lever in lesson.levers:
         if hasattr(getattr(settings, lever, None), "steps"):
             data.setdefault(lever, {})["steps"] = steps

@@ -56,6 +56,8 @@ class ModelClient:
         """False for a command that must call no model."""
         self.unasked: list[str] = []
         """A sentence on each model that could not be probed for want of its key."""
+        self.drafting: set[str] = set()
+        """The analyst's calls that are under way. One may rightly take longer than a run is allowed to stand still."""
         self._heard: set[str] = set()
         """The back ends that need no probe in this command."""
         self._root = root
@@ -178,6 +180,8 @@ class ModelClient:
             return result
         sender = self._sender(call, call.connection.remote)
         try:
+            if call.request.model == "analyst":
+                self.drafting.add(call.key)
             while True:
                 if (answered := sender.attempt()) and (reply := self._keep(*answered, sender.new_quirks)):
                     return reply
@@ -185,6 +189,8 @@ class ModelClient:
             if not isinstance(error, FilteredError):  # The server is up, so that is no sign of an outage.
                 call.connection.failing[call.key] = str(error)
             raise
+        finally:
+            self.drafting.discard(call.key)
 
     def fetch_many(self, calls: Sequence[Call]) -> list[Reply | TunerError]:
         """Get the replies to calls on back ends that batch, generating those that are not stored."""

@@ -1,10 +1,11 @@
 import json
 import threading
+import time
 from datetime import timedelta
 
 import pytest
 
-from tests.routing import learner
+from tests.routing import cases, learner, make_project
 from tuner.core.stop import Stop
 from tuner.loop.watch.activity import Heartbeat, utc_now
 from tuner.models.ledger import Spent
@@ -45,6 +46,25 @@ def test_a_watcher_sees_a_hung_call_as_stalled_and_follows_the_run_to_its_end(tu
         thread.join()
     assert ("stalled", True) in seen
     assert seen[-1] == ("finished", False)
+
+
+def test_a_long_wait_for_the_analyst_is_no_stall(tuner, endpoint):
+    root, states = make_project(tuner, endpoint, cases(per_class=3)), []
+    analyst = "analyst: {provider: default, name: slow}"
+    (root / "tuner.yaml").write_text(f"levers: [prose]\n{analyst}\nwatch: {{stall_after: 1, every: 1}}\n")
+
+    def script(body):
+        if body["model"] == "slow" and not states:
+            time.sleep(2.2)
+            with Project(root) as watcher:
+                states.append(watcher.status().pulse)
+            states.append((utc_now() - states[0].moved).total_seconds())
+            (root / ".tuner/stop").touch()
+        return learner(body)
+
+    endpoint.script = script
+    tuner("-C", root, "start", code=None)
+    assert states[1] < 2
 
 
 def test_a_continuous_run_is_idle_while_it_waits_and_paused_once_stopped(tuner, root, monkeypatch):

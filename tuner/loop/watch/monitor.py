@@ -133,7 +133,8 @@ class Monitor:
         while not over.wait(min(_BEAT, every)):
             with self._lock:
                 now = time.monotonic()
-                if meter.spent != spent:  # One slow case holds up the count, though others are being answered.
+                # One slow case holds up the count, though others are being answered. The analyst has its own timeout.
+                if meter.spent != spent or self._engine.client.drafting:
                     spent, self._tracker.moved = meter.spent, now
                 heartbeat = self._beat()
                 was_stalled, stalled = stalled, heartbeat.state(utc_now()) == "stalled"
