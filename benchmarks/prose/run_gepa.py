@@ -39,7 +39,7 @@ class Models:
         for message, feedback in _EXAMPLE.findall(shown):
             expected = re.search(r"Expected '(\w+)'", feedback)
             if expected and (guess := simulation.guess(prompt, message, expected[1], self.draw)):
-                prompt = simulation.edited(prompt, [guess])
+                prompt = simulation.edited(prompt, guess)
         return f"```\n{prompt}\n```"
 
 

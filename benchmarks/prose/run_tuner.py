@@ -3,7 +3,7 @@
 import random
 import re
 import tempfile
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,17 +34,25 @@ def draft(kind: str, prompt: str) -> str:
 def analyst(shown: str, draw: random.Random) -> str:
     """It makes the same guess from a case as it does for gepa, and has no other way to know a rule.
 
-    One draft takes every guess, the commonest first. The other takes those that it made twice, or else one.
+    As for gepa, it passes over a case that its earlier guesses have mended. One draft takes the guesses in the order
+    of how often they were made, and the other only those that were made twice, or else the first.
     """
-    prompt, guesses = between("place", shown), Counter[simulation.Guess]()
+    prompt, behind = between("place", shown), defaultdict(list)
     for group in re.findall(r"<group>.*?</group>", shown, re.DOTALL):
         for message in re.findall(r"<(?:miss|case)\b[^>]*>(.*?)</", group):
             if guess := simulation.guess(prompt, message, between("expected", group), draw):
-                guesses[guess] += 1
-    every = [guess for guess, _ in guesses.most_common()]
-    surest = [guess for guess in every if guesses[guess] > 1] or every[:1]
-    drafts = draft("rewrite", simulation.edited(prompt, every)), draft("patch", simulation.edited(prompt, surest))
-    return "".join(drafts) if guesses else "<no_draft/>"
+                behind[guess].append((message, between("expected", group)))
+
+    def applied(guesses: list[simulation.Guess]) -> str:
+        text = prompt
+        for guess in guesses:
+            if any(simulation.intended(text, message) != expected for message, expected in behind[guess]):
+                text = simulation.edited(text, guess)
+        return text
+
+    every = sorted(behind, key=lambda guess: -len(behind[guess]))
+    surest = [guess for guess in every if len(behind[guess]) > 1] or every[:1]
+    return draft("rewrite", applied(every)) + draft("patch", applied(surest)) if every else "<no_draft/>"
 
 
 class Models:

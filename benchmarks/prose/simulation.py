@@ -101,9 +101,7 @@ def guess(prompt: str, message: str, expected: str, draw: random.Random) -> Gues
     return Guess(drop, rule(subject, queue))
 
 
-def edited(prompt: str, guesses: list[Guess]) -> str:
+def edited(prompt: str, change: Guess) -> str:
     """A careful rewrite: it keeps every line that it has no reason to drop, and adds no padding."""
-    for each in guesses:
-        lines = [line for line in prompt.split("\n") if line != each.drop]
-        prompt = "\n".join(dict.fromkeys(filter(None, [*lines, each.add])))
-    return prompt
+    lines = [line for line in prompt.split("\n") if line != change.drop]
+    return "\n".join(dict.fromkeys(filter(None, [*lines, change.add])))

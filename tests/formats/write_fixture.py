@@ -64,6 +64,9 @@ def make_history():
     tuner("tag", "small", "v05")
     tuner("compare", "first", "small", "--split", "test")
     tuner("restore", "first")
+    Path("app.py").write_text('GREETING = ("Say hello "\n            "first.")  # A prompt inside source.\n')
+    Path("tuner.yaml").write_text(f"{SETTINGS}track: [app.py#GREETING]\n")
+    tuner("snapshot", "-m", "Track a prompt inside source")
 
 
 def leave_a_run_open(endpoint):
@@ -76,8 +79,9 @@ def leave_a_run_open(endpoint):
             changed.append(body)
         return Raw(401, "The key has expired.") if len(changed) > 5 else answer(body)
 
+    endpoint.script = analyst.script(lambda shown: analyst.cause([1], "It is a slip.", "slip"))
+    tuner("start", "--lever", "prose", "--limit", "1")  # Without a draft, the case ends `difficult`.
     endpoint.script = until_refused
-    tuner("start", "--lever", "prose", "--limit", "1")  # One case is too few for a rule, so it ends `difficult`.
     tuner("retry", "--difficult", "--yes")
     tuner("start", "--lever", "prose", "--class", "shipping", "--limit", "2", code=1)
 

@@ -200,6 +200,8 @@ class LeverContext:
     """How many of the completed cases last ran on another system."""
     idle: int = 0
     """How many of this lever's steps in a row have named `subjects`, and brought nothing through the gate."""
+    noisy: bool = False
+    """Whether the gate has found that one request can get different replies."""
     affords: Callable[[System, int], bool] = lambda system, tries: True
     """Whether the limits allow so many tries of a system, and then its gate and the proof."""
     user_edits: Callable[[], Sequence[UserEdit]] = list

@@ -69,6 +69,8 @@ class Gate:
     noisy: bool
     trims: bool = False
     """Whether the candidate is known to be shorter, and so counts as cheaper however little it saves."""
+    raced: bool = False
+    """Whether it has gained on train cases."""
     tie: bool = False
     """Whether its gain on train cases is beyond doubt, so that gaining as much as it loses here is enough."""
 
@@ -123,6 +125,8 @@ class Gate:
         cheaper = self._is_cheaper(pairs, 1)
         if self.noisy and self.settings.rule == "strict":  # A loss is not one until it has been seen again.
             hopes = [max(hope, 0) for hope in hopes] if sum(hopes) > -EPSILON else hopes
+        elif self.noisy and self.raced:  # A loss by chance will count for this much, once its case has run again.
+            hopes = [hope if hope > 0 else hope / (1 + self.settings.reruns) for hope in hopes]
         if not keeps(hopes, self.settings, cheaper=cheaper, tie=self.tie):
             return "could no longer win"
         return "could no longer beat its rival" if bar is not None and fmean(hopes) < bar - EPSILON else ""
@@ -193,7 +197,9 @@ def gate_for(candidate: Candidate, runner: Runner, settings: GateSettings, cases
     """Make a candidate's gate. What it has won on train cases lowers the bar, unless the user has set one."""
     raced = candidate.train_gain > 0 and not settings.has_threshold
     tie = raced and sign_test(len(candidate.mended), len(candidate.broke)) <= _BEYOND_DOUBT
-    return Gate(runner, settings.on_net_gain() if raced else settings, cases, noisy, candidate.role == "trim", tie)
+    return Gate(
+        runner, settings.on_net_gain() if raced else settings, cases, noisy, candidate.role == "trim", raced, tie
+    )
 
 
 def clear_win(

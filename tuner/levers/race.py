@@ -58,6 +58,7 @@ class Race:
     miss_rate: float
     """The share of all train cases that the parent misses, by which the two samples are weighted."""
     affords: Callable[[System, int], bool] = lambda system, tries: True
+    noisy: bool = False
 
     def rank(self, drafts: Sequence[Draft], sizes: Sequence[int] = ()) -> list[Draft]:
         """Return the drafts with what each won and lost: the winner, any spares that came close, and the losers.
@@ -78,6 +79,8 @@ class Race:
                 running, close = running[:1], [*close, *running[1:]]
             if not running and close:
                 running = [close.pop(0)]
+        if self.noisy and finished and running and running[0].ids(+1) and self._gain(running[0]) <= 0:
+            self._settle(running[0])
         for entrant in (*running, *close):
             entrant.fault = self._shortfall(entrant) if finished or entrant.net < 0 else ""
         sound = [entrant for entrant in (*running, *close) if not entrant.fault]
@@ -107,6 +110,15 @@ class Race:
             # One miss may be chance.
             if again := [result.case for result in self.run(system, lost, 1) if not (result.passed or result.failed)]:
                 entrant.fault = f"vetoed: it loses the pinned {some(again, 5)}"
+
+    def _settle(self, entrant: _Entrant) -> None:
+        """Run the cases that flipped again on both sides, since chance may hide a small gain."""
+        flipped = [case for case in (*self.misses, *self.passes) if entrant.changes.get(case.id)]
+        if self.affords(entrant.draft.system, len(flipped)):
+            sides = (self.run(system, flipped, 1) for system in (self.parent, entrant.draft.system))
+            for before, after in zip(*sides, strict=True):
+                if not (before.failed or after.failed):
+                    entrant.changes[after.case] = after.value - before.value
 
     def _drop_losers(self, running: Sequence[_Entrant]) -> list[_Entrant]:
         """Return those that may still win, the leader first."""

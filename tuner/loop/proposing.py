@@ -125,6 +125,7 @@ class Proposer:
             run=partial(queue.tries, name),
             step=progress.steps,
             idle=progress.idle,
+            noisy=bool(self.run.noisy),
             unchecked=len(queue.stale("completed", system)),
             affords=partial(self.reserve.affords, system),
             seed=derive_seed(self.run.seed, name, progress.steps, retries),

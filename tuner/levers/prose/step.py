@@ -154,7 +154,7 @@ class ProseStep:
         misses += [miss.case for miss in known.misses if miss not in answer.misses][: max(_RACED - len(misses), 0)]
         random.Random(context.seed).shuffle(misses)
         passes = sample_of_passes(known.passes, self._settings.recheck)
-        race = Race(material.system, context.run, misses, passes, known.miss_rate, context.affords)
+        race = Race(material.system, context.run, misses, passes, known.miss_rate, context.affords, context.noisy)
         sound = [draft for draft in drafts.values() if not draft.fault]
         ranked = race.rank(sound, [sizes[draft.system.hash] for draft in sound])
         return [*ranked, *(draft for draft in drafts.values() if draft.fault)]
