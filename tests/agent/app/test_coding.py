@@ -6,9 +6,12 @@ import pytest
 
 from tests.agent.harness import Scripted, system_of
 from tests.sandbox.support import context, write
+from tuner.agent.app.coding import answer_files
 from tuner.agent.target import ProjectTarget
 from tuner.core.case import Case
+from tuner.core.config.settings import Settings
 from tuner.core.errors import InputError
+from tuner.core.protocols import Context
 from tuner.core.transcript import transcript
 from tuner.graders.grading import Grading
 
@@ -121,6 +124,16 @@ def test_a_project_in_the_repo_itself_is_not_in_the_checkout_or_its_history(tmp_
 
     assert score.value == 1 and "lib.sh" in trajectory.text
     assert not [word for word in ("PRIVATE", "dataset", "\nold.md") if word in trajectory.text]
+
+
+def test_a_script_that_the_projects_grader_runs_is_kept_from_the_agent(tmp_path):
+    for name in ("judge.sh", "lib.sh"):
+        (tmp_path / name).touch()
+    settings = Settings(graders=[{"type": "command", "run": "sh judge.sh && grep -q 42 lib.sh"}])
+
+    hidden = answer_files(Context(tmp_path, settings), [])
+
+    assert {name for name in ("judge.sh", "lib.sh") if tmp_path.resolve() / name in hidden} == {"judge.sh"}
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ from tuner.core.usercode.search import Code
 from tuner.sandbox.checkout import Checkout
 from tuner.sandbox.confine import confined
 from tuner.sandbox.engine import SandboxError, readable
-from tuner.sandbox.repo import Repo
+from tuner.sandbox.repo import Repo, relied_on
 from tuner.sandbox.sandbox import open_sandbox
 from tuner.sandbox.tree import Executable, Tree, packed, write_tree
 from tuner.sandbox.trusted import bare_environment
@@ -51,6 +51,9 @@ def answer_files(context: Context, cases: Sequence[Case]) -> set[Path]:
         names.update(strings_in(options.get("copy")))
         modules = (found[1] for text in strings_in(options) if (found := _FUNCTION.fullmatch(text)))
         names.update(f"{name}.py" for module in modules for name in (module, module.replace(".", "/")))
+    # A command that grades every case runs graders. One case's may run the very code that its task is about.
+    commands = (str(check.model_dump().get("run") or "") for check in context.settings.graders)
+    names.update(name for run in commands for name in relied_on(run) if os.path.isfile(context.root / name))  # noqa: PTH113
     return {(context.root / name).resolve() for name in names}
 
 
