@@ -54,22 +54,30 @@ class Pack:
         self._choices.update(zip(askers, example.choices or (), strict=False))
         self._targets += example.reply
 
-    def logprobs(self, base: Base, temperature: float = 1, smoothing: float = 0, *, free: bool = False) -> Tensor:
+    def logprobs(self, base: Base, temperature: float = 1, smoothing: float = 0, spelling: float = 0) -> Tensor:
         """Return the log-probability of every reply token, in the order that the examples were added.
 
-        Where there were choices it is taken among them, or if `free` among all tokens, and `smoothing` is the share of
-        it that gives way to the choices' mean.
+        Where there were choices it is taken among them, and `smoothing` is the share of it that gives way to their
+        mean. A `spelling` above 0 weighs all that holding to the choices would spare the model: keeping to them at
+        all, and every other token.
         """
         askers, rows = torch.tensor(self._askers).unique(return_inverse=True)
         logits = self._logits(base, askers.to(base.device)).float() / temperature
         device, choices = logits.device, [self._choices.get(asker) for asker in askers.tolist()]
-        rows, logprobs = rows.to(device), (logits if free else held(logits, choices)).log_softmax(-1)
-        wanted = logprobs[rows, torch.tensor(self._targets, device=device)]
-        if not (smoothing and self._choices):
+        rows, targets = rows.to(device), torch.tensor(self._targets, device=device)
+        logprobs = held(logits, choices).log_softmax(-1)
+        wanted = chosen = logprobs[rows, targets]
+        if not self._choices:
             return wanted
-        means = torch.stack([row[list(tokens or [0])].mean() for row, tokens in zip(logprobs, choices, strict=True)])
-        shares = torch.tensor([smoothing if tokens else 0.0 for tokens in choices], device=device)
-        return wanted.lerp(means[rows], shares[rows])
+        is_choice = torch.tensor([bool(tokens) for tokens in choices], device=device)[rows]
+        if smoothing:
+            open_ = logprobs.isfinite()
+            means = logprobs.masked_fill(~open_, 0).sum(-1) / open_.sum(-1)
+            wanted = wanted.lerp(means[rows], is_choice * smoothing)
+        if not spelling:
+            return wanted
+        free = logits.log_softmax(-1)[rows, targets]
+        return torch.where(is_choice, wanted + spelling * (free - chosen), spelling * free)
 
     def _logits(self, base: Base, askers: Tensor) -> Tensor:
         model, tokens = base.model, torch.tensor([self.tokens], device=base.device)

@@ -19,6 +19,8 @@ from tuner.models.training.schedule import peak_rate, plan_batches, rate_factor
 
 SMOOTHING = 0.1
 """Of a choice among labels. A few examples of each would otherwise be learnt by heart."""
+_SPELLING_WEIGHT = 0.2
+"""Beside the choice of label, over many epochs. Spelling is soon learnt, and must not crowd out the choice."""
 _SPELLINGS = 3
 """About how often an example's label is spelt to its end. In other epochs only the shorter choice is learnt."""
 
@@ -51,15 +53,18 @@ def train_adapter(
         )
         epochs = [[demonstration.examples(chat, labels) for demonstration in epoch] for epoch in worded]
     trainer, batches = AdapterTrainer(base, settings, seed, start), plan_batches(epochs, settings.batch_size, seed)
-    spelt, every = not settings.among_labels, math.ceil(settings.epochs / _SPELLINGS)
+    every = math.ceil(settings.epochs / _SPELLINGS)
+    spelling = 0 if settings.among_labels else _SPELLING_WEIGHT if every > 1 and not settings.background else 1
     rate = pace * peak_rate(settings, base.config.hidden_size)
 
     def take(earlier: list[StepMetrics]) -> StepMetrics:
         whole = enumerate(batches[len(earlier)], len(earlier))
-        batch = [example if spelt and at % every == 0 else example.settled for at, example in whole]
-        count = sum(len(example.reply) for example in batch)
+        batch = [example if spelling and at % every == 0 else example.settled for at, example in whole]
+        tokens = sum(len(example.reply) for example in batch)
+        choices = sum(bool(among) for example in batch for among in example.choices or ())
+        count = choices + (spelling or 1) * (tokens - choices) if choices else tokens
         factor = rate_factor(len(earlier), len(batches), settings.warmup)
-        scoring = {"smoothing": SMOOTHING, "free": spelt}
+        scoring = {"smoothing": SMOOTHING, "spelling": spelling}
         return trainer.update(batch, lambda logprobs, _: -logprobs.sum() / count, rate * factor, **scoring)
 
     key = digest(backend.identity, encoded, settings.recipe, seed, start and start.hash, pace)
