@@ -1,0 +1,2 @@
+GREETING = ("Say hello "
+            "first.")  # A prompt inside source.
