@@ -43,7 +43,7 @@ def test_commands_options_starters_levers_splits_and_paths_complete_outside_a_pr
     assert complete("tuner eval --fr") == ["--fresh"]
     assert complete("tuner init --example s") == ["support"]
     assert complete("tuner init --provider ol") == ["ollama"]
-    assert complete("tuner start --lever ") == ["examples", "prose", "memory", "weights"]
+    assert complete("tuner start --lever ") == ["prose", "examples", "memory", "weights"]
     assert complete("tuner eval --split t") == ["train", "test"]
     assert (complete("tuner dataset add ti"), complete("tuner log -C ")) == (["file,ti"], ["dir,"])
     assert complete("tuner restore ") == []

@@ -120,9 +120,9 @@ class Decider:
         """Compare a candidate with its parent, and return it passed or rejected. The rule is in evaluation/gate.py."""
         engine = self.engine
         engine.emit(Event("phase", "gate"))
-        record_use(engine.evidence, pools.gate(engine.settings.gate)[0])
         rivals = [c for c in step if c is not candidate and c.state in ("proposed", "passed") and c.role != "spare"]
         ruling = (not rivals and self._clear_win(candidate, pools)) or self._judge(candidate, best(step), pools)
+        record_use(engine.evidence, pools.gate(engine.settings.gate)[0])
         code = engine.target.fingerprint(engine.versions.system(candidate.hash))
         engine.evidence.add_outcomes((result for pair in ruling.pairs for result in pair.after.tries), code=code)
         figures = {"gained": ruling.gained, "lost": ruling.lost, "merit": ruling.merit, "tokens": ruling.tokens}

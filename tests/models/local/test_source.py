@@ -34,7 +34,7 @@ def test_a_model_that_cannot_be_fetched_is_an_error(snapshot):
 
 def test_an_interrupted_download_is_taken_up_again(snapshot, monkeypatch):
     asked = []
-    monkeypatch.setattr(source, "_download", lambda name, revision: asked.append(name) or snapshot)
+    monkeypatch.setattr(source, "_download", lambda name, revision, files: asked.append(name) or snapshot)
     locate("maker/tiny", None)
     assert asked == []
     (snapshot / "model.safetensors").unlink()

@@ -110,7 +110,7 @@ def _is_irreplaceable(layout: Layout, path: Path, line: bytes) -> bool:
     Without it, what was purged would come back, held-out cases be dealt anew, or a later proof be too lenient.
     """
     files = Files(layout.dataset)
-    return path in (files.purged, files.splits) or bool(re.search(rb'"kind": "(purge|proof|look)"', line))
+    return path in (files.purged, files.splits) or bool(re.search(rb'"kind": "(purge|proof|look|used)"', line))
 
 
 def _mend_end(layout: Layout, path: Path, aside: Aside) -> str:
