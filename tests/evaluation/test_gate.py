@@ -16,7 +16,8 @@ from tuner.evaluation.proof import prove
 class Scripted:
     """A system is a name. Its scores are a list by case, or a function of case and draw; None is an outage."""
 
-    def __init__(self, tokens=(100, 100), **scores):
+    def __init__(self, tokens=(100, 100), finish="stop", **scores):
+        self.finish = finish
         self.scores, self.tokens, self.ran = scores, dict(zip(scores, tokens, strict=False)), []
 
     def stream(self, system, work, stage, **_):
@@ -26,7 +27,7 @@ class Scripted:
             value = scores(int(case.id), draw) if callable(scores) else scores[int(case.id)]
             yield Try(
                 **{"case": case.id, "rev": 1, "key": "k", "system": system, "graders": "g", "draw": draw},
-                trajectory=Trajectory(usage=Usage(input_tokens=self.tokens[system])),
+                trajectory=Trajectory(usage=Usage(input_tokens=self.tokens[system]), finish=self.finish),
                 score=None if value is None else Score(value=value),
                 error="down" if value is None else "",
             )
@@ -80,6 +81,7 @@ def test_a_candidate_is_not_run_to_the_end_once_it_cannot_catch_its_rival():
 def test_a_cheaper_system_is_kept_when_it_gains_as_many_as_it_loses():
     level = {"old": [0] + [1] * 19, "new": [1] * 19 + [0]}
     assert judge(Scripted(tokens=(100, 50), **level), 20).keep
+    assert not judge(Scripted(tokens=(100, 50), finish="too_long", **level), 20).keep
     assert not judge(Scripted(tokens=(100, 99), **level), 20).keep
     assert not judge(Scripted(tokens=(100, 50), **level), 20, keep_cheaper=False).keep
     assert not judge(Scripted(tokens=(100, 50), old=[1] * 20, new=level["new"]), 20).keep

@@ -241,6 +241,7 @@ def _usual(measured: Measure) -> float:
 
 
 def _token_ratio(pairs: Sequence[Pair]) -> float:
-    # A try that overran a limit used no tokens, and that is no saving.
-    counted = [pair for pair in pairs if pair.before.tokens and pair.after.tokens]
+    # A try that overran a limit used no tokens, and one that was stopped used few. Neither is a saving.
+    whole = (p for p in pairs if all(t.trajectory.finish != "too_long" for t in (*p.before.tries, *p.after.tries)))
+    counted = [pair for pair in whole if pair.before.tokens and pair.after.tokens]
     return sum(pair.after.tokens for pair in counted) / sum(pair.before.tokens for pair in counted) if counted else 1.0
