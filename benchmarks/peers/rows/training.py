@@ -26,7 +26,7 @@ def run(bench: Bench) -> Iterator[Table]:
         return workloads.intents(bench.data, 4 * steps, kinds=4) | {"max_tokens": 16, "steps": steps}
 
     tools = _tools(bench, "sft")
-    yield from race(bench, tools, shared, partial(_sft, bench, "LoRA on Banking77, with a shared system prompt", 8))
+    yield from race(bench, tools, shared, partial(_sft, bench, "LoRA on Banking77, with a shared system prompt", 5))
     yield from race(bench, tools, unshared, partial(_sft, bench, "LoRA on GSM8K, without one", 1.5))
     yield from race(bench, _tools(bench, "grpo"), groups, _grpo)
 

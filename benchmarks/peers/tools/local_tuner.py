@@ -66,7 +66,8 @@ def generate() -> None:
             yield batch
 
     LocalBackend.generate = noting
-    opened, began = project({}), time.perf_counter()
+    # Under `exact`, tuner would stop a reply that can no longer pass, and so write less than its peers.
+    opened, began = project({"graders": [{"type": "contains"}]}), time.perf_counter()
     opened.eval(split="all")
     report(began, texts=[texts[question] for question, _ in WORK["cases"]])
 
