@@ -12,6 +12,7 @@ from typing import Any
 from tuner.dataset import revisions
 from tuner.dataset.files import now
 from tuner.dataset.lines import encode
+from tuner.dataset.ratings import Rating, RatingStore
 from tuner.dataset.store import CaseStore
 from tuner.storage import durable
 from tuner.storage.logs import append_rows, encode_row, read_rows
@@ -34,6 +35,7 @@ class Traces:
         """Each text, with the time from which a case has had it."""
         inputs, asked = set[str](), set[str]()
         dated: list[tuple[str, str]] = []
+        ratings = [row for row in RatingStore(store).rows() if isinstance(row, Rating)]
         for id in ids:
             for revision in store.history(id):
                 case, said = revision.case, revision.case.get("input")
@@ -44,6 +46,7 @@ class Traces:
                 found = _strings([case.get(name) for name in ("input", "expected", "vars", "rubric", "setup")])
                 dated += [(revision.at, text) for text in found if text != case.get("class")]
             notes = [(note.at, note.text.strip()) for note in store.notes(id)]
+            notes += [(f"{row.at[:19]}Z", row.note.strip()) for row in ratings if row.case == id]
             asked.update(text for _, text in notes)
             dated += notes
         for at, text in sorted(dated, reverse=True):
@@ -91,9 +94,10 @@ def erase(store: CaseStore, ids: Collection[str], traces: Traces) -> None:
         with durable.replacing(files.cases) as file:
             file.writelines(line + b"\n" for id, line, _ in kept if id not in ids)
         store.drop_index()
-        if files.notes.exists():
-            notes = [encode_row(row) + b"\n" for row in read_rows(files.notes) if row["id"] not in ids]
-            durable.write_atomic(files.notes, traces.redact(b"".join(notes)))
+        for log, names_case in ((files.notes, "id"), (files.ratings, "case")):
+            if log.exists():
+                rows = [encode_row(row) + b"\n" for row in read_rows(log) if row[names_case] not in ids]
+                durable.write_atomic(log, traces.redact(b"".join(rows)))
         for litter in files.folder.glob(f".*{durable.TEMP_SUFFIX}"):
             durable.remove(litter)
         with durable.replacing(files.revisions) as file:

@@ -17,6 +17,7 @@ class Files:
         self.revisions = folder / "revisions.jsonl"
         self.splits = folder / "splits.jsonl"
         self.notes = folder / "notes.jsonl"
+        self.ratings = folder / "ratings.jsonl"
         self.sources = folder / "sources.jsonl"
         self.purged = folder / "purged.jsonl"
 

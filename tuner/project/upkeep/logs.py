@@ -12,6 +12,7 @@ from tuner.dataset import revisions
 from tuner.dataset.files import Files
 from tuner.dataset.lines import encode
 from tuner.dataset.options import Origin
+from tuner.dataset.ratings import rating_fault
 from tuner.dataset.store import Note
 from tuner.dataset.verify import purged_fault, revision_fault, split_fault
 from tuner.levers.prose.analysis_store import Analysis, AnalysisStore
@@ -36,6 +37,7 @@ def _logs(layout: Layout) -> dict[Path, Check]:
         files.revisions: revision_fault,
         files.splits: split_fault,
         files.notes: of(Note, "a note"),
+        files.ratings: rating_fault,
         files.sources: of(Origin, "a source of cases"),
         files.purged: purged_fault,
         **dict.fromkeys(AnalysisStore.in_project(layout).paths(), of(Analysis, "an analysis")),

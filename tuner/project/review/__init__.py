@@ -1,0 +1,1 @@
+"""`review`: what people rate and correct, and what is worth their time first."""
