@@ -15,6 +15,7 @@ from tuner.core.record import Record
 
 Split = Literal["train", "dev", "test"]
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
+REVIEW_STEP = "Run `tuner review` to approve a reply, or to write an answer or a rubric."
 _GRADED = ("vars", "setup", "rubric", "checks")
 
 
@@ -44,6 +45,45 @@ class Source(Record):
     """The split that the import gave it, if any."""
 
 
+class LoggedFeedback(Record):
+    """A score, a comment or a correction that came with a trace."""
+
+    name: str = ""
+    value: JsonValue = None
+    comment: str = ""
+    by: Literal["person", "model", "program", "unknown"] = "unknown"
+    """Who gave it, as far as the export says."""
+
+
+class Logged(Record):
+    """What an application did with a case's input, as its trace tells. The agent never sees it."""
+
+    format: str = ""
+    """The kind of export, such as `Langfuse`."""
+    trace: str = ""
+    """The trace's id there."""
+    at: str = ""
+    """When it began, in ISO form."""
+    model: str = ""
+    system: str = ""
+    """The system prompt that was in force. It is kept out of the input, since it is what gets tuned."""
+    messages: list[Message] = []
+    """What followed the input: tool calls, their results, and last the reply, if there was one."""
+    error: str = ""
+    feedback: list[LoggedFeedback] = []
+
+    @property
+    def reply(self) -> str:
+        """The final reply, or "" if the trace ended without one."""
+        last = self.messages[-1] if self.messages else None
+        return last.text if last and last.role == "assistant" else ""
+
+    @property
+    def tools(self) -> list[str]:
+        """The names of the tools that were called, in order."""
+        return [call.name for message in self.messages for call in message.tool_calls]
+
+
 class Case(Record):
     """An input with a way to grade the reply: an expected answer, a rubric or checks."""
 
@@ -64,6 +104,8 @@ class Case(Record):
     complexity: str = ""
     tags: list[str] = []
     group: str = ""
+    logged: Logged | None = None
+    """What the trace that it came from recorded. It is there to be read, and no part of the grading."""
     source: Source | None = None
     unit: SkipJsonSchema[str] = Field("", exclude=True, repr=False)
     """Shared by the cases that are one piece of evidence: near-duplicates and groups. Set for a run, never stored."""
@@ -97,7 +139,14 @@ class Case(Record):
 
     @property
     def gradable(self) -> bool:
+        """Whether it has its own way to grade a reply. If not, it needs review, unless a project grader covers it."""
         return self.expected is not None or bool(self.rubric or self.checks) or "repo" in self.setup
+
+
+def need_review(number: int) -> str:
+    """Say that so many cases cannot be graded yet."""
+    which = "1 case needs review: it has" if number == 1 else f"{number:,} cases need review: they have"
+    return f"{which} no expected answer, rubric or check."
 
 
 def key_of(case: Mapping[str, Any]) -> str:

@@ -14,7 +14,7 @@ from tuner.dataset.lines import encode
 from tuner.dataset.readers.json_text import parse_cell
 
 _TEXT = ("id", "rev", "status", "class", "split", "input", "expected", "complexity", "group")
-_JSON = ("tags", "rubric", "checks", "vars", "setup", "source")
+_JSON = ("tags", "rubric", "checks", "vars", "setup", "logged", "source")
 _ENCODED = "as_json"
 """The CSV column that names a row's cells that hold JSON where text is usual."""
 _FORMULA = ("=", "+", "-", "@", "\t", "'", "＝", "＋", "－", "＠")

@@ -13,7 +13,7 @@ from tuner.core.config.document import explain
 from tuner.core.errors import InputError
 from tuner.core.hashing import digest
 
-FIELDS = ("class", "input", "expected", "rubric", "checks", "vars", "setup", "complexity", "tags", "group")
+FIELDS = ("class", "input", "expected", "rubric", "checks", "vars", "setup", "complexity", "tags", "group", "logged")
 """What a case says, in the order of `Case`. Its id, split, status and source are kept beside that."""
 
 

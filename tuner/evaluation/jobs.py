@@ -57,7 +57,8 @@ class TryMaker:
             agent.most_letters = self.grading.most_letters(case)  # A reply without tools is then the last word.
         judge = Session(self.client, self.roles, job.draw, "judge", case.id, together)
         trajectory, score, error = Trajectory(messages=case.messages), None, ""
-        blind = case.model_copy(update={"expected": None, "rubric": [], "checks": self.grading.paths(case)})
+        hidden = {"expected": None, "rubric": [], "checks": self.grading.paths(case), "logged": None}
+        blind = case.model_copy(update=hidden)
         try:
             try:
                 trajectory = self.target.run(job.system, blind, steer(agent) if steer else agent)

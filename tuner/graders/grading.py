@@ -47,6 +47,7 @@ GRADERS = {
 """The built-in graders. Any other `type` names the user's own class, as `file.py:Class`."""
 
 _RUBRIC = Check(type="judge")
+_NEED_AN_ANSWER = ("contains", "exact", "json", "number", "promptfoo", "regex", "reward", "state", "tool_calls")
 _ROUNDING = 1e-9
 _RULES = 2
 """Raise it when a grader comes to give another score to the same reply, so that the old score is not reused."""
@@ -71,6 +72,17 @@ def problems(check: Check, at: Location = ()) -> Iterator[Problem]:
         yield from explain(kind, error, at)
 
 
+def grades_traces(check: Check) -> bool:
+    """Whether a project grader tells right from wrong for a trace that nobody has given an answer or a rubric.
+
+    A check of length or format would pass any such reply, and a function that wants `expected` would fail it.
+    """
+    if check.type == _RUBRIC.type and not any(problems(check)):
+        judge, bare = Judge.model_validate(check.model_dump()), Case()
+        return judge.applies(bare) and not judge.reads_expected(bare)
+    return check.type not in _NEED_AN_ANSWER and bool(check.model_dump().get("checks_answer"))
+
+
 class _Built(NamedTuple):
     """A grader with its fingerprint, split into what every command sees alike and what holds for this one only."""
 
@@ -91,6 +103,9 @@ class Grading:
         self._episodes: dict[str, str] = {}
 
     def can_grade(self, case: Case) -> bool:
+        """Whether a reply to the case can be scored. If not, the case needs review."""
+        if case.logged and not case.gradable:
+            return bool(self._given) or any(map(grades_traces, self._context.settings.graders))
         return bool(self._applying(case))
 
     def check(self, cases: Iterable[Case]) -> None:

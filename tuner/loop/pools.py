@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from tuner.core.case import Case
+from tuner.core.case import REVIEW_STEP, Case, need_review
 from tuner.core.config.settings import SMALL, GateSettings
 from tuner.core.errors import InputError, suggest
 from tuner.core.text import count, some
@@ -36,6 +36,10 @@ class Pools:
     def gates_on_dev(self) -> bool:
         return len(self.dev) - len(self.copies) >= _LEAST_DEV
 
+    @property
+    def review_notice(self) -> str:
+        return f"{need_review(len(self.ungradable))} Left out for now: {_named(self.ungradable)}. {REVIEW_STEP}"
+
     def gate(self, settings: GateSettings) -> tuple[list[Case], GateSettings]:
         if self.gates_on_dev:
             return [case for case in self.dev if case.id not in self.copies][: settings.max_cases], settings
@@ -55,7 +59,7 @@ class Pools:
         if not self.small and not self.test:
             said.append("There are no test cases, so the verdict will be `unproven`.")
         if self.ungradable:
-            said.append(f"Left out, since nothing grades them: {_named(self.ungradable)}.")
+            said.append(self.review_notice)
         if self.contested:
             said.append(
                 f"Left out of gate and proof, as they have a near-duplicate in another split: {_named(self.contested)}."
@@ -71,7 +75,8 @@ def load_pools(store: CaseStore, can_grade: Callable[[Case], bool], seed: int) -
         (gradable if can_grade(case) else ungradable).append(case)
     if not gradable:
         if ungradable:
-            raise InputError("No case can be graded.", "Give the cases `expected`, or add `graders` to tuner.yaml.")
+            hint = f"{REVIEW_STEP} Or add a judge with a `rubric` to `graders` in tuner.yaml."
+            raise InputError(f"No case can be graded yet. {need_review(len(ungradable))}", hint)
         raise InputError("The project has no cases.", "Add some with `tuner dataset add FILE`.")
     contested = [case for case in gradable if case.id in disputed and case.split != "train"]
     train, dev, test = (

@@ -65,6 +65,8 @@ def split_cases(engine: Engine, split: str | None) -> tuple[str, list[Case]]:
     for sentence in store.settle():
         engine.emit(Event("notice", sentence))
     pools = load_pools(store, engine.grading.can_grade, engine.settings.seed)
+    if pools.ungradable:
+        engine.emit(Event("notice", pools.review_notice))
     if split is None and not pools.dev:
         engine.emit(Event("notice", "No case is held out, so all are scored."))
     split = split or ("dev" if pools.dev else "all")
