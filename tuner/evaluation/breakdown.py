@@ -1,9 +1,8 @@
-"""A paired comparison taken apart: by class, by label, by field, and by what it cost."""
+"""A paired comparison taken apart: by class, by label and by field."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from statistics import fmean, median
+from statistics import fmean
 
 from tuner.core.case import Case
 from tuner.core.record import Record
@@ -48,26 +47,6 @@ class Labels(Record):
 
     before: Labelling
     after: Labelling
-
-
-class Effort(Record):
-    """What one try takes, without its graders. All but the times are means."""
-
-    calls: float
-    input_tokens: float
-    output_tokens: float
-    cost: float | None
-    """None where a model has no price."""
-    median_seconds: float
-    p95_seconds: float
-    """What the models took when they first answered. Where no call was metered, the whole try."""
-
-
-class Efforts(Record):
-    """What a try takes on each of the two systems."""
-
-    before: Effort
-    after: Effort
 
 
 def by_class(pairs: Iterable[Pair]) -> dict[str, Change]:
@@ -147,17 +126,3 @@ def _is_short(answer: str) -> bool:
 
 def _folded(text: str | None) -> str:
     return comparable(text or "", case_sensitive=False)
-
-
-def effort(tries: Sequence[Try], cost: Callable[[Try], float | None]) -> Effort:
-    used = [result.trajectory.usage for result in tries]
-    costs = [known for result in tries if (known := cost(result)) is not None]
-    seconds = sorted(result.waited or result.seconds for result in tries)
-    return Effort(
-        calls=fmean(usage.calls for usage in used),
-        input_tokens=fmean(usage.input_tokens for usage in used),
-        output_tokens=fmean(usage.output_tokens for usage in used),
-        cost=fmean(costs) if len(costs) == len(tries) else None,
-        median_seconds=median(seconds),
-        p95_seconds=seconds[math.ceil(0.95 * len(seconds)) - 1],
-    )

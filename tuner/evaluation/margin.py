@@ -55,11 +55,15 @@ def margin_test(units: Sequence[Sequence[float]], margin: float) -> float:
     if len(units) <= _EXACT_CASES and all(len(unit) == 1 and unit[0] in (-1, 0, 1) for unit in units):
         flips = Counter(unit[0] for unit in units)
         return _exact(flips[1], flips[-1], len(units), margin)
+    size, total = sum(map(len, units)) / len(units), sum(sum(unit) + margin * len(unit) for unit in units)
+    return NormalDist().cdf((size / 2 - total) / math.sqrt(len(units) * variance_at_margin(units, margin)))
+
+
+def variance_at_margin(units: Sequence[Sequence[float]], margin: float) -> float:
+    """Estimate the variance of a unit's summed differences, if the mean difference were truly `-margin`."""
     size = sum(map(len, units)) / len(units)
     above = Counter(round(sum(unit) + margin * len(unit), 12) for unit in units)
-    total = sum(value * times for value, times in above.items())
-    variance = _null_variance(above, min((margin - 1) * size, *above))
-    return NormalDist().cdf((size / 2 - total) / math.sqrt(len(units) * variance))
+    return _null_variance(above, min((margin - 1) * size, *above))
 
 
 def _null_variance(above: Mapping[float, int], worst: float) -> float:

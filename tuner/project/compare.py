@@ -6,9 +6,9 @@ from typing import Any
 from tuner.core.case import Case
 from tuner.core.hashing import digest
 from tuner.core.messages import Message
-from tuner.core.system import System
 from tuner.core.tries import Trajectory, Try
-from tuner.evaluation.breakdown import Change, Efforts, Labels, by_class, by_field, by_label, effort, label_set
+from tuner.evaluation.breakdown import Change, Labels, by_class, by_field, by_label, label_set
+from tuner.evaluation.effort import Efforts, effort
 from tuner.evaluation.heldout import ALL_SPENT, able_to_prove, look_number, record_use
 from tuner.evaluation.margin import require_margin
 from tuner.evaluation.pairs import Pair, Side, compare_resolved
@@ -72,7 +72,7 @@ def compare_versions(
         labels=by_label(resolved, label_set(engine.cases.cases(), engine.grading.is_exact)),
         fields=by_field(resolved, _field_scores(engine, [*first, *last])),
         effort=Efforts(
-            before=effort(first, _pricing(engine, before.system)), after=effort(last, _pricing(engine, after.system))
+            before=effort(engine.meter, before.system, first), after=effort(engine.meter, after.system, last)
         ),
         usage=engine.meter.spent,
     )
@@ -131,14 +131,3 @@ def _field_scores(engine: Engine, tries: Sequence[Try]) -> Callable[[Case, Try],
         return {name: result.score.parts.get(name, 0.0) for name in names if name in graded}
 
     return scores
-
-
-def _pricing(engine: Engine, system: System) -> Callable[[Try], float | None]:
-    """Today's price where one covers the whole system, or else what the try cost when it ran."""
-    config = system.config
-    used = {agent.model for agent in config.agents.values()} or config.models
-    prices = [engine.meter.price(config.routes[name]) for name in used]
-    price = prices[0] if prices and all(other == prices[0] for other in prices) else None
-    if any(config.routes[name].provider.type == "openrouter" for name in used):  # It reported what each call cost.
-        price = None
-    return lambda result: price.of(result.trajectory.usage) if price else result.cost

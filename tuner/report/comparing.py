@@ -11,7 +11,8 @@ from tuner.report.scores import bound, interval, score, scores
 from tuner.report.terminal import Span, Terminal, percent, points
 
 if TYPE_CHECKING:
-    from tuner.evaluation.breakdown import Change, Effort, Labelling, Labels
+    from tuner.evaluation.breakdown import Change, Labelling, Labels
+    from tuner.evaluation.effort import Effort
     from tuner.evaluation.proof import Proof
     from tuner.project.compare import Comparison
 
