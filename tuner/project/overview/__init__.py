@@ -13,6 +13,7 @@ from tuner.project.overview.curves import TrainingCurves, trainings
 from tuner.project.overview.lineage import Changes, ShownCandidate, ShownVersion, lineage
 from tuner.project.overview.masking import known_keys, report_mask
 from tuner.project.overview.scores import SplitScores, score_splits
+from tuner.project.overview.sections import Sources, gather_sections
 from tuner.project.overview.tries import TryCache
 from tuner.project.spend import spending
 from tuner.project.status import read_health
@@ -39,6 +40,8 @@ class Overview(TypedDict):
     trainings: list[TrainingCurves]
     spending: dict[str, Any]
     cases: CaseTable
+    sections: dict[str, Any]
+    """What each module of `sections.SECTIONS` gathered."""
 
 
 class OverviewReader:
@@ -84,6 +87,7 @@ class OverviewReader:
             trainings=mask.all(trainings(workspace.layout, evidence, labels, health.running)),
             spending=mask.all(spending(workspace, ("stage", "model"), None).model_dump()),
             cases=case_table(workspace, history, evidence, active, labels, self._tries),
+            sections=mask.all(gather_sections(Sources(workspace, history, evidence, active))),
         )
 
     def _forget_if_stale(self, mask: Mask) -> None:

@@ -82,7 +82,7 @@ def lineage(
     def changes(before: str | None, after: str) -> Changes | None:
         if (pair := (before or "", after)) not in known:
             try:
-                known[pair] = _changes(workspace, before, after, mask)
+                known[pair] = changes_between(workspace, before, after, mask)
             except TunerError:
                 return None
         return known[pair]
@@ -148,7 +148,8 @@ def _candidates(workspace: Workspace, evidence: Evidence) -> list[Candidate]:
     return list({(c.number, c.hash): c for c in (*recorded, *workspace.runs.candidates())}.values())
 
 
-def _changes(workspace: Workspace, before: str | None, after: str, mask: Mask) -> Changes:
+def changes_between(workspace: Workspace, before: str | None, after: str, mask: Mask) -> Changes:
+    """Compare two systems, which are given by hash, as the page's `diffView` draws it."""
     new = workspace.versions.system(after)
     old = workspace.versions.system(before) if before else new.changed(dict.fromkeys(new.files))
     found = diff(("", ""), old, new, {}, workspace.layout.root, workspace.roots)

@@ -1,6 +1,5 @@
 """Chooses the stored tries that go into a report, and holds their texts."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from hashlib import blake2b
@@ -12,12 +11,14 @@ from pydantic_core import to_json
 from tuner.core.keys import Mask
 from tuner.core.messages import Message
 from tuner.evaluation.tries import Heading, StoredTry, TryStore
+from tuner.project.overview.conversation import Node, markdown_tree, pictures_in
 
 TextIndex = int
 """A place in `TextPool.all`. 0 is the empty text."""
-_PICTURE = re.compile(r"data:image/(?:png|jpeg|gif|webp);base64,[A-Za-z0-9+/=]+")
 _LARGEST_PICTURE = 400_000
 _ROOM_FOR_PICTURES = 8_000_000
+_ROOM_FOR_MARKDOWN = 2_000_000
+"""Characters. Parsing is slow, so the replies past it are shown as they were written."""
 MOST_TRIES = 30_000
 ROOM = 20_000_000
 """Characters, for the texts of all tries."""
@@ -34,6 +35,7 @@ class MessageRow(NamedTuple):
     """Each tool's name, and its arguments."""
     pictures: list[TextIndex]
     """A data URL, or words in its place."""
+    markdown: list[Node] | None
 
 
 class TextPool:
@@ -48,6 +50,7 @@ class TextPool:
         self._places = {"": 0}
         self._turn_places: dict[bytes, int] = {}
         self._pictures = 0
+        self._formatted = 0
 
     def add(self, text: str, most: int) -> TextIndex:
         """Return the place of a text, cut to `most` characters, adding it if it is new."""
@@ -66,21 +69,23 @@ class TextPool:
         return self._turn_places[key]
 
     def _turn(self, message: Message, most: int) -> MessageRow:
-        parts = [] if isinstance(message.content, str) else message.content
+        text, tree = self.add(message.text, most), None
+        if message.role == "assistant" and self._formatted < _ROOM_FOR_MARKDOWN:
+            tree = markdown_tree(self.all[text])
+            self._formatted += len(self.all[text]) if tree else 0
         return MessageRow(
             message.role,
-            self.add(message.text, most),
+            text,
             [(self.add(call.name, most), self.add(call.arguments, most)) for call in message.tool_calls],
-            [self._add_picture(part["image_url"]) for part in parts if "image_url" in part],
+            [self._add_picture(url) for url in pictures_in(message)],
+            tree,
         )
 
-    def _add_picture(self, picture: object) -> TextIndex:
-        url = str(picture.get("url", "") if isinstance(picture, dict) else picture)
+    def _add_picture(self, url: str) -> TextIndex:
         if not url.startswith("data:"):
-            return self.add(f"An image at {url}", 300)
+            return self.add(url, 300)
         if url not in self._places:
-            fits = len(url) <= min(_LARGEST_PICTURE, _ROOM_FOR_PICTURES - self._pictures)
-            if not (fits and _PICTURE.fullmatch(url)):
+            if len(url) > min(_LARGEST_PICTURE, _ROOM_FOR_PICTURES - self._pictures):
                 return self._keep("An image, left out of the report")
             self._pictures += len(url)
         return self._keep(url)

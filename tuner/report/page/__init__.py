@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import json
-from base64 import b64encode
-from hashlib import sha256
-from importlib.resources import files
 from os import PathLike
 from pathlib import Path
 from string import Template
@@ -13,6 +10,7 @@ from typing import TYPE_CHECKING, TypedDict
 
 from tuner.core.errors import InputError
 from tuner.core.layout import Layout
+from tuner.report.page.assets import asset, joined, policy_hash, shared_script, shared_style
 from tuner.storage import durable
 from tuner.systems.tracking import covers
 
@@ -20,21 +18,7 @@ if TYPE_CHECKING:
     from tuner.project import Project
     from tuner.project.overview import Overview
 
-_STYLES = ("base", "frame", "charts", "history", "cases")
-_SCRIPTS = (
-    "dom",
-    "data",
-    "view",
-    "summary",
-    "scores",
-    "classes",
-    "history",
-    "training",
-    "spend",
-    "cases",
-    "case",
-    "main",
-)
+_SCRIPTS = ("charts", "data", "view", "summary", "scores", "classes", "history", "cases", "case")
 
 
 class Written(TypedDict):
@@ -80,26 +64,19 @@ def write_report(project: Project, out: str | PathLike[str] | None = None, *, fo
 
 def render(overview: Overview, *, refreshed: bool) -> bytes:
     """Return the page. Users' and models' text enters only as JSON, and its policy lets only its own script run."""
-    style = "".join(_asset(f"style/{name}.css") for name in _STYLES)
-    script = "".join(_asset(f"script/{name}.js") for name in _SCRIPTS)
+    style = shared_style() + joined("style", ".css") + joined("sections", ".css")
+    own = "".join(asset(f"script/{name}.js") for name in _SCRIPTS)
+    script = shared_script() + own + joined("sections", ".js") + asset("script/main.js")
     data = json.dumps({**overview, "refreshed": refreshed}, ensure_ascii=False, separators=(",", ":"))
-    page = Template(_asset("page.html")).substitute(
+    page = Template(asset("page.html")).substitute(
         style=style,
-        style_hash=_policy_hash(style),
+        style_hash=policy_hash(style),
         script=script,
-        script_hash=_policy_hash(script),
+        script_hash=policy_hash(script),
         data=data.replace("<", "\\u003c"),
     )
     # Half of a surrogate pair becomes its JSON escape.
     return page.encode("utf-8", "backslashreplace")
-
-
-def _asset(name: str) -> str:
-    return files(__name__).joinpath(name).read_text(encoding="utf-8")
-
-
-def _policy_hash(text: str) -> str:
-    return f"sha256-{b64encode(sha256(text.encode()).digest()).decode()}"
 
 
 def _checked(file: Path, project: Project) -> Path:

@@ -13,7 +13,7 @@ function openCase(id) {
       { id: name, "aria-label": words, title: words, disabled: !neighbour(by), onclick: () => stepCase(by) },
       sign,
     );
-  const outcomes = row.outcomes.map(([place, score]) => h("span", `${systems[place]} `, outcomeMark(score)));
+  const outcomes = row.outcomes.map(([place, score]) => h("span", `${systems[place]} `, mark(score)));
   fill(
     dialog,
     h(
@@ -31,6 +31,7 @@ function openCase(id) {
         ["Input", texts[row.input]],
         ["Expected", texts[row.expected]],
         ...row.facts.map(([title, text]) => [title, texts[text]]),
+        ...caseFacts.flatMap((more) => more(row)),
         ["Results", outcomes.length > 0 && h("div.row", outcomes)],
       ]),
       row.tries.length > 0 && h("h3", "Tries"),
@@ -79,7 +80,7 @@ function tryFold(result, id, begins) {
     badge(score > 0 && score < 1 ? `${word} with ${score.toFixed(2)}` : word, tone),
     h("span.note.clip", [stage, count(tokens, "token"), ...(seconds > 0 ? [`${seconds} s`] : [])].join(" · ")),
   ];
-  const before = () => h("div.stack", turns.slice(0, start).map(turnBlock));
+  const before = () => conversation(turns.slice(0, start).map(spelledOut));
   const grade = [
     finish && h("p", badge(finish, "warn")),
     result.feedback > 0 && h(`p.text.${tone}`, texts[result.feedback]),
@@ -90,28 +91,11 @@ function tryFold(result, id, begins) {
       "div.stack",
       start > 0 &&
         fold("before", `${id}-before`, start > 1 ? `Prompt and ${count(start - 1, "example turn")}` : "Prompt", before),
-      turns.slice(start).map(turnBlock),
+      conversation(turns.slice(start).map(spelledOut)),
       grade.some(Boolean) &&
         h("div.turn.grade", h("span.note", score === null ? "error" : "grade"), h("div.stack", grade)),
     );
   return fold("try", id, summary, body, begins);
-}
-
-function turnBlock({ role, text, calls, pictures }) {
-  const picture = (place) =>
-    texts[place].startsWith("data:image/")
-      ? h("img", { src: texts[place], alt: "The case's image" })
-      : h("p.note.text", texts[place]);
-  return h(
-    `div.turn.${role}`,
-    h("span.note", role),
-    h(
-      "div.stack",
-      text ? h("p.text", texts[text]) : !calls.length && !pictures.length && h("p.soft", "(empty)"),
-      calls.map(([name, args]) => h("pre.text", h("b.violet", texts[name]), " ", texts[args])),
-      pictures.map(picture),
-    ),
-  );
 }
 
 function prepareDialog() {

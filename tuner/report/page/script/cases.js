@@ -159,39 +159,13 @@ function replyOf({ turns, start }) {
 
 function caseTable(rows) {
   const terms = termsOf(view.q);
-  const heading = [
-    h("th.id", "id"),
-    h("th.split.wide", "split"),
-    textColumns.map(([kind, title]) => h(`th.${kind}`, title)),
-    outcomeColumns.map((place) => h("th.outcome.wide", systems[place])),
-    h("th.outcome.latest", { "aria-label": "latest result" }),
+  const scoreOn = (row, place) => row.outcomes.find(([at]) => at === place)?.[1];
+  const columns = [
+    { title: "id", kind: "id", cell: ({ id }) => h("button.link.clip", { title: id }, excerpt(id, terms)) },
+    { title: "split", kind: "split.soft.wide", cell: (row) => row.split },
+    ...textColumns.map(([kind, title, read]) => ({ title, kind, cell: (row) => excerpt(read(row), terms) })),
+    ...outcomeColumns.map((at) => ({ title: systems[at], kind: "outcome.wide", cell: (row) => mark(scoreOn(row, at)) })),
+    { kind: "outcome.latest", cell: (row) => mark(latestScore(row)) },
   ];
-  const line = (row) =>
-    h(
-      "tr",
-      { onclick: () => getSelection().isCollapsed && openCase(row.id) },
-      h("td.id", h("button.link.clip", { title: row.id }, excerpt(row.id, terms))),
-      h("td.soft.wide", row.split),
-      textColumns.map(([kind, , read]) => h(`td.${kind}`, { dir: "auto" }, excerpt(read(row), terms))),
-      outcomeColumns.map((place) => h("td.outcome.wide", outcomeMark(row.outcomes.find(([at]) => at === place)?.[1]))),
-      h("td.outcome.latest", outcomeMark(latestScore(row))),
-    );
-  return h("table.cases", h("thead", h("tr", heading)), h("tbody", rows.map(line)));
-}
-
-function outcomeMark(score) {
-  if (!given(score)) return h("span.soft", { title: "not run" }, "·");
-  if (passes(score)) return h("span.good", { title: "passed" }, "✓");
-  return score > 0
-    ? h("span.warn", { title: "missed" }, score.toFixed(2).replace(/^0/, ""))
-    : h("span.bad", { title: "missed" }, "✗");
-}
-
-/** The start of a text, or the part around the first match, with the matches marked. */
-function excerpt(text, terms) {
-  if (!terms.length) return text.slice(0, 200);
-  const pattern = new RegExp(`(${terms.map((term) => term.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|")})`, "i");
-  const first = text.search(pattern);
-  const shown = first > 40 ? `…${text.slice(first - 20, first + 180)}` : text.slice(0, 200);
-  return shown.split(pattern).map((piece, place) => (place % 2 ? h("mark", piece) : piece));
+  return caseList(rows, columns, (row) => openCase(row.id));
 }

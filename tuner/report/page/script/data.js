@@ -1,9 +1,19 @@
-// The data, as tuner/loop/overview gathers it. Its tuples get their names here and nowhere else.
+// The data, as tuner/project/overview gathers it. Its tuples get their names here and nowhere else.
 
 const data = JSON.parse(byId("data").textContent);
 const { texts, systems } = data.cases;
 const head = data.versions.at(-1);
-const turns = data.cases.turns.map(([role, text, calls, pictures]) => ({ role, text, calls, pictures }));
+const turns = data.cases.turns.map(([role, text, calls, pictures, markdown]) => {
+  return { role, text, calls, pictures, markdown };
+});
+
+/** A turn with its texts in place of their numbers, as `conversation` takes it. */
+const spelledOut = ({ text, calls, pictures, ...rest }) => ({
+  ...rest,
+  text: texts[text],
+  calls: calls.map(([name, args]) => ({ name: texts[name], arguments: texts[args] })),
+  pictures: pictures.map((place) => texts[place]),
+});
 
 function namedTry([on, stage, score, passed, feedback, places, start, finish, tokens, seconds, parts]) {
   return {
@@ -28,6 +38,8 @@ const caseById = new Map(cases.map((row) => [row.id, row]));
 const caseCount = sum(Object.values(data.cases.splits));
 
 const passes = (score) => score >= data.pass_at - 1e-6;
+const mark = (score) => outcomeMark(score, data.pass_at);
+const caseLinks = (ids) => idLinks(ids, openCase, (id) => caseById.has(id));
 const latestScore = (row) => row.outcomes.at(-1)?.[1];
 const isOpen = (candidate) => ["proposed", "passed"].includes(candidate.state);
 const splitName = (split) => (split === "all" ? "all cases" : split);

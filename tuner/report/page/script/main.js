@@ -7,6 +7,8 @@ function pair(apart, ...builds) {
   return nodes.length > 0 && h(`div.pair.${apart ? "apart" : ""}`, nodes);
 }
 
+const addedAfter = (id) => added.filter(({ after }) => after === id).map(({ build }) => section(build));
+
 function searchOnSlash(event) {
   if (event.key !== "/" || event.target.matches("input, select") || byId("case").open || !byId("search")) return;
   event.preventDefault();
@@ -20,8 +22,11 @@ byId("main").classList.add("stack");
 fill(
   byId("main"),
   section(summarySection),
+  addedAfter("summary"),
   pair(data.versions.length > MOST_SIDE_BY_SIDE, scoreSection, classSection),
+  addedAfter("scores"),
   section(historySection),
+  addedAfter("history"),
   pair(false, trainingSection, spendSection),
   section(caseSection),
 );

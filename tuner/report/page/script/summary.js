@@ -11,10 +11,8 @@ const RUNS = {
   dead: ["Run died", "bad"],
   blocked: ["Run blocked", "bad"],
 };
-const THEMES = { auto: "light", light: "dark", dark: "auto" };
 
 function drawBar() {
-  document.documentElement.dataset.theme = view.theme ?? "auto";
   const toggle = (id, words, changes) => {
     const onclick = () => {
       Object.assign(view, changes);
@@ -22,7 +20,7 @@ function drawBar() {
       byId(id).focus();
       saveSoon();
     };
-    return h(`button.${id === "theme" ? "wide" : ""}`, { id, onclick }, words);
+    return h("button", { id, onclick }, words);
   };
   const jump = (id) => {
     const onclick = (event) => (event.preventDefault(), byId(id).scrollIntoView());
@@ -31,13 +29,13 @@ function drawBar() {
   fill(
     byId("bar"),
     h("h1.clip", h("span.soft", "tuner / "), data.name),
-    h("nav", ["scores", "classes", "history", "training", "spend", "cases"].map(jump)),
+    h("nav", [...sections.keys()].slice(1).map(jump)),
     h(
       "div.row.push",
       runBadge(),
       h(`time.note.${data.state in RUNS ? "wide" : ""}`, { datetime: data.at }, when(data.at)),
       follows() && toggle("pause", view.paused ? "Resume updates" : "Pause updates", { paused: !view.paused }),
-      toggle("theme", `Theme: ${view.theme ?? "auto"}`, { theme: THEMES[view.theme ?? "auto"] }),
+      h("span.wide", themeButton(view.theme, (theme) => ((view.theme = theme), save()))),
     ),
   );
 }
@@ -53,7 +51,7 @@ function summarySection() {
   return h(
     "section.card",
     { id: "summary" },
-    h("div.stack.verdict", proof ? proven(proof) : unproven()),
+    h("div.stack.verdict", proof ? proven(proof) : unproven(), besideProof.map((build) => build(proof))),
     tiles(),
     doing,
   );

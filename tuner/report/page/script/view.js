@@ -29,6 +29,15 @@ function saveSoon() {
   saving = setTimeout(save, 300);
 }
 
+const added = [];
+/** Functions of the proof, or of nothing if there is none, whose elements stand under it. */
+const besideProof = [];
+/** Functions that return more `[title, content]` pairs for an opened version, and for an opened case. */
+const [versionFacts, caseFacts] = [[], []];
+
+/** For the files in `sections/`. `build()` returns a `card` or null, which comes after "summary", "scores" or "history". */
+const addSection = (build, after = "scores") => added.push({ build, after });
+
 function section(build) {
   const node = build();
   if (node) sections.set(node.id, build);

@@ -1,5 +1,5 @@
 "use strict";
-// Making elements and writing numbers. The files of this folder are joined into one script.
+// Making elements and writing numbers. The files of this folder open the script of every page.
 // A string only ever becomes a text node or an attribute's value: the page's policy forbids parsing one as HTML.
 
 const CONTROL = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
@@ -86,45 +86,19 @@ const meter = (parts) =>
     parts.map(([share, tone]) => share > 0 && h(`span.${tone}`, { "--share": share })),
   );
 
-const charts = new Map();
+const THEMES = { auto: "light", light: "dark", dark: "auto" };
 
-/** `draw(width, height)` returns the shapes. Charts are drawn at their real size, so that their text is too. */
-function chart(label, height, draw) {
-  const holder = h("div.chart");
-  charts.set(holder, (width) => svg("svg", { width, height, role: "img", "aria-label": label }, draw(width, height)));
-  return holder;
-}
-
-function drawCharts() {
-  for (const holder of charts.keys()) if (!holder.isConnected) charts.delete(holder);
-  const widths = [...charts.keys()].map((holder) => holder.clientWidth);
-  [...charts].forEach(([holder, draw], place) => {
-    if (Number(holder.firstChild?.getAttribute("width")) !== widths[place]) fill(holder, draw(widths[place]));
-  });
-}
-
-const scale = (low, high, from, to) => (value) => from + ((value - low) / (high - low || 1)) * (to - from);
-const line = (kind, x1, y1, x2, y2, more) => svg(`line.${kind}`, { x1, y1, x2, y2, ...more });
-const label = (text, x, y, anchor = "middle", kind = "") => svg(`text.${kind}`, { x, y, "text-anchor": anchor }, text);
-
-/** Round values that span `low` to `high` in about `wanted` steps. */
-function ticks(low, high, wanted) {
-  const rough = (high - low || Math.abs(high) || 1) / wanted;
-  const unit = 10 ** Math.floor(Math.log10(rough));
-  const step = [1, 2, 2.5, 5, 10].find((factor) => factor * unit >= rough * 0.999) * unit;
-  const first = Math.floor(low / step + 1e-9);
-  const length = Math.max(Math.ceil(high / step - 1e-9) - first, 1) + 1;
-  return Array.from({ length }, (_, place) => Number(((first + place) * step).toPrecision(10)));
-}
-
-function showTip(event) {
-  const tip = byId("tip");
-  const text = event.target.closest?.("[data-tip]")?.dataset.tip;
-  tip.hidden = !text;
-  if (!text) return;
-  fill(tip, text);
-  const above = event.clientY - tip.offsetHeight - 12;
-  const right = document.documentElement.clientWidth - tip.offsetWidth - 8;
-  tip.style.left = `${Math.max(8, Math.min(event.clientX + 12, right))}px`;
-  tip.style.top = `${above < 8 ? event.clientY + 18 : above}px`;
+/** A button that sets the page's theme, and steps through the themes. `onchange(theme)` may remember the choice. */
+function themeButton(theme = "auto", onchange) {
+  const show = () => {
+    document.documentElement.dataset.theme = theme;
+    return fill(button, `Theme: ${theme}`);
+  };
+  const onclick = () => {
+    theme = THEMES[theme];
+    show();
+    onchange?.(theme);
+  };
+  const button = h("button", { id: "theme", onclick });
+  return show();
 }
