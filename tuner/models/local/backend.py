@@ -21,11 +21,12 @@ from tuner.models.local.source import Source, locate, template_text
 from tuner.models.local.thinking import has_marks
 
 if TYPE_CHECKING:
+    from tuner.models.encoder.model import Encoder
     from tuner.models.local.base import Base
 
 
-def _require_extra() -> None:
-    if missing := [name for name in ("torch", "transformers", "peft", "safetensors") if find_spec(name) is None]:
+def _require_extra(*names: str) -> None:
+    if missing := [name for name in (*names, "torch", "transformers", "peft", "safetensors") if not find_spec(name)]:
         raise TunerError(
             f"Local models need packages that are not installed: {', '.join(missing)}.",
             "Install tuner with its `local` extra: `pip install '.[local]'` in its checkout, "
@@ -78,6 +79,14 @@ class LocalBackend:
         from tuner.models.local.base import load_base
 
         return load_base(self.source, self.placement)
+
+    @cached_property
+    def encoder(self) -> "Encoder":
+        """The model as a text encoder."""
+        _require_extra("sentence_transformers")
+        from tuner.models.encoder.model import load_encoder
+
+        return load_encoder(self.source, self.placement.device)
 
     @property
     def chat(self) -> Chat:

@@ -98,7 +98,9 @@ def _load(loader: Any, source: Source, **options: object) -> Any:
 
 
 @contextmanager
-def noticing_unloadable(source: Source) -> Iterator[None]:
+def noticing_unloadable(
+    source: Source, kind: str = "a causal language model that transformers knows"
+) -> Iterator[None]:
     try:
         with noticing_full(source):
             yield
@@ -108,5 +110,5 @@ def noticing_unloadable(source: Source) -> Iterator[None]:
         reason = str(error).strip().partition("\n")[0]
         raise InputError(
             f"The model '{source.name}' could not be loaded: {reason}",
-            "It must be a causal language model that transformers knows, with its tokenizer.",
+            f"It must be {kind}, with its tokenizer.",
         ) from error

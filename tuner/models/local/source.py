@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,12 @@ from tuner.core.errors import InputError, TunerError
 from tuner.core.hashing import digest, hash_file
 
 _WANTED = ["*.json", "*.safetensors", "*.jinja", "*.model", "*.txt"]
-_UNWANTED = ["*/*", "consolidated*"]
+_UNWANTED = ["[!0-9]*/*", "consolidated*"]
+"""Of the folders, only the numbered ones are needed: sentence-transformers keeps an encoder's pooling there."""
+_MODULES = "modules.json"
+_ENCODER_CLASS = re.compile(
+    r"\w+For(MaskedLM|PreTraining|QuestionAnswering|(Sequence|Token)Classification)|(?!\w*(LM|Head))\w+Model"
+)
 _CONFIGS = ("config.json", "generation_config.json", "model.safetensors.index.json")
 _SAMPLES = 8192
 _SAMPLE_BYTES = 4096
@@ -36,19 +42,29 @@ def locate(name: str, revision: str | None, *, weights: bool = True) -> Source:
     path = Path(name).expanduser()
     if (path / "config.json").is_file():
         folder = path.resolve()
-        return Source(folder.name, _fingerprint(_files(folder)), folder, from_hub=False)
+        return Source(folder.name, _fingerprint(folder, _files(folder)), folder, from_hub=False)
     if path.is_dir() or path.is_absolute() or name.startswith((".", "~")):
         problem = "has no config.json" if path.is_dir() else "does not exist"
         raise InputError(f"The model folder '{name}' {problem}.", "Name a folder that `save_pretrained` wrote.")
-    folder = _cached(name, revision) or _download(name, revision, _WANTED if weights else ["config.json"])
+    folder = _cached(name, revision) or _download(name, revision, _WANTED if weights else ["config.json", _MODULES])
     return Source(name, folder.name, folder, from_hub=True)
+
+
+def holds_encoder(source: Source) -> bool:
+    """Whether the model is a text encoder, which embeds a text and cannot write one."""
+    with suppress(OSError, ValueError, TypeError, AttributeError):
+        config = json.loads((source.folder / "config.json").read_bytes())
+        classes = [] if config.get("is_encoder_decoder") else config.get("architectures") or []
+        return (source.folder / _MODULES).is_file() or any(map(_ENCODER_CLASS.fullmatch, classes))
+    return False
 
 
 def fingerprints(source: Source) -> tuple[str, str]:
     """Hash the model, and its tokenizer with the chat template."""
     files = _files(source.folder)
     model = {file for file in files if file.name.endswith((".safetensors", ".bin")) or file.name in _CONFIGS}
-    return source.revision if source.from_hub else _fingerprint(model), _fingerprint(files - model)
+    weights = source.revision if source.from_hub else _fingerprint(source.folder, model)
+    return weights, _fingerprint(source.folder, files - model)
 
 
 def template_text(source: Source) -> str:
@@ -73,7 +89,9 @@ def _is_whole(folder: Path) -> bool:
     """Whether a snapshot has all its files, which it lacks after an interrupted download."""
     index = folder / "model.safetensors.index.json"
     weights = json.loads(index.read_bytes())["weight_map"].values() if index.exists() else ["model.safetensors"]
-    return all((folder / file).exists() for file in {"config.json", "tokenizer_config.json", *weights})
+    modules = json.loads((folder / _MODULES).read_bytes()) if (folder / _MODULES).exists() else []
+    parts = [f"{module['path']}/config.json" for module in modules if module["type"].endswith(("Pooling", "Dense"))]
+    return all((folder / file).exists() for file in {"config.json", "tokenizer_config.json", *weights, *parts})
 
 
 def _download(name: str, revision: str | None, wanted: list[str]) -> Path:
@@ -109,12 +127,13 @@ def _snapshot(name: str, revision: str | None, wanted: list[str], *, offline: bo
 
 
 def _files(folder: Path) -> set[Path]:
-    files = {file for pattern in [*_WANTED, "*.bin"] for file in folder.glob(pattern) if file.is_file()}
+    patterns = [*_WANTED, "*.bin", "[0-9]_*/*"]
+    files = {file for pattern in patterns for file in folder.glob(pattern) if file.is_file()}
     return {file for file in files if not file.name.startswith(".")}
 
 
-def _fingerprint(files: set[Path]) -> str:
-    return digest({file.name: sample_hash(file) for file in files})
+def _fingerprint(folder: Path, files: set[Path]) -> str:
+    return digest({file.relative_to(folder).as_posix(): sample_hash(file) for file in files})
 
 
 def sample_hash(path: Path) -> str:

@@ -1,0 +1,1 @@
+"""Text encoders that run here: as a source of embeddings, and with a head as a model that picks labels."""
