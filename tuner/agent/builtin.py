@@ -161,7 +161,7 @@ class _Conversation:
 
     def _add_speaker(self, name: str) -> list[Message]:
         agent = self._system.config.agents[name]
-        preamble, turns = opening(self._system, agent, self._try_state.case)
+        preamble, turns = opening(self._system, agent, self._try_state.case, self._model)
         tools = [*self._toolbox.of(self._system, name), *map(offered_tool, self._try_state.setup.tools)]
         self._speakers.append(_Speaker(name, agent, preamble, {tool.spec.name: tool for tool in tools}))
         return turns

@@ -8,12 +8,13 @@ from typing import TypeVar
 from pydantic import JsonValue, ValidationError
 
 from tuner.agent.midway import scored_as
-from tuner.agent.retrieval import TextIndex
+from tuner.agent.retrieval import EmbeddingIndex, TextIndex
 from tuner.core.case import Case
 from tuner.core.config.agents import Examples
 from tuner.core.errors import InputError
 from tuner.core.messages import Message
 from tuner.core.near import NearDuplicates
+from tuner.core.protocols import Model
 from tuner.core.record import Record
 from tuner.core.system import System
 
@@ -67,13 +68,20 @@ def read_lines(system: System, path: str, kind: type[_Line], noun: str, form: st
     return records
 
 
-def examples_for(system: System, settings: Examples, case: Case) -> list[Example]:
-    """Choose the examples to show, the nearest last. A scored case gets none made from itself or a near-duplicate."""
+def examples_for(system: System, settings: Examples, case: Case, model: Model | None = None) -> list[Example]:
+    """Choose the examples to show, the nearest last. A scored case gets none made from itself or a near-duplicate.
+
+    `model` reaches the system's embedding model. Without it TF-IDF stands in, which will do to estimate a prompt.
+    """
     pool = _indexed_examples(system, settings.file)
     own = pool.made_from(scored) if (scored := scored_as(case)) else set()
     if settings.nearest is None:
         return [example for n, example in enumerate(pool.examples) if n not in own]
-    return [pool.examples[n] for n in reversed(pool.index.nearest(case.text, settings.nearest, without=own))]
+    if settings.embeddings and model:
+        nearest = pool.embedded(settings.embeddings.key).nearest(model, case.text, settings.nearest, own)
+    else:
+        nearest = pool.index.nearest(case.text, settings.nearest, own)
+    return [pool.examples[n] for n in reversed(nearest)]
 
 
 def own_examples(system: System, path: str, case: Case) -> list[Example]:
@@ -86,6 +94,10 @@ class _ExampleIndex:
     def __init__(self, examples: Sequence[Example]) -> None:
         self.examples = examples
         self._names = {name for example in examples for name in example.vars}
+        self._embedded: dict[str, EmbeddingIndex] = {}
+
+    def embedded(self, name: str) -> EmbeddingIndex:
+        return self._embedded.setdefault(name, EmbeddingIndex(self._texts, name))
 
     def made_from(self, case: Case) -> set[int]:
         """Find the places of the examples made from this case, or from a near-duplicate of it."""
@@ -98,7 +110,11 @@ class _ExampleIndex:
 
     @cached_property
     def index(self) -> TextIndex:
-        return TextIndex([example.as_case().text for example in self.examples])
+        return TextIndex(self._texts)
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        return [example.as_case().text for example in self.examples]
 
 
 @lru_cache(maxsize=8)

@@ -10,6 +10,7 @@ from tuner.agent.memory import format_notes, recall
 from tuner.core.case import Case, as_text
 from tuner.core.config.agents import Agent
 from tuner.core.messages import Message
+from tuner.core.protocols import Model
 from tuner.core.system import System
 from tuner.core.text import plain
 from tuner.core.tries import Trajectory
@@ -25,10 +26,12 @@ def render(template: str, case: Case) -> str:
     return PLACEHOLDER.sub(lambda found: as_text(values.get(found[1], values.get(plain(found[1]), found[0]))), template)
 
 
-def opening(system: System, agent: Agent, case: Case) -> tuple[list[Message], list[Message]]:
+def opening(
+    system: System, agent: Agent, case: Case, model: Model | None = None
+) -> tuple[list[Message], list[Message]]:
     """Build the prompt with its recalled notes and worked examples, and the case's own turns."""
     template = system.text(agent.prompt).strip() if agent.prompt else ""
-    shown = examples_for(system, agent.examples, case) if agent.examples else []
+    shown = examples_for(system, agent.examples, case, model) if agent.examples else []
     notes = format_notes(recall(system, agent.memory, case)) if agent.memory else ""
     # A case that is only variables has the filled-in prompt as its question, and so has each example.
     if not case.messages:

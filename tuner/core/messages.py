@@ -91,6 +91,12 @@ class Request(Record):
     """The JSON Schema that the reply should follow. A back end enforces it as far as it can."""
     labels: list[str] = Field(default_factory=list)
     """The only replies that a local model may give."""
+    logprobs: bool = False
+    """Asks an endpoint for the log-probability of each token that it writes."""
+    embed: list[str] = Field(default_factory=list)
+    """Texts for an embedding model, in place of `messages`."""
+    shared: bool = Field(default=False, exclude=True)
+    """The reply serves all of a system's tries. It is metered, but is no part of the cost of the one that asked."""
     most_letters: int | None = None
     """A local model is stopped, as `too_long`, once its answer has more letters than this."""
     seed: int = 0
@@ -151,6 +157,8 @@ class Reply(Record):
     logprobs: list[float] | None = None
     confidence: float | None = None
     """Of a model that is held to labels: the probability that it gives this one, among them."""
+    vectors: list[str] = Field(default=[], exclude_if=not_)
+    """One for each text of `Request.embed`: 32-bit floats in Base64."""
     raw: RawReply | None = Field(default=None, exclude_if=not_)
     """The provider's response to a `Request.raw`, as it came."""
 

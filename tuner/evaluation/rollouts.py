@@ -54,6 +54,8 @@ class _Recorder:
     calls: list[tuple[Request, Reply]]
 
     def complete(self, request: Request, usable: Callable[[Reply], bool] | None = None) -> Reply:
+        if request.embed:
+            return self.model.complete(request, usable)
         if len(self.calls) == self.turns:
             raise LimitError(f"The episode had not ended after {count(len(self.calls), 'turn')}.")
         request = self.steered(request)

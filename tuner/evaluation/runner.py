@@ -92,8 +92,7 @@ class Runner:
     def routes(self, system: System) -> list[Route]:
         """List the routes of every model that a try may call."""
         config, judge = system.config, self.maker.roles.get("judge")
-        names = dict.fromkeys(agent.model for agent in config.agents.values()) or config.models
-        return [*(config.routes[name] for name in names), *([judge] if judge else [])]
+        return [*(config.routes[name] for name in config.called), *([judge] if judge else [])]
 
     def _rambles(self, case: Case, result: Try) -> bool:
         reply = result.trajectory

@@ -11,6 +11,7 @@ from tuner.agent.examples import Example, dump_examples, read_examples
 from tuner.core.case import Case
 from tuner.core.config.agents import Examples
 from tuner.core.config.levers import ExamplesSettings
+from tuner.core.config.models import EmbeddingSpec
 from tuner.core.config.programs import AppExamples
 from tuner.core.episodes import is_episode
 from tuner.core.errors import TunerError
@@ -37,12 +38,14 @@ def current_examples(system: System) -> tuple[Examples | None, list[Example]]:
     return settings, read_examples(system, settings.file) if settings else []
 
 
-def with_examples(system: System, made: Sequence[Example], nearest: int | None = None) -> System:
+def with_examples(
+    system: System, made: Sequence[Example], nearest: int | None = None, embeddings: EmbeddingSpec | None = None
+) -> System:
     """Return the system with `made` in place of the examples that came from cases. Those that the user wrote stay."""
     _, current = current_examples(system)
     examples = [*(example for example in current if not example.case), *made]
     name, file = system.config.entry, examples_file(system)
-    wanted = Examples(file=file, nearest=nearest).compact() if examples else None
+    wanted = Examples(file=file, nearest=nearest, embeddings=embeddings).compact() if examples else None
     return system.with_key(("agents", name, "examples"), wanted).changed(
         {file: dump_examples(examples) if examples else None}
     )
@@ -105,7 +108,7 @@ def with_block_examples(
     alike = "\n".join(set.intersection(*requests)) if len(requests) > 1 else ""
     is_fixed = 0 < _share(text, alike) == _share(text, sent)
     text = with_block(text, examples, settings.syntax or syntax_of(path, text), at_end=is_fixed)
-    record = AppExamples(file=examples_file(system), into=path)
+    record = (system.config.app and system.config.app.examples) or AppExamples(file=examples_file(system), into=path)
     files = {path: respelt(system.read(path), text), record.file: dump_examples(examples)}
     return system.with_key(("app", "examples"), record.compact()).changed(files)
 

@@ -11,6 +11,7 @@ from tuner.agent.examples import Example
 from tuner.agent.prompt import given_vars
 from tuner.agent.tools.base import failure
 from tuner.core.case import Case, as_text
+from tuner.core.config.models import EmbeddingSpec
 from tuner.core.episodes import is_episode
 from tuner.core.messages import Message
 from tuner.core.protocols import Context, Draft, Lever, LeverContext, Proposal, Workload
@@ -18,6 +19,7 @@ from tuner.core.system import System
 from tuner.core.text import count
 from tuner.core.tries import Try
 from tuner.dataset.suspects import doubtful
+from tuner.levers.entries import with_provider
 from tuner.levers.example_files import (
     block_examples,
     block_files,
@@ -43,6 +45,7 @@ class ExamplesLever(Lever):
     def __init__(self, project: Context) -> None:
         super().__init__(project)
         self._settings = project.settings.examples
+        self.models = ["embeddings"] if project.settings.embeddings else []
 
     def obstacle(self, system: System, cases: Sequence[Case]) -> str | None:
         if system.config.app and not prompt_files(system):
@@ -83,7 +86,10 @@ class ExamplesLever(Lever):
         if self._settings.fixed and not (context.step and nearest):
             drafts += self._fixed(context, solved, fixed + self._settings.fixed * scale)
         if self._settings.nearest and not (context.step and fixed) and not app:
-            drafts += self._nearest(context, solved, nearest + self._settings.nearest * scale)
+            size, embeddings = nearest + self._settings.nearest * scale, in_place and in_place.embeddings
+            if not (context.step and nearest) and (configured := self._with_embeddings(context.system, embeddings)):
+                drafts += self._nearest(context, solved, size, *configured)
+            drafts += self._nearest(context, solved, size, context.system, embeddings)
         return Proposal(drafts) if drafts else Proposal(done="the examples would be longer than `examples.max_chars`")
 
     def prune(self, context: LeverContext) -> Proposal:
@@ -121,18 +127,30 @@ class ExamplesLever(Lever):
             return [Draft(with_block_examples(context.system, chosen, self._settings, tries), summary, ids)]
         return [Draft(with_examples(context.system, chosen), summary, ids)] if chosen else []
 
-    def _nearest(self, context: LeverContext, solved: Sequence[Solved], size: int) -> list[Draft]:
+    def _with_embeddings(self, system: System, in_use: EmbeddingSpec | None) -> tuple[System, EmbeddingSpec] | None:
+        """Return tuner.yaml's embedding model if it is not in use, and the system with any provider that it needs."""
+        model, providers = self.project.settings.embeddings, self.project.settings.providers
+        if model and model.provider in providers:
+            system, name = with_provider(system, model.provider, providers[model.provider])
+            model = model.model_copy(update={"provider": name})
+        return (system, model) if model and model != in_use else None
+
+    def _nearest(
+        self, context: LeverContext, solved: Sequence[Solved], size: int, base: System, embeddings: EmbeddingSpec | None
+    ) -> list[Draft]:
         missed = {miss.case.id for miss in context.parked}
         short = [example for _, example in solved if _length(example) * size <= self._settings.max_chars]
         pool = sorted(short, key=lambda example: example.case not in missed)[: self._settings.pool]
         pool.sort(key=lambda example: example.case)
         if len(pool) <= size:
             return []
-        system = with_examples(context.system, pool, size)
+        system = with_examples(base, pool, size, embeddings)
         # No seed varies this candidate, so where it has been rejected before, the next size up is the new idea.
         if any((c.parent, c.hash, c.state) == (context.system.hash, system.hash, "rejected") for c in context.earlier):
-            return self._nearest(context, solved, size + self._settings.nearest)
-        summary = f"the {size} nearest of {count(len(pool), 'example')}"
+            return self._nearest(context, solved, size + self._settings.nearest, base, embeddings)
+        summary = f"the {size} nearest of {count(len(pool), 'example')}" + (
+            f", by {embeddings.name}" if embeddings else ""
+        )
         return [Draft(system, summary, [example.case for example in pool])]
 
 

@@ -17,7 +17,7 @@ def apart_from_examples(system: System) -> tuple[System, Callable[[System], Syst
     settings, examples = current_examples(system)
     if not (settings and (made := [example for example in examples if example.case])):
         return system, lambda other: other
-    return with_examples(system, []), lambda other: with_examples(other, made, settings.nearest)
+    return with_examples(system, []), lambda other: with_examples(other, made, settings.nearest, settings.embeddings)
 
 
 def _apart_from_block(system: System) -> tuple[System, Callable[[System], System]]:

@@ -137,11 +137,11 @@ class Engine:
             self.client.check(route)
 
     def role_model(self, stage: str, draw: str) -> Session:
-        """Return a model that reaches the analyst and the judge."""
+        """Return a model that reaches the analyst, the judge and the embedding model."""
         return Session(self.client, self.roles, draw, stage)
 
     def _roles(self, document: Document) -> dict[str, Route]:
-        named = {"analyst": self.settings.analyst, "judge": self.settings.judge}
+        named = {"analyst": self.settings.analyst, "judge": self.settings.judge, "embeddings": self.settings.embeddings}
         models = {role: model for role, model in named.items() if model and role not in self.functions}
         providers = self.settings.providers
         if any(model.provider not in providers for model in models.values()):

@@ -64,7 +64,7 @@ class ModelClient:
         self._stop = stop
         self._emit = emit
         self._open = opener or partial(open_connection, root=root)
-        self._connections: dict[tuple[str, str, str | None, int | None], Connection] = {}
+        self._connections: dict[tuple[str, str, str | None, int | None, bool], Connection] = {}
         self._relays: dict[tuple[Connection, str], Connection] = {}
         self._batched: dict[str, Backend] = {}
         self._throttles: dict[Connection, Throttle] = {}
@@ -82,7 +82,8 @@ class ModelClient:
         if route.model.thinking is not None and not self.traits(route).trainable:
             hint = "Give the service's own setting under `extra`."
             raise InputError(f"`thinking` is for local models, and {route.model.name} is not one.", hint)
-        settings = (route.provider.model_dump_json(), route.model.name, route.model.revision, route.model.context)
+        model = route.model
+        settings = (route.provider.model_dump_json(), model.name, model.revision, model.context, route.embeds)
         with self._lock:
             if settings not in self._connections:
                 connection = self._open(route)
@@ -317,4 +318,6 @@ def _probe_call(connection: Connection, step: str | None, raw: RawRequest | None
     own = connection.route.model.params
     params = Params(max_tokens=_PROBE_TOKENS, extra=own.extra) if short else own
     request = Request(model="probe", messages=_PROBE, params=params, raw=raw)
+    if connection.route.embeds:
+        request = Request(model="probe", messages=[], embed=[_PROBE[0].text], params=own)
     return Call("probe", connection, request, "probe", "", step)

@@ -14,6 +14,7 @@ from tuner.core.usercode import source_hash
 from tuner.models.backend import Backend, Remote
 from tuner.models.command import Program
 from tuner.models.local.backend import LocalBackend
+from tuner.models.local.embedder import LocalEmbedder
 from tuner.models.plugins import Plugin
 from tuner.models.providers import provider_class, traits
 
@@ -54,6 +55,8 @@ class Connection:
 def open_connection(written: Route, root: Path) -> Connection:
     """Expand a route's variables, and make its provider's class. `root` is where its files are found."""
     route, hidden = expanded(written), secrets(written)
+    if route.embeds:
+        return _open_embedder(route, written, root)
     # The hash comes first, so that the class which is loaded is the one that was hashed.
     beside = _plugin_identity(route, hidden, root) if route.provider.is_plugin else {}
     provider, declared = provider_class(route.provider, root), traits(route.provider, root)
@@ -70,6 +73,18 @@ def open_connection(written: Route, root: Path) -> Connection:
     if more := steering(written) | (backend.imports() if isinstance(backend, Program) else {}):
         identity["hash of variables and imports"] = digest(more)
     return Connection(digest(identity), identity, route, remote=backend, former=former)
+
+
+def _open_embedder(route: Route, written: Route, root: Path) -> Connection:
+    if route.provider.type == "local":
+        local = LocalEmbedder(route, root)
+        return Connection(digest(local.identity), local.identity, route, batched=local)
+    if route.provider.type in ("anthropic", "command") or route.provider.is_plugin:
+        hint = "Name a local encoder, or a model of OpenAI, Ollama, LiteLLM or any server with /embeddings."
+        raise InputError(f"A provider of type {route.provider.type} gives no embeddings.", hint)
+    remote = provider_class(route.provider, root)(route, secrets(written), root)
+    identity = remote.identity | {"embeds": digest(route.model.context, steering(written))}
+    return Connection(digest(identity), identity, route, remote=remote)
 
 
 def _plugin_identity(route: Route, hidden: list[str], root: Path) -> dict[str, str]:

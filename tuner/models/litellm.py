@@ -22,7 +22,7 @@ from tuner.core.text import clip
 from tuner.models.backend import LostError, UnreachableError
 from tuner.models.openai import refuse_cut, until_stop
 from tuner.models.refusals import ErrorResponse, retry_after
-from tuner.models.wire import chat
+from tuner.models.wire import chat, embeddings
 from tuner.models.wire.chat import Body
 
 _OFFLINE = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
@@ -58,14 +58,14 @@ class LiteLLM:
 
     def send(self, request: Request, seconds: float, quirks: frozenset[str]) -> Reply:
         self.check()
+        if request.embed:
+            return self._embed(request, seconds)
         litellm, began = _imported(), time.monotonic()
         sent = chat.write_request(self._route.model.name, request, quirks)
         for message in sent["messages"]:
             if message.get("tool_calls") and not message["content"]:
                 message["content"] = None  # An empty text would become a part of its own, which Gemini never wrote.
-        # LiteLLM changes the messages that it is given.
-        arguments = json.loads(json.dumps(self._options | sent)) | {"timeout": seconds, "max_retries": 0}
-        arguments |= {"extra_headers": dict(headers)} if (headers := self._route.provider.headers) else {}
+        arguments = self._arguments(sent, seconds)
         _unknown_finish.set("")
         try:
             if request.on_text:
@@ -84,6 +84,24 @@ class LiteLLM:
         refuse_cut(self._route.model.name, request, reply, self._route.model.context)
         reply = reply if "stop" in sent else until_stop(reply, request.params.stop)
         return reply.model_copy(update={"seconds": round(time.monotonic() - began, 3)})
+
+    def _embed(self, request: Request, seconds: float) -> Reply:
+        litellm, began = _imported(), time.monotonic()
+        sent = embeddings.write_request(self._route.model, request)
+        try:
+            response = litellm.embedding(**self._arguments(sent, seconds))
+        except Exception as error:
+            raise self._error(error, sent, seconds) from None
+        try:
+            reply = embeddings.read_reply(response.model_dump(warnings=False), len(request.embed))
+        except chat.UNREADABLE:
+            raise LostError(f"{self._route.model.name} sent something other than embeddings.") from None
+        return reply.model_copy(update={"seconds": round(time.monotonic() - began, 3)})
+
+    def _arguments(self, sent: Body, seconds: float) -> Body:
+        """Copy what LiteLLM is called with, since it changes the messages that it is given."""
+        arguments: Body = json.loads(json.dumps(self._options | sent)) | {"timeout": seconds, "max_retries": 0}
+        return arguments | ({"extra_headers": dict(headers)} if (headers := self._route.provider.headers) else {})
 
     def _relay(self, chunks: Iterable[Any], on_text: Callable[[str], None], deadline: float) -> list[Any]:
         """Pass on the text of a stream as it comes, and return its chunks."""

@@ -183,7 +183,8 @@ class Meter:
         asked = call.request.params.max_tokens or call.connection.longest
         read = wanted = 0
         if self.counts_tokens:
-            read, wanted = most_tokens(call.request) + call.connection.surplus, asked or _cap(call)
+            read = most_tokens(call.request) + call.connection.surplus
+            wanted = 0 if call.request.embed else asked or _cap(call)
         elif call.connection.ends_early and call.is_analysts:
             wanted = asked or _cap(call)
         written, tight = wanted, None

@@ -27,7 +27,7 @@ from tuner.models.relay.receiving import receive, text_listener
 from tuner.models.relay.remote import Relay
 from tuner.models.relay.routing import OWN_PROVIDER
 from tuner.models.sizes import likely_tokens, was_cut
-from tuner.models.wire import chat, responses
+from tuner.models.wire import chat, embeddings, responses
 from tuner.models.wire.chat import Body
 
 if TYPE_CHECKING:
@@ -70,6 +70,8 @@ class Endpoint:
         self.check()
         if request.raw:
             return Relay(self._route, self, request.raw).send(request, seconds, quirks)
+        if request.embed:
+            return self._embed(request, seconds)
         wire, sent = self._write(request, quirks)
         url, query = self.address.url, self.address.query
         if wire is responses and query:
@@ -94,6 +96,22 @@ class Endpoint:
             raise received.no_reply(self.place) from None
         self.refuse_cut(request, reply)
         reply = reply if "stop" in sent else until_stop(reply, request.params.stop)
+        return reply.model_copy(update={"seconds": round(time.monotonic() - began, 3)})
+
+    def _embed(self, request: Request, seconds: float) -> Reply:
+        sent = embeddings.write_request(self._route.model, request)
+        with self._client(seconds) as client:
+            began = time.monotonic()
+            response, chunks = client.post(self.address.url + embeddings.PATH, self.address.query, sent, seconds)
+            received = receive(response.status_code, response.headers, chunks, self.mask, None)
+        try:
+            status, answer = received.answer(DIALECTS["chat"])
+            if status:
+                refusal = ErrorResponse(status, received.text, sent, retry_after(response.headers))
+                raise refusal.error(self.place, self.address.variable, may_switch=False)
+            reply = embeddings.read_reply(answer, len(request.embed))
+        except chat.UNREADABLE:
+            raise received.no_reply(self.place) from None
         return reply.model_copy(update={"seconds": round(time.monotonic() - began, 3)})
 
     @contextmanager

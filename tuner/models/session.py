@@ -51,8 +51,11 @@ class Session:
         if request.model == "analyst" and connection.longest and not params.max_tokens:
             params = params.model_copy(update={"max_tokens": _LOCAL_ANALYST_TOKENS})
         request = request.model_copy(update={"params": params})
-        backend, fetch = connection.name, self.together if self.together and connection.batched else self.client.fetch
-        drawn, draw = 0, "" if request.raw and request.raw.kind == "embed" else self.draw  # Embeddings are not drawn.
+        # Other tries may be waiting for a shared reply, and a round in lockstep would wait for them.
+        together = self.together if connection.batched and not request.shared else None
+        backend, fetch = connection.name, together or self.client.fetch
+        embeds = request.embed or (request.raw and request.raw.kind == "embed")
+        drawn, draw = 0, "" if embeds else self.draw  # Embeddings are not drawn.
         # A prompt that is too long gets no reply, and that miss rests on the model all the same.
         self.served.setdefault(backend, self.client.replies.serving(backend))
         for attempt in count():
@@ -99,6 +102,8 @@ class Session:
         return self.client.forward(Call(raw.digest, connection, request, self.stage, self.case, self.client.step))
 
     def _add(self, request: Request, route: Route, reply: Reply) -> None:
+        if request.shared:
+            return
         cost = self.client.meter.cost_of(route, reply)
         model = route.model.name if request.raw and request.raw.kind == "embed" else request.model
         with self._lock:

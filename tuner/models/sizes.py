@@ -30,7 +30,7 @@ def least_tokens(messages: Iterable[Message]) -> int:
 
 def most_tokens(request: Request) -> int:
     """Bound a request's tokens from above. A token is at least a byte, and an image gets an allowance."""
-    said = [*map(_written, request.messages), *(tool.model_dump_json() for tool in request.tools)]
+    said = [*map(_written, request.messages), *(tool.model_dump_json() for tool in request.tools), *request.embed]
     fields = [extra for m in request.messages for extra in (m.extra, *(call.extra for call in m.tool_calls))]
     said += [json.dumps(value) for value in (request.shape, request.params.extra, *fields) if value]
     parts = [part for message in request.messages if isinstance(message.content, list) for part in message.content]

@@ -113,6 +113,10 @@ def _health(engine: Engine, role: str, route: Route, tools: bool, problem: str) 
     route = _impatient(route)
     model, notes = Session(engine.client, {role: route}, fresh_draw(), "doctor"), []
     try:
+        if route.embeds:  # No reply to a text that was embedded before would be asked for again.
+            reply = model.complete(Request(model=role, messages=[], embed=[fresh_draw()]))
+            found = {"served_by": reply.served_by, "seconds": reply.seconds}
+            return health.model_copy(update=found | {"notes": list(_remarks(engine, role, route))})
         reply = model.complete(hello := _question(engine, role, route, "Say hello in one word."))
         health = health.model_copy(update={"served_by": reply.served_by, "seconds": reply.seconds})
         if not reply.answer.strip():

@@ -3,7 +3,7 @@ from string import Template
 import pytest
 
 from tests.agent.harness import case, system_of
-from tuner.agent.app.blocks import respelt, syntax_of, with_block, without_own
+from tuner.agent.app.blocks import prompt_for, respelt, syntax_of, with_block
 from tuner.agent.examples import Example, dump_examples
 from tuner.core.config.programs import AppExamples
 from tuner.core.text import decode
@@ -51,7 +51,7 @@ def test_a_try_lacks_the_example_made_from_its_case_or_its_duplicate(tmp_path, s
     system = system_of(tmp_path, "").changed({"p.txt": prompt, SETTINGS.file: dump_examples([ODD, PLAIN])})
 
     def shown(asked):
-        data = without_own(system, SETTINGS, asked).get("p.txt", prompt)
+        data = prompt_for(system, SETTINGS, asked, None).get("p.txt", prompt)
         assert data.decode(encoding).startswith("Sort.\r\n")
         return ['"b": 1' in decode(data), "shipping" in decode(data)]
 

@@ -6,12 +6,13 @@ import string
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
-from tuner.agent.examples import Example, own_examples
+from tuner.agent.examples import Example, examples_for, own_examples
 from tuner.agent.midway import scored_as
 from tuner.core.case import Case, fold
 from tuner.core.config.levers import Syntax
 from tuner.core.config.programs import AppExamples
 from tuner.core.places import JAVASCRIPT, PYTHON, split_place
+from tuner.core.protocols import Model
 from tuner.core.system import System
 from tuner.core.text import encoding_of
 
@@ -87,8 +88,12 @@ def with_block(text: str, examples: Sequence[Example], syntax: Syntax, *, at_end
     return f"{text.rstrip()}\n\n{block}\n"
 
 
-def without_own(system: System, settings: AppExamples, case: Case) -> dict[str, bytes]:
-    """Return the prompt file less any example made from a scored case or its duplicate, if it has one."""
+def prompt_for(system: System, settings: AppExamples, case: Case, model: Model) -> dict[str, bytes]:
+    """Return the prompt file if this case gets other examples than it holds: the nearest, or all but its own."""
+    if settings.nearest:
+        text = system.text(settings.into)
+        text = with_block(text, examples_for(system, settings, case, model), syntax_of(settings.into, text))
+        return {settings.into: respelt(system.read(settings.into), text)}
     if (scored := scored_as(case)) is None:
         return {}
     made = [example.as_case().text for example in own_examples(system, settings.file, scored)]

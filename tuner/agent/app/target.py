@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 from pydantic import JsonValue
 
 from tuner.agent.app.addresses import redirect_files
-from tuner.agent.app.blocks import PLAIN_PROMPTS, without_own
+from tuner.agent.app.blocks import PLAIN_PROMPTS, prompt_for
 from tuner.agent.app.copies import Sources, app_code, stamps, written
 from tuner.agent.app.exchanges import Exchange
 from tuner.agent.app.hosts import AppProcesses, AppReply, CrashError, post
@@ -61,7 +61,7 @@ class OwnApp:
         turns = [message for message in heard if message.role != "system"]
         with (
             Proxy(system.config, app, model, self._context.root) as proxy,
-            self._host(system, case, setup, proxy, state) as ask,
+            self._host(system, case, setup, model, proxy, state) as ask,
         ):
             for said in [None, *setup.turns]:
                 added = [] if said is None else [Message(role="user", content=said)]
@@ -111,12 +111,12 @@ class OwnApp:
 
     @contextmanager
     def _host(
-        self, system: System, case: Case, setup: Setup, proxy: Proxy, state: dict[str, JsonValue]
+        self, system: System, case: Case, setup: Setup, model: Model, proxy: Proxy, state: dict[str, JsonValue]
     ) -> Iterator[Ask]:
         app = self._app(system)
         shown = prompt_files(system) if app.url else system.files.keys() - {app.examples and app.examples.file}
         files = {path: system.read(path) for path in shown}
-        files |= without_own(system, app.examples, case) if app.examples else {}
+        files |= prompt_for(system, app.examples, case, model) if app.examples else {}
         if app.url and named_paths(case):
             cause = f"Case {case.id} has a `files` grader, and an application behind a `url` has no folder to look in."
             raise InputError(cause, "Grade its reply, or run it with `python` or `command`.")

@@ -83,7 +83,7 @@ def destination(config: AgentsConfig, app: App, family: str, raw: RawRequest) ->
     keyless = raw.model_copy(update={"headers": {n: v for n, v in raw.headers.items() if n not in _KEY_HEADERS}})
     if config.models and raw.is_for_chat_model:
         return _model_for(config, app, raw), keyless
-    able = {key: route for key, route in config.routes.items() if speaks(route.provider, raw)}
+    able = {key: route for key, route in config.routes.items() if not route.embeds and speaks(route.provider, raw)}
     makers = [] if origin else [key for key, route in able.items() if route.provider.type in (family, "azure")]
     if keys := [key for key, route in able.items() if route.model.name == raw.model] or makers:
         return keys[0], keyless

@@ -6,21 +6,14 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from tuner.core.config.document import Problem
-from tuner.core.config.models import ModelSpec, Provider, Route, with_built_in
+from tuner.core.config.models import EmbeddingSpec, ModelSpec, Provider, Route, with_built_in
 from tuner.core.config.programs import App, Tool
+from tuner.core.config.programs import Examples as Examples
 from tuner.core.config.programs import SystemPath as SystemPath
 from tuner.core.errors import suggest
 from tuner.core.record import Record
 
 Label = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
-
-
-class Examples(Record):
-    """The file of worked examples that an agent is shown."""
-
-    file: SystemPath
-    nearest: int | None = Field(None, gt=0)
-    """How many to show, chosen for each input. Without it, all are shown."""
 
 
 class Memory(Record):
@@ -72,8 +65,19 @@ class AgentsConfig(Record):
 
     @property
     def routes(self) -> dict[str, Route]:
-        providers = with_built_in(self.providers)
-        return {name: Route(providers[model.provider], model) for name, model in self.models.items()}
+        providers, models = with_built_in(self.providers), self.models | self.embedders
+        return {name: Route(providers[model.provider], model) for name, model in models.items()}
+
+    @property
+    def embedders(self) -> dict[str, EmbeddingSpec]:
+        """The models that choose examples, by their keys in `routes`."""
+        shown = (owner.examples for owner in ([self.app] if self.app else self.agents.values()))
+        return {each.embeddings.key: each.embeddings for each in shown if each and each.embeddings}
+
+    @property
+    def called(self) -> list[str]:
+        """The keys in `routes` of the models that a try may call."""
+        return [*(dict.fromkeys(agent.model for agent in self.agents.values()) or self.models), *self.embedders]
 
     def problems(self, files: Collection[str]) -> Iterator[Problem]:
         """Yield a problem for each name that leads nowhere."""
@@ -91,7 +95,7 @@ class AgentsConfig(Record):
         if agent.prompt:
             yield from unknown((*at, "prompt"), "tracked file", agent.prompt, files)
         if agent.examples:
-            yield from unknown((*at, "examples", "file"), "tracked file", agent.examples.file, files)
+            yield from self._examples_problems((*at, "examples"), agent.examples, files)
         if agent.adapter:
             yield from unknown((*at, "adapter"), "tracked file", f"{agent.adapter}/adapter_config.json", files)
         if isinstance(agent.labels, str):
@@ -106,13 +110,18 @@ class AgentsConfig(Record):
         for number, other in enumerate(agent.handoffs):
             yield from unknown((*at, "handoffs", number), "other agent", other, self.agents.keys() - {at[-1]})
 
+    def _examples_problems(self, at: tuple[str, ...], examples: Examples, files: Collection[str]) -> Iterator[Problem]:
+        yield from unknown((*at, "file"), "tracked file", examples.file, files)
+        if model := examples.embeddings:
+            yield from unknown((*at, "embeddings"), "provider", model.provider, with_built_in(self.providers))
+
     def _app_problems(self, app: App, files: Collection[str]) -> Iterator[Problem]:
         if self.agents:
             yield Problem(("app",), "both `app` and `agents` would answer the cases.", "Keep one of them.")
         if app.model:
             yield from unknown(("app", "model"), "model", app.model, self.models)
         if app.examples:
-            yield from unknown(("app", "examples", "file"), "tracked file", app.examples.file, files)
+            yield from self._examples_problems(("app", "examples"), app.examples, files)
             yield from unknown(("app", "examples", "into"), "tracked file", app.examples.into, files)
 
 

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from tuner.core.errors import InputError, suggest
+from tuner.core.hashing import digest
 from tuner.core.messages import Params
 from tuner.core.record import Record
 
@@ -115,12 +116,25 @@ class ModelSpec(Params):
         return value
 
 
+class EmbeddingSpec(ModelSpec):
+    """A model that turns texts into vectors, such as `openai/text-embedding-3-small` or a local encoder."""
+
+    @property
+    def key(self) -> str:
+        """The name under which a system's routes have it. Two that differ in any setting have different keys."""
+        return f"{self.name} (embeddings {digest(self.compact())[:6]})"
+
+
 @dataclass(frozen=True)
 class Route:
     """A model together with its provider: all that is needed to reach it."""
 
     provider: Provider
     model: ModelSpec
+
+    @property
+    def embeds(self) -> bool:
+        return isinstance(self.model, EmbeddingSpec)
 
     def named(self, name: str) -> "Route":
         """Return the same route, with another name for its model."""

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
+from tuner.core.config.models import EmbeddingSpec
 from tuner.core.paths import as_spelt
 from tuner.core.record import Record
 
@@ -92,11 +93,28 @@ class Tool(_Program):
         return self._one_of("python", "command", "mcp")
 
 
-class AppExamples(Record):
-    """A block of worked examples that the `examples` lever wrote into a prompt file."""
+class Examples(Record):
+    """The file of few-shot examples that an agent is shown."""
 
     file: SystemPath
-    """Which case each example was made from."""
+    nearest: int | None = Field(None, gt=0)
+    """How many to show, chosen for each input. Without it, all are shown."""
+    embeddings: EmbeddingSpec | None = None
+    """The model that finds the nearest. Without it, TF-IDF does."""
+
+    @model_validator(mode="after")
+    def _embeds_to_choose(self) -> Self:
+        if self.embeddings and not self.nearest:
+            raise ValueError("`embeddings` chooses the nearest examples, so say how many with `nearest`")
+        return self
+
+
+class AppExamples(Examples):
+    """A block of few-shot examples in a prompt file. `file` has them too, each with the case that it was made from.
+
+    With `nearest`, the block is written anew for each input, so the application has to run through tuner.
+    """
+
     into: SystemPath
     """The prompt file that holds the block."""
 

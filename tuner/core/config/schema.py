@@ -62,7 +62,7 @@ class _Documented(GenerateJsonSchema):
         for name, text in _docstrings(model).items():
             if (field := model.model_fields.get(name)) and (found := made["properties"].get(field.alias or name)):
                 found.setdefault("description", text)
-        if model is ModelSpec:  # It may be just a name, and a name may show its provider.
+        if issubclass(model, ModelSpec):  # It may be just a name, and a name may show its provider.
             made |= {"type": ["object", "string"], "required": ["name"]}
         return made
 

@@ -8,7 +8,7 @@ from tuner.core.case import Check
 from tuner.core.config.agents import SystemPath
 from tuner.core.config.budget import BudgetSettings
 from tuner.core.config.levers import ExamplesSettings, MemorySettings, ProseSettings
-from tuner.core.config.models import ModelSpec, Provider
+from tuner.core.config.models import EmbeddingSpec, ModelSpec, Provider
 from tuner.core.config.runs import ClusterSettings, RetentionSettings, WatchSettings
 from tuner.core.config.sandbox import SandboxSettings
 from tuner.core.config.weights import WeightsSettings
@@ -69,6 +69,8 @@ class Settings(Record):
     providers: dict[str, Provider] = {}
     analyst: ModelSpec | None = None
     judge: ModelSpec | None = None
+    embeddings: EmbeddingSpec | None = None
+    """The model that groups failures, and that the `examples` lever tries for the nearest. Without it, TF-IDF."""
     examples: ExamplesSettings = ExamplesSettings()
     prose: ProseSettings = ProseSettings()
     memory: MemorySettings = MemorySettings()

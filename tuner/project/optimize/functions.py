@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import Field
 
-from tuner.agent.app.blocks import without_own
+from tuner.agent.app.blocks import prompt_for
 from tuner.core.case import Case, as_text
 from tuner.core.errors import InputError, OutsideError, TunerError
 from tuner.core.fingerprints import known_part, local
@@ -44,7 +44,7 @@ class Task:
 
     def run(self, system: System, case: Case, model: Model) -> Trajectory:
         app = system.config.app
-        shown = without_own(system, app.examples, case) if app and app.examples else {}
+        shown = prompt_for(system, app.examples, case, model) if app and app.examples else {}
         prompt = self._prompts.read(lambda path: shown[path] if path in shown else system.read(path))
         asked = json.dumps([prompt, case.id, state_of(self._cases.arguments[case.id])])
         request = Request(model="task", messages=[Message(role="user", content=asked)], case=case.id)

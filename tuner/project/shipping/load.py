@@ -113,7 +113,8 @@ class Tuned:
         streaming = Streaming(model, on_text, offered, self._late) if on_text else None
         # What an application's models write is not its answer.
         heard = streaming if streaming and not self._system.config.app else model
-        response = self._response(case, self._target.run(self._system, case, heard), offered)
+        trajectory = self._target.run(self._system, case, heard).model_copy(update={"usage": model.usage})
+        response = self._response(case, trajectory, offered)
         if streaming:
             streaming.finish(response.text)
         return response
@@ -138,7 +139,7 @@ class Tuned:
     def _prepare(self) -> None:
         system, routes = self._system, self._system.config.routes
         self._target.check(system)
-        for name in {agent.model for agent in system.config.agents.values()} or routes:
+        for name in system.config.called:
             self._client.check(routes[name])
         for agent in system.config.agents.values():
             if isinstance(backend := self._client.connection(routes[agent.model]).batched, LocalBackend):

@@ -31,6 +31,8 @@ class Streaming:
     _sent: str = ""
 
     def complete(self, request: Request, usable: Callable[[Reply], bool] | None = None) -> Reply:
+        if request.embed:
+            return self.model.complete(request, usable)
         self._start_anew()
         acts = any(tool.name not in self.offered for tool in request.tools)
         remarks = request.messages[-1].role != "tool" or any(m.text and m.tool_calls for m in request.messages)

@@ -186,7 +186,9 @@ def _purge_database(database: Database, finder: _Finder) -> None:
                 values = dict(row)
                 hits = {name: value for name, value in values.items() if finder.traces.are_in(_as_bytes(value))}
                 is_text = all(isinstance(value, str) for value in hits.values())
-                if values.get("case_id") in finder.ids or (hits and (table in _CACHES or not is_text)):
+                # A text can be recovered from its embedding, and nothing tells which vectors are of which text.
+                embedded = table == "replies" and b'"vectors":[' in _as_bytes(values["body"])
+                if embedded or values.get("case_id") in finder.ids or (hits and (table in _CACHES or not is_text)):
                     changes.append((f'DELETE FROM "{table}" WHERE rowid = ?', [row[0]]))
                     continue
                 for name, text in hits.items():
