@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Kind = Literal["notice", "warning", "progress", "cases", "candidate", "decision", "version", "phase"]
+Kind = Literal["notice", "warning", "progress", "cases", "candidate", "approval", "decision", "version", "phase"]
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,7 @@ class Event:
     """One piece of news from a run. `text` is a sentence for people, and `data` holds the figures.
 
     `progress` has `done` and `total`, and `cases` counts by class. The text of a `phase` is one word: what the run
-    does from now on, or `idle`.
+    does from now on, `idle`, or `waiting` for a person to decide on the candidate of an `approval` event.
     """
 
     kind: Kind

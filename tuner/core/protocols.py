@@ -59,6 +59,17 @@ Role = Literal["main", "spare", "trim"]
 """A spare is gated only if its step has no winner yet. A trim counts as cheaper however little it saves."""
 
 
+class Approval(Record):
+    """A person's decision on a candidate that passed the gate."""
+
+    approved: bool
+    by: str
+    at: str
+    """When, in ISO 8601."""
+    reason: str = ""
+    """The analyst reads it, so the names and words of held-out cases have been taken out."""
+
+
 class Candidate(Record):
     """A changed system that a lever proposed, and what became of it."""
 
@@ -90,6 +101,8 @@ class Candidate(Record):
     role: Role = "main"
     audit: str = ""
     """What the retention suite made of it, once it has passed the gate."""
+    approval: Approval | None = None
+    """What a person decided about exactly this `hash`, in a run with `--approve`."""
 
     @property
     def label(self) -> str:

@@ -14,6 +14,7 @@ from tuner.evaluation.gate import NOISE_PROBE, Ruling, clear_win, gate_for, is_n
 from tuner.evaluation.heldout import record_use
 from tuner.evaluation.pairs import Side, compare_resolved, numbered_draws
 from tuner.evaluation.retention import audit, guarded, lost_pins
+from tuner.loop.approval import Approver
 from tuner.loop.engine import Engine
 from tuner.loop.pools import Pools
 from tuner.loop.runs import LeverProgress, Run, RunStore
@@ -76,7 +77,7 @@ def rebase(parent: System, candidate: System, head: System) -> System | None:
 
 @dataclass(frozen=True)
 class Decider:
-    """Takes the candidates of the open step through the gate and the audit, and keeps the best."""
+    """Takes the candidates of the open step through the gate, the audit and any approval, and keeps the best."""
 
     engine: Engine
     run: Run
@@ -88,6 +89,7 @@ class Decider:
         """Take the open step one move further. Each move is stored, so a kill between two loses nothing."""
         candidates = self._candidates()
         head, winner = self.record_edits(), best(candidates)
+        approver = Approver(self.engine, self.run, self.runs, self.record_edits)
         if winner and (version := self._version_of(winner)):
             self._close(candidates, winner, version)
         elif overtaken := [c for c in candidates if c.state in ("proposed", "passed") and c.parent != head.hash]:
@@ -102,13 +104,15 @@ class Decider:
             self.runs.put(self.run, [self._gate(waiting, candidates, pools)])
         elif winner and not winner.audit and (suite := self._suite(pools)):
             self.runs.put(self.run, [self._audit(winner, suite)])
+        elif winner and approver.is_due(winner):
+            approver.advance(winner)
         elif winner:
             self._keep(winner, head)
         else:
             self._close(candidates)
 
     def cut_short(self, pools: Pools, why: str = "the budget ran out first") -> None:
-        """End the open step without another call. A candidate that has passed the gate and any audit is still kept."""
+        """End the open step without another call. One that has passed the gate and any audit goes on as usual."""
         while self.run.step:
             dropped = {"state": "dropped", "why": why}
             unaudited = ("proposed", "passed") if self._suite(pools) else ("proposed",)
@@ -232,7 +236,8 @@ class Decider:
             return candidate.model_copy(update={"state": "dropped", "why": f"{head.version} changed the same files"})
         system.objects.put(system.manifest)
         self.engine.emit(Event("notice", f"{candidate.label} is gated again, on top of {head.version}."))
-        return candidate.model_copy(update={"state": "proposed", "audit": "", "parent": head.hash, "hash": system.hash})
+        anew = {"state": "proposed", "audit": "", "approval": None}
+        return candidate.model_copy(update=anew | {"parent": head.hash, "hash": system.hash})
 
     def _moved(self, candidates: Sequence[Candidate], head: Version, pools: Pools) -> str:
         frozen = self.run.frozen

@@ -8,6 +8,7 @@ from tuner.core.errors import BudgetError
 from tuner.core.events import Event
 from tuner.core.system import System
 from tuner.levers.outdated import up_to_date
+from tuner.loop.approval import UnansweredError
 from tuner.loop.continuous import ContinuousRun
 from tuner.loop.deciding import Decider
 from tuner.loop.engine import Engine
@@ -92,7 +93,7 @@ class Loop:
         try:
             yield
         except BudgetError as spent:
-            if not self.reserve.held:
+            if not self.reserve.held or isinstance(spent, UnansweredError):
                 raise
             self.engine.emit(Event("warning", f"{spent.message} What was held back goes to the proof."))
             self.decider.cut_short(self.queue.pools)

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from pydantic import ConfigDict
 
 from tuner.core.frozen import Frozen
-from tuner.core.protocols import Candidate
+from tuner.core.protocols import Approval, Candidate
 from tuner.core.record import Record
 from tuner.storage.database import Database
 from tuner.systems.history import History
@@ -14,6 +14,9 @@ from tuner.systems.history import History
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS runs (number INTEGER PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS candidates (number INTEGER PRIMARY KEY, run INTEGER NOT NULL, body TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS approvals (
+    number INTEGER NOT NULL, hash TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (number, hash)
+);
 """
 
 BY_HAND = 0
@@ -67,6 +70,8 @@ class Run(Record):
     """The id of the version that the proof compares with, if that is not `first`."""
     margin: float | None = None
     commit: bool = False
+    approve: bool = False
+    """Whether a candidate is kept only once a person has approved it."""
     turns: dict[str, LeverProgress] = {}
     noisy: bool | None = None
     wave: list[str] = []
@@ -129,6 +134,31 @@ class RunStore:
     def candidate(self, number: int) -> Candidate | None:
         rows = self._database.query("SELECT body FROM candidates WHERE number = ?", (number,))
         return Candidate.model_validate_json(rows[0][0]) if rows else None
+
+    def hold(self, candidate: Candidate) -> None:
+        """Record that the candidate, with the files that it has now, waits for a person's decision."""
+        self._database.execute("INSERT OR IGNORE INTO approvals VALUES (?, ?, '')", (candidate.number, candidate.hash))
+
+    def holds(self, candidate: Candidate) -> dict[str, Approval | None]:
+        """Map each hash with which the candidate was held to the decision on it, if there is one."""
+        rows = self._database.query("SELECT hash, body FROM approvals WHERE number = ?", (candidate.number,))
+        return {hash: Approval.model_validate_json(body) if body else None for hash, body in rows}
+
+    def decision(self, candidate: Candidate) -> Approval | None:
+        return self.holds(candidate).get(candidate.hash)
+
+    def decide(self, candidate: Candidate, approval: Approval) -> bool:
+        """Store the decision on a held candidate. Returns False if another was first. It needs no writer's lock."""
+        with self._database.transaction() as connection:
+            sql = "UPDATE approvals SET body = ? WHERE number = ? AND hash = ? AND body = ''"
+            changed = connection.execute(sql, (approval.model_dump_json(), candidate.number, candidate.hash))
+            return bool(changed.rowcount)
+
+    def waiting(self) -> Candidate | None:
+        """Return the candidate that waits for a person's decision, whether or not the run is going on."""
+        run = self.latest()
+        step = filter(None, map(self.candidate, run.step if run and run.approve else []))
+        return next((c for c in step if c.state == "passed" and self.holds(c).get(c.hash, False) is None), None)
 
     def _get(self, number: int) -> Run | None:
         rows = self._database.query("SELECT body FROM runs WHERE number = ?", (number,))

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from tuner.evaluation.proof import Proof
     from tuner.experiments.study import Preview, Report, Study
     from tuner.loop.engine import Engine
+    from tuner.project.approve import Decision, Held
     from tuner.project.attach import Attachment
     from tuner.project.blame import Blame
     from tuner.project.check import Checked
@@ -170,6 +171,24 @@ class Project:
     def pause(self, *, wait: float = 60) -> bool:
         """Stop the run at its next checkpoint, for `start` to resume. Returns whether there was one."""
         return self.workspace.ask_to_stop(wait)
+
+    def held(self) -> Held | None:
+        """Show the candidate that waits for approval, if there is one, with its diff and the cases that it flips."""
+        from tuner.project.approve import held
+
+        return held(self.workspace)
+
+    def approve(self, name: str, *, reason: str = "", by: str | None = None) -> Decision:
+        """Approve the candidate that waits, by its name or hash. The run then keeps it."""
+        from tuner.project.approve import decide
+
+        return decide(self.workspace, name, True, reason, by)
+
+    def reject(self, name: str, *, reason: str = "", by: str | None = None) -> Decision:
+        """Reject the candidate that waits, by its name or hash. The analyst is told the reason."""
+        from tuner.project.approve import decide
+
+        return decide(self.workspace, name, False, reason, by)
 
     def prove(
         self,

@@ -55,6 +55,8 @@ class StartOptions(Overrides, total=False):
     margin: float | None
     """A share: 0.01 is one point."""
     commit: bool | None
+    approve: bool | None
+    """Hold each candidate that passes the gate until `Project.approve` or `Project.reject` decides on it."""
     unblock: bool
     webhook: str | None
     events: str | PathLike[str] | TextIO | None

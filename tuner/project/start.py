@@ -57,6 +57,7 @@ class Options:
     baseline: str | int | None = None
     margin: float | None = None
     commit: bool | None = None
+    approve: bool | None = None
     unblock: bool = False
     webhook: str | None = None
     events: EventsTarget | None = None
@@ -122,6 +123,8 @@ def _tune_and_prove(workspace: Workspace, engine: Engine, options: Options) -> O
     queue = TrainQueue(engine, run, workspace.runs, workspace.rounds)
     usable, skipped = usable_levers(engine, run, system, queue.learnable)
     if latest and is_done(latest, run, queue, system):
+        if run.approve != latest.approve:  # The next run takes it from there.
+            workspace.runs.put(latest.model_copy(update={"approve": run.approve}))
         with _committing(workspace, latest) if run.commit else nullcontext():
             return _outcome(workspace, latest, queue, skipped, "nothing to do")
     if skipped and not usable and run.baseline is None and run.first == head.id and not run.step:
@@ -202,11 +205,12 @@ def run_to_start(workspace: Workspace, engine: Engine, latest: Run | None, head:
             engine.emit(Event("warning", f"This run keeps its seed, {run.seed}; --seed holds only for a new run."))
     else:
         seed = engine.settings.seed if options.seed is None else options.seed
-        run = Run(number=workspace.runs.next_number(), first=head, seed=seed)
+        run = Run(number=workspace.runs.next_number(), first=head, seed=seed, approve=bool(latest and latest.approve))
     run.levers = list(options.levers) or run.levers
     run.continuous = run.continuous if options.continuous is None else options.continuous
     run.selection = options.selection or run.selection
     run.commit = run.commit if options.commit is None else options.commit
+    run.approve = run.approve if options.approve is None else options.approve
     run.baseline = run.baseline if options.baseline is None else workspace.version(options.baseline).id
     run.margin = run.margin if options.margin is None else require_margin(options.margin)
     if run.margin is not None and run.baseline is None:
@@ -229,6 +233,8 @@ def _introduce(
     engine.emit(Event("notice", f"{'Resuming' if resumed else 'Starting'} on {head.version}: {sizes}."))
     if baseline := engine.versions.history.row(run.baseline or ""):
         engine.emit(Event("notice", f"The proof will compare with {baseline.version}."))
+    if run.approve:
+        engine.emit(Event("notice", "Each change waits for your approval, until you start with --no-approve."))
     for sentence in (*pools.warnings(), *margin_warnings(run, pools)):
         engine.emit(Event("warning", sentence))
     files = engine.versions.system(head.hash).files

@@ -33,6 +33,8 @@ class Status(Health):
     """Whether the working files differ from that version."""
     unfinished: bool
     """Whether a run was begun and has not reached its proof."""
+    waiting: str | None = None
+    """The candidate that waits for a person's approval, whether or not the run is going on."""
     cases: Counts
     classes: dict[str, Counts]
     splits: dict[str, int]
@@ -92,6 +94,7 @@ def read_status(workspace: Workspace) -> Status:
         edited=head is None or scan(workspace.layout, workspace.roots).hash != head.hash,
         **dict(health),
         unfinished=unfinished,
+        waiting=held.label if (held := workspace.runs.waiting()) else None,
         last_proof=proofs.get(False),
         outdated_proof=None if False in proofs else proofs.get(True),
         # An open run checks its completed cases again at its end.

@@ -12,7 +12,7 @@ from rich.table import Table
 
 from tuner.core.events import Event
 from tuner.core.text import clip
-from tuner.loop.watch.activity import Activity, Tracker
+from tuner.loop.watch.activity import WAITING, Activity, Tracker
 from tuner.models.ledger import Spent
 from tuner.report.money import spend
 from tuner.report.status import STATES
@@ -36,14 +36,27 @@ class Progress:
         self._classes: dict[str, dict[str, Any]] = {}
         self.stopping = False
         self.live = terminal.is_live
+        self._live: Live | None = None
 
     @contextmanager
     def shown(self) -> Iterator[None]:
         if not self.live:
             yield
             return
-        with Live(console=self._terminal.console, get_renderable=self._panel, transient=True, redirect_stdout=False):
+        self._show_panel(True)
+        try:
             yield
+        finally:
+            self._show_panel(False)
+
+    def _show_panel(self, wanted: bool) -> None:
+        if wanted and not self._live:
+            console = self._terminal.console
+            self._live = Live(console=console, get_renderable=self._panel, transient=True, redirect_stdout=False)
+            self._live.start(refresh=True)
+        elif self._live and not wanted:
+            self._live.stop()
+            self._live = None
 
     def hear(self, event: Event) -> None:
         now = self._clock()
@@ -58,6 +71,8 @@ class Progress:
         elif event.kind != "phase":
             self._terminal.event(event)
             self._last_line = now
+        elif self.live:  # The panel would draw over the question that a waiting run asks.
+            self._show_panel(event.text != WAITING)
 
     def _panel(self) -> RenderableType:
         bar, activity = Table.grid(padding=(0, 2)), self._tracker.activity(self._clock())

@@ -21,7 +21,13 @@ if TYPE_CHECKING:
 STATES = ("completed", "difficult", "failed", "pending")
 _SPLITS = ("train", "dev", "test", "ungradable")
 _CLASSES = 20
-_STYLES = {"running": "green", "stalled": "bold yellow", "dead": "bold red", "blocked": "bold red"}
+_STYLES = {
+    "running": "green",
+    "waiting": "bold cyan",
+    "stalled": "bold yellow",
+    "dead": "bold red",
+    "blocked": "bold red",
+}
 _QUIET_SECONDS = 20.0
 
 
@@ -52,6 +58,9 @@ def show_status(terminal: Terminal, status: Status) -> None:
 
 def next_step(status: Status) -> str:
     """Suggest the command to run next."""
+    if status.waiting and status.state not in ("stalled", "blocked"):
+        then = "" if status.running else "; `tuner start` then goes on"
+        return f"{status.waiting} waits for your approval: decide with `tuner approve`, or in `tuner review`{then}"
     if step := _next_for_run(status):
         return step
     if not any(status.splits.values()):
@@ -107,7 +116,7 @@ def _headline(health: Health) -> list[Span]:
     if pulse and health.state == "running":
         left = f", about {duration(pulse.seconds_left)} left" if pulse.seconds_left else ""
         return [state, f": {pulse.where}{left}"]
-    notes = {"idle": ": waiting for cases to learn from", "stopped": " before its proof"}
+    notes = {"idle": ": waiting for cases to learn from", "waiting": " for approval", "stopped": " before its proof"}
     return ["none yet"] if health.state == "new" else [state, notes.get(health.state, "")]
 
 

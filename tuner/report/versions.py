@@ -57,18 +57,22 @@ def show_diff(terminal: Terminal, diff: Diff, *, full: bool = False) -> None:
     if not diff.files:
         terminal.line(f"No difference between {diff.a} and {'the working files' if diff.b == 'working' else diff.b}.")
         return
-    for file in diff.files:
-        in_adapter = any(file.path.startswith(f"{adapter.path}/") for adapter in diff.adapters)
-        if not in_adapter or (file.patch and (full or file.change == "changed")):
-            _show_file(terminal, diff, file, full)
-    for adapter in diff.adapters:
-        _show_adapter(terminal, adapter)
+    show_files(terminal, diff, full=full)
     if not diff.cases:
         terminal.line(("No case has been run on both sides; `tuner eval` runs them.", "dim"))
         return
     terminal.line((f"Of {count(diff.cases, 'case')} run on both sides", "bold"))
     for word, ids, style in (("gained", diff.gained, "green"), ("lost", diff.lost, "red")):
         terminal.line((f"  {word} {len(ids)}", style), f": {some(ids, len(ids) if full else 8)}" if ids else "")
+
+
+def show_files(terminal: Terminal, diff: Diff, *, full: bool) -> None:
+    for file in diff.files:
+        in_adapter = any(file.path.startswith(f"{adapter.path}/") for adapter in diff.adapters)
+        if not in_adapter or (file.patch and (full or file.change == "changed")):
+            _show_file(terminal, diff, file, full)
+    for adapter in diff.adapters:
+        _show_adapter(terminal, adapter)
 
 
 def _show_file(terminal: Terminal, diff: Diff, file: FileDiff, full: bool) -> None:

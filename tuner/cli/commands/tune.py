@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tuner.cli.app import App, pass_app
+from tuner.cli.commands.approve import approve, reject
 from tuner.cli.kinds import LEVER, VERSION
 from tuner.cli.options import (
     limit_options,
@@ -59,6 +60,11 @@ _wait_option = click.option(
 )
 @margin_option
 @click.option("--commit/--no-commit", default=None, help="Make a git commit for each kept version.")
+@click.option(
+    "--approve/--no-approve",
+    default=None,
+    help="Keep a change only once a person has approved it. This holds for later runs too, until --no-approve.",
+)
 @click.option("--dry-run", is_flag=True, help="Estimate calls, tokens and cost, and call no model.")
 @limit_options
 @click.option("--tries", type=click.IntRange(1), metavar="N", help="Steps that a lever may spend on one case.")
@@ -88,6 +94,8 @@ def start(app: App, dry_run: bool, **options: Any) -> int:
       tuner start --baseline v01 --margin 1%
       tuner start --cluster tcp://127.0.0.1:8786
     """
+    from tuner.cli.asking import asking
+
     if dry_run:
         app.show(app.project.estimate(**options), show_estimate)
         return 0
@@ -95,7 +103,7 @@ def start(app: App, dry_run: bool, **options: Any) -> int:
         if app.as_json:
             raise InputError("--json and `--events -` would both write to stdout.", "Give --events a file.")
         options["events"], app.out = sys.stdout, app.err
-    with app.watching(), app.refreshing():
+    with app.watching(), app.refreshing(), asking(app):
         summary = app.project.start(**options)
     if summary.message:
         app.err.line((summary.message, "yellow"))
@@ -267,4 +275,4 @@ def propose(app: App, edit: Path, **options: Any) -> None:
     app.show(story, show_candidate)
 
 
-COMMANDS = (start, status, stop, pause, prove, retry, show, propose)
+COMMANDS = (start, status, stop, pause, approve, reject, prove, retry, show, propose)

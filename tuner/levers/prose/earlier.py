@@ -24,6 +24,7 @@ class EarlierDrafts:
         self._editable = editable
         self._own = [candidate for candidate in candidates if candidate.lever == "prose"]
         self._recent = self._own[-_RECENT:]
+        self._refused = [c for c in candidates if c not in self._recent and _is_refused(c) and _reason(c)][-_RECENT:]
         self._read: dict[str, Prose | None] = {}
 
     @property
@@ -42,7 +43,7 @@ class EarlierDrafts:
         """
         used = {candidate.builds_on for candidate in self._own}
         harmless = (c for c in self._on_this_prose if len(c.lost) <= len(c.gained) and not c.why.startswith("vetoed"))
-        sound = [candidate for candidate in harmless if candidate.train_gain > 0 and candidate.number not in used]
+        sound = [c for c in harmless if c.train_gain > 0 and c.number not in used and not _is_refused(c)]
         return max(sound, key=lambda c: (c.state == "dropped" and c.gated, c.train_gain, c.number), default=None)
 
     def outdone(self, head: System) -> Candidate | None:
@@ -60,7 +61,8 @@ class EarlierDrafts:
 
     def describe(self, numbers: Mapping[str, int], shown: Prose, missed: Collection[str]) -> str:
         """Tell what each won and lost. One that is not in `shown` but wins some of these misses comes with its text."""
-        told, with_text = [], self._on_this_prose[-2:] + self._useful(missed)
+        with_text = self._on_this_prose[-2:] + self._useful(missed)
+        told = [tag("earlier", quoted(f"{c.summary}. {_outcome(c)}"), name=c.label) for c in self._refused]
         for candidate in self._recent:
             before, after = self.prose(candidate.parent), self.prose(candidate.hash)
             facts = [f"{candidate.summary}.", _outcome(candidate)]
@@ -105,14 +107,25 @@ class EarlierDrafts:
         return [c for c in self._recent if c.number == best and wins[best] > 1]
 
 
+def _is_refused(candidate: Candidate) -> bool:
+    return candidate.approval is not None and not candidate.approval.approved
+
+
+def _reason(candidate: Candidate) -> str:
+    return f" They said: {candidate.approval.reason}" if candidate.approval and candidate.approval.reason else ""
+
+
 def _outcome(candidate: Candidate) -> str:
     """Say what became of a candidate, without the gate's own words, which may name held-out cases."""
+    if _is_refused(candidate):
+        return f"It passed the last test, but the person in charge read it and rejected it.{_reason(candidate)}"
     if candidate.why.startswith("vetoed"):
         return "It was not kept, since it broke cases that the prose before it got right, and that must not be lost."
     if not candidate.gated:
         return f"It was not kept: {candidate.why}."
     verdict = {"kept": "was kept", "dropped": "lost to another change"}.get(candidate.state, "was not kept")
-    return f"At the last test it won {len(candidate.gained)} and lost {len(candidate.lost)}, and {verdict}."
+    read = f" The person in charge approved it.{reason}" if (reason := _reason(candidate)) else ""
+    return f"At the last test it won {len(candidate.gained)} and lost {len(candidate.lost)}, and {verdict}.{read}"
 
 
 def _numbered(ids: Sequence[str], numbers: Mapping[str, int]) -> str:

@@ -10,7 +10,7 @@ from tuner.core.layout import Layout
 from tuner.core.record import Record
 from tuner.models.ledger import Spent
 
-STARTING, IDLE = "starting", "idle"
+STARTING, IDLE, WAITING = "starting", "idle", "waiting"
 _MARKS = 60
 _LEAST_SECONDS = 2
 
@@ -101,10 +101,10 @@ class Heartbeat(Activity):
     memory_mb: int | None = None
     """The most that the process has held."""
 
-    def state(self, now: datetime) -> Literal["running", "idle", "stalled"]:
+    def state(self, now: datetime) -> Literal["running", "idle", "waiting", "stalled"]:
         if (now - self.heartbeat).total_seconds() > _SILENT or (now - self.moved).total_seconds() > self.stall_after:
             return "stalled"
-        return "idle" if self.phase == IDLE else "running"
+        return "idle" if self.phase == IDLE else "waiting" if self.phase == WAITING else "running"
 
 
 def utc_now() -> datetime:

@@ -13,7 +13,7 @@ from tuner.core.hashing import digest, hash_bytes
 from tuner.core.layout import Layout
 from tuner.core.record import Record
 from tuner.loop.runs import Run
-from tuner.loop.watch.activity import IDLE, STARTING, Heartbeat, read_heartbeat
+from tuner.loop.watch.activity import IDLE, STARTING, WAITING, Heartbeat, read_heartbeat
 from tuner.loop.watch.errorlog import read_tail
 from tuner.loop.workspace import Workspace
 from tuner.storage import durable
@@ -71,9 +71,10 @@ class Attempt(Record):
     """Of the place of that death. Another that shares a mark with it is at the same place."""
 
     def died(self, cause: Cause, heartbeat: Heartbeat | None, tail: Sequence[str], marks: Sequence[str]) -> "Attempt":
-        """Return the attempt after a death. A kill of an idle or starting run says nothing, and is not counted."""
+        """Return the attempt after a death. A kill of a run that was not at work says nothing, and is not counted."""
         before = self.death.times if self.death and set(marks) & set(self.marks) else 0
-        times = before + (cause != "killed" or (heartbeat is not None and heartbeat.phase not in (STARTING, IDLE)))
+        at_work = heartbeat is not None and heartbeat.phase not in (STARTING, IDLE, WAITING)
+        times = before + (cause != "killed" or at_work)
         where = heartbeat.where if heartbeat else STARTING
         death = Death(cause=cause, where=where, times=times, tail=list(tail), advice=_ADVICE[cause])
         return Attempt(ending="blocked" if times >= DEATHS else "dead", death=death, marks=list(marks))
@@ -132,7 +133,7 @@ def _ends(path: Path) -> str:
     return ""
 
 
-RunState = Literal["new", "running", "idle", "stalled", "dead", "blocked", "paused", "stopped", "finished"]
+RunState = Literal["new", "running", "idle", "waiting", "stalled", "dead", "blocked", "paused", "stopped", "finished"]
 
 
 class Health(Record):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tuner.core.errors import TunerError
 from tuner.core.layout import Layout
-from tuner.core.protocols import Candidate
+from tuner.core.protocols import Approval, Candidate
 from tuner.core.text import count
 from tuner.evaluation.tries import TryStore, unpack
 from tuner.loop.rounds import RoundStore, read_round
@@ -30,6 +30,7 @@ _READERS: dict[str, Callable[[sqlite3.Row], object]] = {
     "rounds": read_round,
     "runs": lambda row: Run.model_validate_json(row["body"]),
     "candidates": lambda row: Candidate.model_validate_json(row["body"]),
+    "approvals": lambda row: row["body"] and Approval.model_validate_json(row["body"]),
     "effects": lambda row: json.loads(row["body"]),
 }
 _NOUNS = {
