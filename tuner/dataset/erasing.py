@@ -94,7 +94,7 @@ def erase(store: CaseStore, ids: Collection[str], traces: Traces) -> None:
         with durable.replacing(files.cases) as file:
             file.writelines(line + b"\n" for id, line, _ in kept if id not in ids)
         store.drop_index()
-        for log, names_case in ((files.notes, "id"), (files.ratings, "case")):
+        for log, names_case in ((files.notes, "id"), (files.ratings, "case"), (files.audits, "case")):
             if log.exists():
                 rows = [encode_row(row) + b"\n" for row in read_rows(log) if row[names_case] not in ids]
                 durable.write_atomic(log, traces.redact(b"".join(rows)))

@@ -30,7 +30,7 @@ def as_jsonl(cases: Iterable[Case]) -> Iterator[bytes]:
 
 
 def as_csv(cases: Iterable[Case]) -> Iterator[bytes]:
-    yield _csv_line([*_TEXT, *_JSON, _ENCODED])
+    yield csv_line([*_TEXT, *_JSON, _ENCODED])
     for case in cases:
         data = record(case) | {"rev": str(case.rev), "status": case.status}
         encoded = [name for name in _TEXT if data.get(name) is not None and not _is_plain(name, data[name])]
@@ -42,9 +42,7 @@ def as_csv(cases: Iterable[Case]) -> Iterator[bytes]:
             else data[name]
             for name in (*_TEXT, *_JSON)
         ]
-        yield _csv_line(
-            [*(f"'{cell}" if cell.lstrip().startswith(_FORMULA) else cell for cell in cells), " ".join(encoded)]
-        )
+        yield csv_line([*map(as_text_cell, cells), " ".join(encoded)])
 
 
 def as_chat(cases: Iterable[Case]) -> Iterator[bytes]:
@@ -101,7 +99,12 @@ def _is_plain(name: str, value: Any) -> bool:
     )
 
 
-def _csv_line(cells: list[str]) -> bytes:
+def as_text_cell(cell: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(_FORMULA) else cell
+
+
+def csv_line(cells: list[str]) -> bytes:
     text = io.StringIO()
     # Where the separator is a semicolon, a spreadsheet would cut an unquoted cell there and might find a formula.
     csv.writer(text, quoting=csv.QUOTE_ALL).writerow(cells)

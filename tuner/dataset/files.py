@@ -18,6 +18,7 @@ class Files:
         self.splits = folder / "splits.jsonl"
         self.notes = folder / "notes.jsonl"
         self.ratings = folder / "ratings.jsonl"
+        self.audits = folder / "audits.jsonl"
         self.sources = folder / "sources.jsonl"
         self.purged = folder / "purged.jsonl"
 

@@ -111,7 +111,7 @@ class Judge(BaseGrader):
 
     def messages(self, line: RubricLine, case: Case, trajectory: Trajectory) -> list[Message]:
         """Build the judge's request, less the system's prompt: levers write that, and it must not sway a verdict."""
-        steps, variables = _steps(case, trajectory), shown_vars(case, trajectory, [line.text, self.instructions])
+        steps, variables = steps_of(case, trajectory), shown_vars(case, trajectory, [line.text, self.instructions])
         work: dict[str, Any] = {"given": [*map(_shown, case.messages), *([variables] if variables else [])]}
         work |= {"steps": list(map(_shown, steps))} if steps else {}
         work |= {"reply": trajectory.text} | ({"cut_off": True} if trajectory.finish == "length" else {})
@@ -140,17 +140,21 @@ def judge_identity(context: Context) -> list[object]:
     return [named, judge and judge.params.compact()]
 
 
-def _steps(case: Case, trajectory: Trajectory) -> list[Message]:
+def steps_of(case: Case, trajectory: Trajectory) -> list[Message]:
     """List what came between the input and the reply, less the prose that levers write."""
     own = trajectory.own_turns(case)
     if own and own[-1].role == "assistant" and not own[-1].tool_calls:
         own = own[:-1]
     if own and own[0].role == "user" and not case.messages and not is_episode(case):
         own = own[1:]  # The prompt, filled in with the variables.
-    reading = ("load_skill", "read_skill_file") if "skills" in trajectory.state else ()
-    loads = {call.id for call in trajectory.tool_calls if call.name in reading}
-    hidden = {"content": "(the skill's instructions, which are left out)"}
+    loads, hidden = skill_loads(trajectory), {"content": "(the skill's instructions, which are left out)"}
     return [step.model_copy(update=hidden) if step.tool_call_id in loads else step for step in own]
+
+
+def skill_loads(trajectory: Trajectory) -> set[str]:
+    """Return the ids of the tool calls by which the agent read its skills."""
+    reading = ("load_skill", "read_skill_file") if "skills" in trajectory.state else ()
+    return {call.id for call in trajectory.tool_calls if call.name in reading}
 
 
 def _shown(message: Message) -> dict[str, Any]:

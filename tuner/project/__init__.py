@@ -22,12 +22,14 @@ from tuner.models.limits import UNLIMITED, Amount
 from tuner.project.options import Name, Overrides, StartOptions, listed, overridden, require_positive, select
 
 if TYPE_CHECKING:
+    from tuner.dataset.audits import AuditItem
     from tuner.dataset.store import CaseStore
     from tuner.evaluation.proof import Proof
     from tuner.experiments.study import Preview, Report, Study
     from tuner.loop.engine import Engine
     from tuner.project.approve import Decision, Held
     from tuner.project.attach import Attachment
+    from tuner.project.audit import Audit, AuditProgress
     from tuner.project.blame import Blame
     from tuner.project.check import Checked
     from tuner.project.compare import Comparison
@@ -351,6 +353,50 @@ class Project:
 
         with self._engine() as engine:
             return answer(self.workspace, engine, version, text, vars or {}, fresh)
+
+    def audit(
+        self,
+        a: Name,
+        b: Name,
+        *,
+        size: int | None = None,
+        out: str | PathLike[str] | None = None,
+        ratings: str | PathLike[str] | Sequence[str | PathLike[str]] = (),
+        rater: str | None = None,
+        workers: int | None = None,
+        max_calls: int | None = None,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        max_time: float | None = None,
+    ) -> Audit:
+        """Estimate the gain of `b` over `a` as people judge it, from their ratings of `size` test replies.
+
+        `out` is a sheet to write for the raters, and `ratings` names those that came back.
+        """
+        from tuner.project.audit import audit
+
+        sheets = [Path(file) for file in ([ratings] if isinstance(ratings, str | PathLike) else ratings)]
+        engine = self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time))
+        sheet = None if out is None else Path(out)
+        return audit(self.workspace, engine, (a, b), size=size, out=sheet, sheets=sheets, rater=rater)
+
+    def audits(self) -> list[AuditProgress]:
+        """List the audits, with how many of each one's replies are rated."""
+        from tuner.project.audit import list_audits
+
+        return list_audits(self.workspace)
+
+    def audit_items(self, id: str) -> list[AuditItem]:
+        """List an audit's replies for rating, shuffled and without their versions or scores."""
+        from tuner.project.audit import audit_items
+
+        return audit_items(self.workspace, id)
+
+    def audit_result(self, id: str) -> Audit:
+        """Return an audit's result so far. A verdict that changes afterwards widens its interval."""
+        from tuner.project.audit import audit_result
+
+        return audit_result(self.workspace, id)
 
     def check_judge(self, file: str | PathLike[str], *, workers: int | None = None) -> JudgeCheck:
         """Measure the judge against the verdicts in a file."""

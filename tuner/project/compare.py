@@ -93,15 +93,15 @@ def _proof(
 ) -> dict[str, Any]:
     names = {"first": before.label, "last": after.label, "split": split, "counted": not note}
     if not note:
-        return dict(prove(pairs, _count_look(engine, before, after, pairs), margin=margin)) | names
+        return dict(prove(pairs, count_look(engine, before, after, pairs), margin=margin)) | names
     if before.system.hash != after.system.hash and split == "all":
         record_use(engine.evidence, (pair.case for pair in pairs))
         if tested := [pair for pair in pairs if pair.case.split == "test"]:
-            _count_look(engine, before, after, tested)
+            count_look(engine, before, after, tested)
     return dict(prove(pairs, margin=margin).unclaimed(note)) | names
 
 
-def _count_look(engine: Engine, before: Side, after: Side, pairs: Sequence[Pair]) -> int:
+def count_look(engine: Engine, before: Side, after: Side, pairs: Sequence[Pair]) -> int:
     """Record this look at the test cases, and number it. The same replies seen again are the same look."""
     bases = sorted(pair.after.tries[0].basis for pair in pairs)
     other_draws = [] if before.draws == side_draws(engine, None, False) else [before.draws]

@@ -16,14 +16,14 @@ if TYPE_CHECKING:
     from tuner.evaluation.proof import Proof
     from tuner.project.compare import Comparison
 
-_VERDICTS = {"better": "bold green", "worse": "bold red", "unproven": "bold yellow"}
+VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "unproven": "bold yellow"}
 _LISTED = 8
 _ROWS = 12
 _WIDEST_MATRIX = 10
 
 
 def show_comparison(terminal: Terminal, result: Comparison, *, full: bool = False) -> None:
-    terminal.field("Verdict", (result.verdict, _VERDICTS[result.verdict]), f": {scores(result.model_dump())}")
+    terminal.field("Verdict", (result.verdict, VERDICT_STYLES[result.verdict]), f": {scores(result.model_dump())}")
     terminal.field("", interval(dict(result)))
     held = f"proof {result.number} on these cases, so held to" if result.number > 1 else "held to"
     terminal.field("", (result.note or f"p = {result.p:.2g}, {held} {result.alpha:.2g}", "dim"))
@@ -56,7 +56,7 @@ def show_comparison(terminal: Terminal, result: Comparison, *, full: bool = Fals
 def show_proof(terminal: Terminal, proof: Mapping[str, Any]) -> None:
     """Show a proof's verdict, scores and test. It is given as plain data, since `status` reads it from the log."""
     cases = count(proof["cases"], "test case" if proof["split"] == "test" else "case")
-    verdict = (proof["verdict"], _VERDICTS[proof["verdict"]])
+    verdict = (proof["verdict"], VERDICT_STYLES[proof["verdict"]])
     if proof["low"] == proof["high"]:
         alone = score(proof["after"], cases, (proof.get("passed") or {}).get("after"))
         terminal.field("Proof", verdict, f": {proof['note']}. {proof['last']} scores {alone}.")

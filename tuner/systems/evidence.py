@@ -27,6 +27,9 @@ _SHAPES: dict[str, _Shape] = {
     "proof": {"id": str, "first": str, "last": str, "on": list, "proof": dict},
     "accepted": {"system": str},
     "look": {"id": str, "on": list},
+    "audit": {"id": str, "audit": str, "first": str, "last": str, "cases": dict, "sample": dict},
+    "audit_look": {"audit": str, "draw": str, "verdicts": dict},
+    "alignment": {"before": str, "after": str, "tuned_on": list},
     "tag": {"name": str, "version": (str, type(None))},
     "purge": {"objects": list},
 }
@@ -35,7 +38,7 @@ _PROOF: _Shape = {
     **dict.fromkeys(("gained", "lost", "unresolved"), list),
     "verdict": str,
 }
-_SEALED = ("outcomes", "yardstick", "proof")
+_SEALED = ("outcomes", "yardstick", "proof", "audit", "audit_look")
 
 
 def evidence_fault(row: dict[str, Any]) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tuner.cli.app import App, pass_app
+from tuner.cli.commands.audit import audit, judge
 from tuner.cli.kinds import FILE, VERSION
 from tuner.cli.options import (
     limit_options,
@@ -20,7 +21,7 @@ from tuner.core.text import count, decode_strictly
 from tuner.report.checking import show_check
 from tuner.report.comparing import show_comparison
 from tuner.report.experiment import show_experiment, show_preview
-from tuner.report.models import show_judge_check, show_steps
+from tuner.report.models import show_steps
 from tuner.report.money import show_spending
 from tuner.report.runs import show_evaluation
 from tuner.report.terminal import Terminal
@@ -217,35 +218,6 @@ def run(app: App, text: str, version: str | None, values: tuple[str, ...], fresh
     app.show(answer, lambda terminal, _: terminal.line(answer.text) if sys.stdout.isatty() else print(answer.text))
 
 
-@click.group("judge")
-def judge() -> None:
-    """Measure the judge against your own verdicts.
-
-    \b
-    Examples:
-      tuner judge check verdicts.csv
-    """
-
-
-@judge.command("check")
-@click.argument("file", type=FILE)
-@click.option("-N", "--workers", type=click.IntRange(1, 1024), metavar="N", help="How many rows are judged at once.")
-@pass_app
-def check_judge(app: App, file: Path, workers: int | None) -> int:
-    """Compare the judge's verdicts with those in FILE.
-
-    Each row has a `reply` and your `verdict` (pass or fail), with either `case` (an id) or `input` and `rubric`.
-
-    \b
-    Examples:
-      tuner judge check verdicts.csv
-    """
-    with app.watching():
-        result = app.project.check_judge(file, workers=workers)
-    app.show(result, show_judge_check)
-    return int(bool(result.errors))
-
-
 @click.command("spend")
 @click.option(
     "--by",
@@ -267,4 +239,4 @@ def spend(app: App, by: tuple[str, ...], case: str | None) -> None:
     app.show(app.project.spend(by or ("stage", "model"), case=case), show_spending)
 
 
-COMMANDS = (evaluate, compare, check, experiment, report, run, judge, spend)
+COMMANDS = (evaluate, compare, audit, check, experiment, report, run, judge, spend)

@@ -34,6 +34,8 @@ class Table:
     """The columns that the user has named, which help to find the header."""
     sheet: str | None = None
     encoding: str | None = None
+    ragged: bool = False
+    """Whether a row of a CSV file may leave out its last cells, as Excel does with empty ones."""
     unit: str = "row"
     """What a row's number counts."""
     rows: Iterator[Row] = field(default_factory=lambda: iter(()))
@@ -69,7 +71,12 @@ def parse_number(text: str) -> float | str:
 
 
 def open_table(
-    path: Path, columns: tuple[str, ...] = (), sheet: str | None = None, encoding: str | None = None
+    path: Path,
+    columns: tuple[str, ...] = (),
+    sheet: str | None = None,
+    encoding: str | None = None,
+    *,
+    ragged: bool = False,
 ) -> Table:
     if path.is_dir():
         raise InputError(f"{path} is a folder.", f"Name the files in it, such as {path / '*.csv'}.")
@@ -89,6 +96,6 @@ def open_table(
             f"{path} is of a kind that tuner does not read.",
             "Save it as .csv, .tsv, .json, .jsonl, .yaml, .xlsx, .parquet or .md.",
         )
-    table = Table(path, format := _SIGNS.get(start[:4], format), columns, sheet, encoding)
+    table = Table(path, format := _SIGNS.get(start[:4], format), columns, sheet, encoding, ragged)
     table.rows = importlib.import_module(f"{__name__}.{_READERS[format][0]}").read(table)
     return table

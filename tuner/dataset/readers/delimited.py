@@ -27,7 +27,7 @@ def read(table: Table) -> Iterator[Row]:
         style["quoting"] = csv.QUOTE_NONE
     if style["delimiter"] != ("\t" if table.format == "TSV" else ","):
         table.format += f" with {_SEPARATORS.get(style['delimiter'], style['delimiter'])}"
-    return named_rows(table, _rows(table, chain(start, lines), style), ragged=False)
+    return named_rows(table, _rows(table, chain(start, lines), style), ragged=table.ragged)
 
 
 def _style(start: list[str], separator: str, table: Table) -> tuple[tuple[int, int], dict[str, Any]]:

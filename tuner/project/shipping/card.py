@@ -9,6 +9,7 @@ from tuner.core.case import SPLITS
 from tuner.core.record import Record
 from tuner.evaluation.reading import in_agreement, passed_if_mean
 from tuner.loop.workspace import Workspace
+from tuner.project.audit.results import Audit, audits_of
 from tuner.project.outdated import Today
 from tuner.systems.evidence import Evidence
 from tuner.systems.history import History, Version
@@ -73,6 +74,8 @@ class Card(Record):
     changes: list[Change]
     scores: list[SplitScore]
     proofs: list[Claim]
+    audits: list[Audit] = []
+    """What people made of it, against each version that it was audited with."""
     trainings: list[Training]
     """Those that led to the adapter, oldest first."""
     from_scratch: bool
@@ -90,6 +93,7 @@ def make_card(workspace: Workspace, version: Version, adapter: str | None) -> Ca
         changes=[Change(version=v.version, lever=v.lever, cases=len(v.cases)) for v in line],
         scores=[score for score in scores if not today.is_outdated(score.split)],
         proofs=[p for p in _proofs(version, history, evidence) if (p.first, p.number, p.after) in standing],
+        audits=audits_of(workspace, evidence, version),
         trainings=list(map(_training, rows)),
         from_scratch=bool(rows) and not rows[0].get("parent_adapter"),
     )

@@ -116,6 +116,8 @@ def _scores(card: Card) -> Iterator[str]:
     yield from map(_proof, card.proofs)
     if not card.proofs:
         yield "No proof on held-out cases ended at this version, so it is not shown to be better than another."
+    for audit in card.audits:
+        yield " ".join([f"Audit against {audit.first}: **{audit.verdict}**.", audit.summary, *audit.remarks])
 
 
 def _proof(claim: Claim) -> str:

@@ -9,6 +9,7 @@ from tuner.core.layout import Layout
 from tuner.core.record import Record
 from tuner.core.text import count, marked_encoding, some
 from tuner.dataset import revisions
+from tuner.dataset.audits import item_fault
 from tuner.dataset.files import Files
 from tuner.dataset.lines import encode
 from tuner.dataset.options import Origin
@@ -38,6 +39,7 @@ def _logs(layout: Layout) -> dict[Path, Check]:
         files.splits: split_fault,
         files.notes: of(Note, "a note"),
         files.ratings: rating_fault,
+        files.audits: item_fault,
         files.sources: of(Origin, "a source of cases"),
         files.purged: purged_fault,
         **dict.fromkeys(AnalysisStore.in_project(layout).paths(), of(Analysis, "an analysis")),

@@ -1,0 +1,67 @@
+"""The commands that hold graders to people's verdicts."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tuner.cli.app import App, pass_app
+from tuner.cli.kinds import FILE, VERSION
+from tuner.cli.options import limit_options, workers_option
+from tuner.report.audit import show_audit
+from tuner.report.models import show_judge_check
+
+
+@click.command("audit")
+@click.argument("a", type=VERSION)
+@click.argument("b", type=VERSION)
+@click.option("--size", type=int, metavar="N", help="How many replies to rate, two to a case (default: 200).")
+@click.option("--out", "-o", type=FILE, help="Write the replies to a .csv or .xlsx sheet.")
+@click.option("--ratings", type=FILE, multiple=True, help="Read a filled-in sheet. Repeat it for several raters.")
+@click.option("--rater", metavar="NAME", help="Who filled in the sheet (default: the file's name).")
+@workers_option
+@limit_options
+@pass_app
+def audit(app: App, a: str, b: str, **options: Any) -> None:
+    """Measure a gain as people judge it.
+
+    Draws a blind, shuffled sample of both versions' test replies, to rate in `tuner review` or in a sheet. The ratings
+    correct the grader's scores on all test cases, so the result holds however wrong the grader is.
+
+    \b
+    Examples:
+      tuner audit v01 v04 --size 200 --out sheet.csv
+      tuner audit v01 v04 --ratings sheet.csv
+    """
+    with app.watching():
+        result = app.project.audit(a, b, **options)
+    app.show(result, show_audit)
+
+
+@click.group("judge")
+def judge() -> None:
+    """Measure the judge against your own verdicts.
+
+    \b
+    Examples:
+      tuner judge check verdicts.csv
+    """
+
+
+@judge.command("check")
+@click.argument("file", type=FILE)
+@click.option("-N", "--workers", type=click.IntRange(1, 1024), metavar="N", help="How many rows are judged at once.")
+@pass_app
+def check_judge(app: App, file: Path, workers: int | None) -> int:
+    """Compare the judge's verdicts with those in FILE.
+
+    Each row has a `reply` and your `verdict` (pass or fail), with either `case` (an id) or `input` and `rubric`.
+
+    \b
+    Examples:
+      tuner judge check verdicts.csv
+    """
+    with app.watching():
+        result = app.project.check_judge(file, workers=workers)
+    app.show(result, show_judge_check)
+    return int(bool(result.errors))
