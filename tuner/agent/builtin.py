@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
+from tuner.agent.encoders import Encoders, encoder_opening, encoder_text
 from tuner.agent.examples import read_examples
 from tuner.agent.labels import labels_of
 from tuner.agent.memory import read_notes, recall
@@ -36,10 +37,11 @@ class BuiltinAgent:
     def __init__(self, root: Path, settings: Settings | None = None, *, live: bool = False) -> None:
         """A `live` agent answers real requests for one system, and is not being scored."""
         self._toolbox = (LiveToolbox if live else Toolbox)(root, settings)
+        self._encoders = Encoders(root)
 
     def run(self, system: System, case: Case, model: Model) -> Trajectory:
         with TryState(case) as try_state:
-            conversation = _Conversation(system, try_state, model, self._toolbox)
+            conversation = _Conversation(system, try_state, model, self._toolbox, self._encoders)
             try:
                 finish = conversation.answer()
                 for said in try_state.setup.turns:
@@ -57,6 +59,7 @@ class BuiltinAgent:
             for key, noun in (("adapter", "an adapter"), ("labels", "a set of labels"))
             if getattr(agent, key) and not traits(config.routes[agent.model].provider, self._toolbox.root).trainable
         )
+        self._encoders.check(system)
         for name, agent in config.agents.items():
             self._toolbox.of(system, name)
             labels_of(system, agent)
@@ -66,7 +69,7 @@ class BuiltinAgent:
                 read_notes(system, agent.memory.file)
 
     def fingerprint(self, system: System) -> str:
-        return self._toolbox.fingerprint(system)
+        return self._toolbox.fingerprint(system) + self._encoders.fingerprint(system)
 
     def close(self) -> None:
         self._toolbox.close()
@@ -83,11 +86,12 @@ class _Speaker:
 class _Conversation:
     """The messages of one try, and the agents that have spoken in it."""
 
-    def __init__(self, system: System, try_state: TryState, model: Model, toolbox: Toolbox) -> None:
+    def __init__(self, system: System, try_state: TryState, model: Model, toolbox: Toolbox, encoders: Encoders) -> None:
         self._system = system
         self._try_state = try_state
         self._model = model
         self._toolbox = toolbox
+        self._encoders = encoders
         self._usage = Usage()
         self._confidence: float | None = None
         self._thinking: dict[int, str] = {}
@@ -131,6 +135,9 @@ class _Conversation:
             adapter=self._system.adapter(agent.adapter) if agent.adapter else None,
             labels=labels_of(self._system, agent),
         )
+        if self._encoders.serves(self._system, agent):
+            asked = Message(role="user", content=encoder_text(request.messages))
+            return request.model_copy(update={"messages": [asked], "answers": self._encoders.answers(agent)}), {}
         if traits(self._system.config.routes[agent.model].provider, self._toolbox.root).trainable:
             return request, {}
         return with_safe_names(request)
@@ -161,7 +168,11 @@ class _Conversation:
 
     def _add_speaker(self, name: str) -> list[Message]:
         agent = self._system.config.agents[name]
-        preamble, turns = opening(self._system, agent, self._try_state.case, self._model)
+        case = self._try_state.case
+        if self._encoders.serves(self._system, agent):
+            preamble, turns = encoder_opening(self._system, agent, case)
+        else:
+            preamble, turns = opening(self._system, agent, case, self._model)
         tools = [*self._toolbox.of(self._system, name), *map(offered_tool, self._try_state.setup.tools)]
         self._speakers.append(_Speaker(name, agent, preamble, {tool.spec.name: tool for tool in tools}))
         return turns

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
+from tuner.core.answers import AnswerSet
 from tuner.core.raw import RawReply, RawRequest
 from tuner.core.record import Record
 from tuner.core.thinking import split_thinking
@@ -91,6 +92,8 @@ class Request(Record):
     """The JSON Schema that the reply should follow. A back end enforces it as far as it can."""
     labels: list[str] = Field(default_factory=list)
     """The only replies that a local model may give."""
+    answers: AnswerSet | None = None
+    """What an encoder chooses from, if it has neither a head nor `labels`."""
     logprobs: bool = False
     """Asks an endpoint for the log-probability of each token that it writes."""
     embed: list[str] = Field(default_factory=list)

@@ -153,6 +153,12 @@ class TrainingContext(Protocol):
     def roll_out(self, system: System, work: Sequence[tuple[Case, str]], sampling: Sampling) -> list[Rollout]:
         """Make a rollout for each train case and draw."""
 
+    def unlabelled(self) -> list[Case]:
+        """List the train cases that nothing grades. A teacher can label them."""
+
+    def ask(self, system: System, cases: Sequence[Case]) -> list[Try]:
+        """Get a system's replies to unlabelled cases. Their scores say nothing, and are recorded as no outcome."""
+
     def freeze(self, system: System) -> Frozen:
         """Record the cases, graders, settings and base model that a training rests on at this moment."""
 

@@ -158,7 +158,8 @@ class Grading:
 
     def grade(self, case: Case, trajectory: Trajectory, model: Model) -> Score:
         """Score a try: the weighted mean of its graders' scores, or 0 for a wrong answer that the mean would hide."""
-        graders = self._graders(case)
+        if not (graders := self._graders(case)):
+            return Score(value=0, feedback="Nothing grades this case.")
         scored = [(g, _signed(g, self._score(g, *_seen_by(g, case, trajectory), model))) for g in graders]
         mean = _mean(scored)
         if case.expected is None:

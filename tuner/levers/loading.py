@@ -16,6 +16,7 @@ from tuner.core.usercode import describe, load_plugin, source_hash
 from tuner.levers import LEVERS
 from tuner.levers.locks import locked_passages
 from tuner.levers.prose.editable import EditableProse
+from tuner.models.encoder.detect import runs_on_encoder
 from tuner.systems.bounds import require_unlinked
 from tuner.systems.keys import refuse_keys
 
@@ -71,10 +72,12 @@ def usable_levers(
         trainers = [name for name in LEVERS if lever_class(name, project.root).trains]
         named = list(usable_levers(trainers, project, system, cases)[0]) or None
     project = replace(project, settings=project.settings.model_copy(update={"levers": named}))
-    usable, skipped = {}, {}
+    usable, skipped, on_encoder = {}, {}, runs_on_encoder(system, project.root)
     for reference in _in_order(LEVERS if named is None else named):
         lever = load_lever(reference, project)
-        if why := lever.obstacle(system, cases):
+        if on_encoder and reference in LEVERS and not lever.trains:
+            skipped[lever.name] = "an encoder reads no prompt"
+        elif why := lever.obstacle(system, cases):
             skipped[lever.name] = why
         else:
             usable[lever.name] = lever

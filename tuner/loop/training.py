@@ -16,12 +16,14 @@ from tuner.core.frozen import Frozen
 from tuner.core.hashing import digest
 from tuner.core.protocols import Lever, Rollout, Sampling
 from tuner.core.system import System
+from tuner.core.tries import Try
 from tuner.evaluation.gate import Gate
 from tuner.evaluation.retention import suite_of
 from tuner.evaluation.rollouts import roll_out
 from tuner.loop.engine import Engine
 from tuner.loop.pools import Pools
 from tuner.models.backend import OnWorker
+from tuner.models.encoder.detect import is_encoder
 from tuner.models.local.backend import LocalBackend
 from tuner.models.local.source import fingerprints, locate
 from tuner.models.sizes import likely_tokens
@@ -60,7 +62,7 @@ def memory_forecast(engine: Engine, system: System, cases: Sequence[Case], lever
     """Say whether a local model will fit in memory with the longest of these cases, in training if a lever trains."""
     config = system.config
     route = config.routes[config.agents[config.entry].model] if config.entry else None
-    if not (cases and route and engine.client.traits(route).trainable):
+    if not (cases and route and engine.client.traits(route).trainable) or is_encoder(route, engine.layout.root):
         return None
     settings = engine.settings.weights if any(lever.trains for lever in levers) else None
     parts = opening(system, config.agents[config.entry], max(cases, key=lambda case: len(case.text)))
@@ -108,6 +110,15 @@ class LoopTraining:
             raise TunerError(f"A trainer asked for {min(hidden)}, which is held out.", "This is a bug in it.")
         return roll_out(self.engine.runner, system, work, sampling, self.lever)
 
+    def unlabelled(self) -> list[Case]:
+        return [case for case in self.pools.ungradable if case.split == "train" and case.id not in self._contested]
+
+    def ask(self, system: System, cases: Sequence[Case]) -> list[Try]:
+        if hidden := {case.id for case in cases} - {case.id for case in self.unlabelled()}:
+            raise TunerError(f"A trainer asked for {min(hidden)}, which is not unlabelled.", "This is a bug in it.")
+        self.engine.cases.mark_seen(case.id for case in cases)
+        return self.engine.runner.run(system, cases, "teacher")
+
     def freeze(self, system: System) -> Frozen:
         return freeze(self.engine, self.pools, system)
 
@@ -132,6 +143,10 @@ class LoopTraining:
 
     def record(self, training: Mapping[str, object]) -> None:
         self.engine.evidence.add_once("training", training)
+
+    @cached_property
+    def _contested(self) -> set[str]:
+        return {entry.id for entry in self.engine.cases.entries() if entry.contested}
 
     @cached_property
     def _held_out(self) -> set[str]:

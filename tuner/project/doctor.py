@@ -15,6 +15,7 @@ from tuner.core.system import System
 from tuner.core.text import clip, count
 from tuner.loop.engine import Engine
 from tuner.loop.workspace import Workspace
+from tuner.models.encoder.detect import is_encoder
 from tuner.models.ledger import Spent
 from tuner.models.presets import PRESETS
 from tuner.models.refusals import QUIRKS
@@ -161,7 +162,8 @@ def _question(engine: Engine, role: str, route: Route, text: str) -> Request:
     """Make a short request. An endpoint gets the configured parameters, since one of them may be what it refuses."""
     messages = [Message(role="system", content="Be brief."), Message(role="user", content=text)]
     params = Params(max_tokens=_LOCAL_TOKENS if engine.client.traits(route).trainable else None)
-    return Request(model=role, messages=messages, params=params)
+    picks = role not in engine.roles and is_encoder(route, engine.layout.root)
+    return Request(model=role, messages=messages, params=params, labels=["hello", "goodbye"] if picks else [])
 
 
 def _remarks(engine: Engine, role: str, route: Route) -> Iterator[str]:

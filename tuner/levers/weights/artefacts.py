@@ -1,15 +1,18 @@
 """What each phase of a step leaves behind. A phase is done when its artefact is there and verifies."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import JsonValue, ValidationError
 
+from tuner.core.events import Event
 from tuner.core.hashing import canonical, digest
 from tuner.core.layout import Layout
+from tuner.core.protocols import LeverContext
 from tuner.core.record import Record
+from tuner.models.training.records import Progress, StepMetrics
 from tuner.storage import durable
 
 Body = TypeVar("Body", bound=Record)
@@ -19,6 +22,29 @@ LIVE = "live.json"
 def live_file(layout: Layout) -> Path:
     """Return where the curves of a training that is under way are kept, for the report."""
     return layout.scratch("weights") / LIVE
+
+
+def curves(method: str, steps: Sequence[StepMetrics]) -> dict[str, object]:
+    rewards = [round(step.reward, 4) for step in steps if step.reward is not None]
+    return {"method": method, "losses": [round(step.loss, 4) for step in steps], "rewards": rewards}
+
+
+@contextmanager
+def live_curves(context: LeverContext, method: str) -> Iterator[Progress]:
+    """Yield a listener for a training's steps, which reports them and keeps their curves in the live file."""
+    live, shown = context.scratch / LIVE, 0
+
+    def progress(steps: list[StepMetrics], total: int) -> None:
+        nonlocal shown
+        if len(steps) - shown >= total // 50:
+            shown = len(steps)
+            durable.write_atomic(live, canonical(curves(method, steps) | {"total": total}))
+        context.emit(Event("progress", "training", {"done": len(steps), "total": total}))
+
+    try:
+        yield progress
+    finally:
+        live.unlink(missing_ok=True)
 
 
 class _Sealed(Record):

@@ -103,11 +103,12 @@ def _spelt(solution: Solution, labels: dict[str, str]) -> Solution | None:
     said = last.text.strip()
     if solution.source == "answers" and len(said.splitlines()) == 1:
         labels.setdefault(said.casefold(), said)
-    named = [said.casefold()] if said.casefold() in labels else [key for key in labels if _names(said, key)]
+    named = [said.casefold()] if said.casefold() in labels else [key for key in labels if names_label(said, key)]
     if len(named) != 1:
         return None
     return solution.model_copy(update={"turns": [*before, Message(role="assistant", content=labels[named[0]])]})
 
 
-def _names(text: str, label: str) -> bool:
+def names_label(text: str, label: str) -> bool:
+    """Whether a text has the label, which is in lower case, as words of their own."""
     return label in (folded := text.casefold()) and bool(re.search(rf"(?<!\w){re.escape(label)}(?!\w)", folded))

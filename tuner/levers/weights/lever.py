@@ -1,18 +1,24 @@
 """When the `weights` lever takes a step, and how it trims a prompt that the adapter has made needless."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 from tuner.agent.prompt import PLACEHOLDER
 from tuner.core.adapters import WEIGHTS
 from tuner.core.case import Case
 from tuner.core.events import Event
+from tuner.core.layout import Layout
 from tuner.core.protocols import Candidate, Cleanup, Context, Draft, Lever, LeverContext, Proposal, Workload
 from tuner.core.system import System
 from tuner.core.text import count
+from tuner.dataset.store import CaseStore
 from tuner.levers.example_files import current_examples, without_made_examples
+from tuner.levers.weights.encoder import EncoderSteps
+from tuner.levers.weights.labelling import teacher_name
 from tuner.levers.weights.sources import has_answer
 from tuner.levers.weights.step import MovedError, TrainingStep, is_begun
+from tuner.models.encoder.detect import runs_on_encoder
 from tuner.models.providers import traits
 from tuner.models.training.records import NothingLearntError
 
@@ -33,9 +39,12 @@ class WeightsLever(Lever):
         settings, route = self._settings, system.config.routes[system.config.agents[system.config.entry].model]
         if not traits(route.provider, self.project.root).trainable:
             return f"{route.model.name} is behind an API, and only a local model can be trained"
-        if settings.method == "grpo" or "samples" in settings.sources:
+        encoder = runs_on_encoder(system, self.project.root)
+        if encoder and settings.method == "grpo":
+            return "`method: grpo` needs a model that writes text, and an encoder learns from answers"
+        if not encoder and (settings.method == "grpo" or "samples" in settings.sources):
             return None
-        if "teacher" in settings.sources and settings.teacher:
+        if teacher_name(settings):
             return None
         if "answers" in settings.sources:
             return (
@@ -52,8 +61,14 @@ class WeightsLever(Lever):
         if settings.method == "grpo":
             return Workload(steps, tries=steps * grpo.steps * grpo.prompts * grpo.group)
         unanswered = sum(not ("answers" in settings.sources and has_answer(system, case)) for case in cases)
-        if settings.teacher and "teacher" in settings.sources:
-            return Workload(steps, tries=unanswered, teacher=settings.teacher)
+        encoder = runs_on_encoder(system, self.project.root)
+        if teacher := teacher_name(settings):
+            if encoder:
+                with closing(CaseStore(Layout(self.project.root))) as store:
+                    unanswered += sum(not entry.gradable for entry in store.entries("train"))
+            return Workload(steps, tries=unanswered, teacher=teacher)
+        if encoder:
+            return Workload(min(steps, 2))
         return Workload(steps, tries=steps * unanswered * settings.samples if "samples" in settings.sources else 0)
 
     @staticmethod
@@ -61,6 +76,8 @@ class WeightsLever(Lever):
         return Cleanup(delete="*", unfinished="a training" if is_begun(scratch, earlier) else "")
 
     def propose(self, context: LeverContext) -> Proposal:
+        if context.training and runs_on_encoder(context.system, self.project.root):
+            return EncoderSteps(context, context.training, self.project).propose()
         step = TrainingStep(context, self.project)
         continuous = step.training.continuous
         if not step.begun:
@@ -87,7 +104,8 @@ class WeightsLever(Lever):
 
     def prune(self, context: LeverContext) -> Proposal:
         trained = any(c.lever == "weights" and c.state == "kept" for c in context.earlier)
-        return Proposal(_trimmed(context) if self._settings.trim and context.step and trained else [])
+        trims = self._settings.trim and not runs_on_encoder(context.system, self.project.root)
+        return Proposal(_trimmed(context) if trims and context.step and trained else [])
 
 
 def _trimmed(context: LeverContext) -> list[Draft]:

@@ -11,13 +11,13 @@ from tuner.core.config.models import Route
 from tuner.core.errors import InputError, TunerError
 from tuner.core.events import Event
 from tuner.core.frozen import Frozen
-from tuner.core.hashing import canonical, digest, hash_file
+from tuner.core.hashing import digest, hash_file
 from tuner.core.protocols import Candidate, Context, Draft, LeverContext, Proposal
 from tuner.core.record import Record
 from tuner.core.system import System
 from tuner.core.text import count, some
 from tuner.levers.example_files import without_made_examples
-from tuner.levers.weights.artefacts import LIVE, Artefacts, Body
+from tuner.levers.weights.artefacts import Artefacts, Body, curves, live_curves
 from tuner.levers.weights.exporting import Exported, export
 from tuner.levers.weights.plan import Plan, make_plan, prompt_order, unused
 from tuner.levers.weights.sources import (
@@ -30,7 +30,6 @@ from tuner.levers.weights.sources import (
 )
 from tuner.models.local.backend import LocalBackend
 from tuner.models.training.records import Demonstration, NothingLearntError, StepMetrics, Trained
-from tuner.storage import durable
 
 _SYSTEM = "the system"
 
@@ -228,8 +227,8 @@ class TrainingStep:
         return RolloutGroups(self.training, self._student, order, grpo, plan.seed)
 
     def _train(self, data: Exported, task: str) -> Weights:
-        system, plan, live = self._student, self._prepared.plan, self._context.scratch / LIVE
-        beside, shown = partial(self.training.beside_model, system), 0
+        system, plan = self._student, self._prepared.plan
+        beside = partial(self.training.beside_model, system)
         if self._grpo:
             train = partial(beside, _train_grpo, play=self._groups.play, settings=self._settings, task=task)
         else:
@@ -237,23 +236,13 @@ class TrainingStep:
             train = partial(
                 beside, _train_sft, demonstrations=data.lessons, settings=settings, pace=plan.pace, labels=labels
             )
-
-        def progress(steps: list[StepMetrics], total: int) -> None:
-            nonlocal shown
-            if len(steps) - shown >= total // 50:
-                shown = len(steps)
-                durable.write_atomic(live, canonical(self._curves(steps) | {"total": total}))
-            self._context.emit(Event("progress", "training", {"done": len(steps), "total": total}))
-
-        try:
+        with live_curves(self._context, self._settings.method) as progress:
             trained: Trained = train(
                 seed=plan.seed,
                 start=self._start,
                 checkpoints=self._context.scratch / "checkpoints",
                 progress=progress,
             )
-        finally:
-            live.unlink(missing_ok=True)
         if too_long := sum(step.too_long for step in trained.steps):
             self._context.emit(
                 Event("warning", f"Left out, as over `weights.max_length`: {count(too_long, 'episode')}.")
@@ -261,10 +250,6 @@ class TrainingStep:
         return Weights(
             files={n: system.objects.put(file, mend=True) for n, file in trained.files.items()}, steps=trained.steps
         )
-
-    def _curves(self, steps: list[StepMetrics]) -> dict[str, object]:
-        rewards = [round(step.reward, 4) for step in steps if step.reward is not None]
-        return {"method": self._settings.method, "losses": [round(step.loss, 4) for step in steps], "rewards": rewards}
 
     def _build(self, data: Exported, weights: Weights) -> Built:
         parent = with_labels(self._student, data.new_labels) if data.new_labels else self._student
@@ -278,12 +263,12 @@ class TrainingStep:
                 "system": system.hash,
                 "adapter": system.adapter(folder).hash,
                 "parent_adapter": self._start.hash if self._start else None,
-                "base": self.training.beside_model(parent, _base_identity),
+                "base": self.training.beside_model(parent, base_identity),
                 "sources": data.sources,
                 "cases": len(data.cases),
                 "settings": plan.applied(self._settings).in_force | ({} if self._grpo else {"pace": plan.pace}),
                 "seed": plan.seed,
-                **self._curves(weights.steps),
+                **curves(self._settings.method, weights.steps),
             }
         )
         return Built(files=dict(system.files))
@@ -305,7 +290,7 @@ class TrainingStep:
 # `TrainingContext.beside_model` calls these on the machine that has the model.
 
 
-def _base_identity(route: Route) -> dict[str, str]:
+def base_identity(route: Route) -> dict[str, str]:
     return LocalBackend(route).identity
 
 

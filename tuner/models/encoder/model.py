@@ -4,12 +4,14 @@ import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
 from sentence_transformers import SentenceTransformer
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from tuner.models.local.loading import noticing_full, noticing_unloadable, quiet
 from tuner.models.local.lora import Lora
@@ -68,13 +70,20 @@ class Encoder:
 
     def forward(self, texts: Sequence[str]) -> Tensor:
         """Run the model on texts, in batches of like length. The caller is `using` it."""
-        batches, vectors = list(_by_length(self.lengths(texts))), []
+        lengths, vectors = self.lengths(texts), []
+        batches = list(_by_length(lengths))
+        # For many tokens, what the gradient needs is computed again in place of being kept, to bound the memory.
+        recomputes = torch.is_grad_enabled() and sum(lengths) > _TOKENS_AT_ONCE
+        run = partial(checkpoint, self._pooled, use_reentrant=False) if recomputes else self._pooled
         for batch in batches:
             features = self.model.preprocess([texts[at] for at in batch], prompt=self.prefix or None)
             placed = {key: v.to(self.model.device) if isinstance(v, Tensor) else v for key, v in features.items()}
-            vectors.append(self.model(placed)["sentence_embedding"])
+            vectors.append(run(placed))
         order = torch.tensor([at for batch in batches for at in batch]).argsort()
         return torch.nn.functional.normalize(torch.cat(vectors)[order])
+
+    def _pooled(self, features: dict[str, Any]) -> Any:
+        return self.model(dict(features))["sentence_embedding"]
 
     def lengths(self, texts: Sequence[str]) -> list[int]:
         """Count the tokens that the model reads of each text."""

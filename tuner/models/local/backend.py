@@ -12,15 +12,16 @@ from typing import TYPE_CHECKING
 
 from tuner.core.config.models import Route
 from tuner.core.errors import LimitError, TunerError
-from tuner.core.messages import Request
+from tuner.core.messages import Adapter, Request
 from tuner.models.backend import Batch
 from tuner.models.local.chat import Chat
 from tuner.models.local.hardware import DeviceFullError, Placement, choose_placement
 from tuner.models.local.row import DEFAULT_MAX_TOKENS, THINKING_MAX_TOKENS, Row, form_batches
-from tuner.models.local.source import Source, locate, template_text
+from tuner.models.local.source import Source, holds_encoder, locate, template_text
 from tuner.models.local.thinking import has_marks
 
 if TYPE_CHECKING:
+    from tuner.models.encoder.classifier import Classifiers
     from tuner.models.encoder.model import Encoder
     from tuner.models.local.base import Base
 
@@ -55,19 +56,26 @@ class LocalBackend:
     def placement(self) -> Placement:
         return choose_placement(self.route.provider)
 
+    @cached_property
+    def is_encoder(self) -> bool:
+        """Whether the model picks its answers with a head, and writes none."""
+        return holds_encoder(self.source)
+
     @property
     def identity(self) -> dict[str, str]:
         """`chat format` sets aside the stored replies of releases that misread thinking, or let the date move."""
         return {
             "model": self.source.name,
             "revision": self.source.revision,
-            "dtype": self.placement.dtype,
+            "dtype": "float32" if self.is_encoder else self.placement.dtype,
             "device": self.placement.device,
         } | ({"chat format": "2"} if has_marks(self._template) or "strftime_now" in self._template else {})
 
     @property
     def longest(self) -> int:
-        """The most tokens that a reply without `max_tokens` may have."""
+        """The most tokens that a reply without `max_tokens` may have, or 0 for an encoder."""
+        if self.is_encoder:
+            return 0
         return THINKING_MAX_TOKENS if has_marks(self._template) else DEFAULT_MAX_TOKENS
 
     @cached_property
@@ -88,12 +96,29 @@ class LocalBackend:
 
         return load_encoder(self.source, self.placement.device)
 
+    @cached_property
+    def classifiers(self) -> "Classifiers":
+        encoder = self.encoder
+        from tuner.models.encoder.classifier import Classifiers
+
+        return Classifiers(encoder)
+
+    def load(self, adapter: Adapter | None) -> None:
+        """Bring the model and an adapter into memory now, and raise if they do not fit each other."""
+        if not self.is_encoder:
+            self.base.adapter(adapter)
+        elif (classifiers := self.classifiers) and adapter:
+            classifiers.trained(adapter)
+
     @property
     def chat(self) -> Chat:
         return self.base.chat(self.route.model.params)
 
     def generate(self, requests: Sequence[Request]) -> Iterator[Batch]:
         if not requests:
+            return
+        if self.is_encoder:
+            yield from self.classifiers.answer(requests)
             return
         base = self.base
         rows: list[Row] = []

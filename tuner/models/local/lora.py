@@ -166,16 +166,21 @@ def read_adapter(adapter: Adapter, model: Any, source: Source) -> Lora:
     try:
         config = json.loads(_read(adapter, CONFIG))
         _check_config(config)
-        _check_base(adapter, config, source)
-        tensors = safetensors.torch.load(_read(adapter, WEIGHTS))
-        lora = build_lora(model, {key: config[key] for key in _CARRIED if is_set(config.get(key))})
-        _fill(lora, tensors)
+        check_base(adapter, config, source)
+        lora = load_lora(model, config, safetensors.torch.load(_read(adapter, WEIGHTS)))
     except (OSError, ValueError, TypeError, re.error, SafetensorError) as error:
         raise InputError(
             f"The adapter '{adapter.name}' cannot be used with '{source.name}': {error}.",
             "Use the model that it was trained on, or remove the adapter and train a new one.",
         ) from error
     return replace(lora, hash=adapter.hash)
+
+
+def load_lora(model: Any, config: Mapping[str, Any], tensors: dict[str, Tensor]) -> Lora:
+    """Make an adapter with these weights. Raises `ValueError` unless they fit its layers exactly."""
+    lora = build_lora(model, {key: config[key] for key in _CARRIED if is_set(config.get(key))})
+    _fill(lora, tensors)
+    return lora
 
 
 def _read(adapter: Adapter, name: str) -> bytes:
@@ -197,7 +202,7 @@ def _check_config(config: Any) -> None:
         raise ValueError(f"its `{config['init_lora_weights']}` start needs changed base weights")
 
 
-def _check_base(adapter: Adapter, config: dict[str, Any], source: Source) -> None:
+def check_base(adapter: Adapter, config: dict[str, Any], source: Source) -> None:
     """Refuse an adapter that was trained on another model.
 
     Only like can be told from like: a folder may hold a copy of any hub model, and a mirror has its own commits.

@@ -26,6 +26,7 @@ from tuner.models.local.hardware import DeviceFullError
 from tuner.models.local.loading import noticing_full
 from tuner.models.local.lora import Lora, adaptable, build_lora, default_targets, read_adapter, write_adapter
 from tuner.models.local.memory import footprint, free_bytes
+from tuner.models.local.source import Source
 from tuner.models.training.packing import ROOM, Pack, pack
 from tuner.models.training.records import Example, Progress, StepMetrics, Trained
 from tuner.storage.durable import write_atomic
@@ -38,21 +39,18 @@ Loss = Callable[[Tensor, slice], Tensor]
 _HASH_BYTES = 32
 
 
-class AdapterTrainer:
-    """Takes gradient steps on a LoRA adapter. One given as `start` keeps its own rank and alpha."""
+class Trainer:
+    """Takes gradient steps on some tensors, and keeps checkpoints from which a training resumes."""
 
-    def __init__(self, base: Base, settings: WeightsSettings, seed: int, start: Adapter | None) -> None:
-        self.base = base
-        self.lora = _trainable(base, settings, seed, start)
+    def __init__(self, tensors: list[Tensor], settings: WeightsSettings, source: Source) -> None:
+        self._tensors, self._source = [tensor.requires_grad_() for tensor in tensors], source
         self._moved = False
         self._clip = settings.max_grad_norm
-        self._memory = MemoryPolicy(settings.gradient_checkpointing)
-        self._size, self._free = footprint(base.source, base.placement), free_bytes(base.placement)
-        self._optimiser = torch.optim.AdamW(self.lora.tensors, betas=(0.9, settings.beta2), weight_decay=0, fused=True)
+        self._optimiser = torch.optim.AdamW(self._tensors, betas=(0.9, settings.beta2), weight_decay=0, fused=True)
 
-    def train(
+    def run(
         self, total: int, take: Callable[[list[StepMetrics]], StepMetrics], file: Path, progress: Progress
-    ) -> Trained:
+    ) -> list[StepMetrics]:
         """Take `total` steps, going on from the checkpoint in `file` if there is one. The caller removes the file."""
         steps, saved = self._restore(file), time.monotonic()
         while len(steps) < total:
@@ -67,35 +65,26 @@ class AdapterTrainer:
             if len(steps) == total or time.monotonic() - saved >= CHECKPOINT_SECONDS:
                 self._save(file, steps)
                 saved = time.monotonic()
-        return Trained(write_adapter(self.lora, self.base.source), steps)
+        return steps
 
-    def update(self, batch: Sequence[Example], loss: Loss, rate: float, **scoring: Any) -> StepMetrics:
-        """Update the weights once. `scoring` goes to `Pack.logprobs`."""
-        total = self._within_memory(lambda: self._gradient(batch, loss, scoring))
-        norm = torch.nn.utils.clip_grad_norm_(self.lora.tensors, self._clip).item()
+    def descend(self, total: float, rate: float) -> StepMetrics:
+        """Update the tensors along their gradients, which came from a loss of `total`."""
+        norm = torch.nn.utils.clip_grad_norm_(self._tensors, self._clip).item()
         if not math.isfinite(total + norm):
             raise TunerError(
                 "Training diverged: its loss or gradient is no longer a number.",
                 "Lower the weights lever's `learning_rate`, or set `dtype: float32`.",
             )
         self._optimiser.param_groups[0]["lr"], self._moved = rate, True
-        with noticing_full(self.base.source):
+        with noticing_full(self._source):
             self._optimiser.step()
+        self._optimiser.zero_grad()
         return StepMetrics(loss=total, gradient=norm)
-
-    def reference(self, batch: Sequence[Example], temperature: float) -> Tensor:
-        """Return the log-probabilities of the reply tokens with the adapter switched off."""
-
-        def measure() -> Tensor:
-            with self._packed(batch, None) as packs, torch.no_grad():
-                return torch.cat([part.logprobs(self.base, temperature) for part in packs])
-
-        return self._within_memory(measure)
 
     def _save(self, file: Path, steps: list[StepMetrics]) -> None:
         """Write a checkpoint. Each draw is seeded by its epoch or step, so the steps are all the random state."""
         buffer = io.BytesIO()
-        weights = [weight.detach() for weight in self.lora.tensors]
+        weights = [weight.detach() for weight in self._tensors]
         taken = [step.compact() for step in steps]
         torch.save({"weights": weights, "optimiser": self._optimiser.state_dict(), "steps": taken}, buffer)
         write_atomic(file, sha256(buffer.getbuffer()).digest() + buffer.getvalue())
@@ -107,10 +96,41 @@ class AdapterTrainer:
             return []
         state = torch.load(io.BytesIO(body), map_location="cpu", weights_only=True)
         with torch.no_grad():
-            for weight, saved in zip(self.lora.tensors, state["weights"], strict=True):
+            for weight, saved in zip(self._tensors, state["weights"], strict=True):
                 weight.copy_(saved)
         self._optimiser.load_state_dict(state["optimiser"])
         return [StepMetrics.model_validate(step) for step in state["steps"]]
+
+
+class AdapterTrainer(Trainer):
+    """Takes gradient steps on a LoRA adapter. One given as `start` keeps its own rank and alpha."""
+
+    def __init__(self, base: Base, settings: WeightsSettings, seed: int, start: Adapter | None) -> None:
+        self.base = base
+        self.lora = _trainable(base, settings, seed, start)
+        super().__init__(self.lora.tensors, settings, base.source)
+        self._memory = MemoryPolicy(settings.gradient_checkpointing)
+        self._size, self._free = footprint(base.source, base.placement), free_bytes(base.placement)
+
+    def train(
+        self, total: int, take: Callable[[list[StepMetrics]], StepMetrics], file: Path, progress: Progress
+    ) -> Trained:
+        """Take the steps, and return the adapter's files."""
+        steps = self.run(total, take, file, progress)
+        return Trained(write_adapter(self.lora, self.base.source), steps)
+
+    def update(self, batch: Sequence[Example], loss: Loss, rate: float, **scoring: Any) -> StepMetrics:
+        """Update the weights once. `scoring` goes to `Pack.logprobs`."""
+        return self.descend(self._within_memory(lambda: self._gradient(batch, loss, scoring)), rate)
+
+    def reference(self, batch: Sequence[Example], temperature: float) -> Tensor:
+        """Return the log-probabilities of the reply tokens with the adapter switched off."""
+
+        def measure() -> Tensor:
+            with self._packed(batch, None) as packs, torch.no_grad():
+                return torch.cat([part.logprobs(self.base, temperature) for part in packs])
+
+        return self._within_memory(measure)
 
     def _gradient(self, batch: Sequence[Example], loss: Loss, scoring: dict[str, Any]) -> float:
         base, total, done = self.base, 0.0, 0
@@ -159,8 +179,6 @@ def _trainable(base: Base, settings: WeightsSettings, seed: int, start: Adapter 
         else:
             # Read afresh: the copy that the base holds is the one that answers requests.
             lora = replace(read_adapter(start, base.model, base.source), hash=None)
-    for tensor in lora.tensors:
-        tensor.requires_grad_()
     return lora
 
 

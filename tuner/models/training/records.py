@@ -80,6 +80,26 @@ class Trained(NamedTuple):
         return [step.loss for step in self.steps]
 
 
+class LabelledText(Record):
+    """A text for an encoder, with the option that its answer picks in each decision."""
+
+    text: str
+    picks: list[int]
+    by_teacher: bool = False
+
+
+class FittedHead(NamedTuple):
+    """The files of an encoder's head, and what fitting it showed."""
+
+    files: dict[str, bytes]
+    right: list[bool]
+    """For each row, whether a head that was fitted without it gave its answer."""
+    right_untrained: list[bool]
+    cut: int
+    """How many rows reach `longest`, the most tokens that the encoder reads."""
+    longest: int
+
+
 class NothingLearntError(TunerError):
     """A training gave no evidence of learning, so there is no adapter to try."""
 

@@ -143,7 +143,7 @@ class Tuned:
             self._client.check(routes[name])
         for agent in system.config.agents.values():
             if isinstance(backend := self._client.connection(routes[agent.model]).batched, LocalBackend):
-                backend.base.adapter(system.adapter(agent.adapter) if agent.adapter else None)
+                backend.load(system.adapter(agent.adapter) if agent.adapter else None)
 
     def _response(self, case: Case, trajectory: Trajectory, offered: set[str]) -> Response:
         trajectory = trajectory.answered(case)
