@@ -1,12 +1,14 @@
 """The agent that `agents.yaml` describes."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from pydantic import JsonValue
 
+from tuner.agent.cascade import CascadeConversation, WithConfidence, unfitted
 from tuner.agent.encoders import Encoders, encoder_opening, encoder_text
 from tuner.agent.examples import read_examples
 from tuner.agent.labels import labels_of
@@ -41,7 +43,7 @@ class BuiltinAgent:
 
     def run(self, system: System, case: Case, model: Model) -> Trajectory:
         with TryState(case) as try_state:
-            conversation = _Conversation(system, try_state, model, self._toolbox, self._encoders)
+            conversation = self._open(system, try_state, model)
             try:
                 finish = conversation.answer()
                 for said in try_state.setup.turns:
@@ -51,8 +53,19 @@ class BuiltinAgent:
                 raise OverrunError(limit.message, limit.hint, conversation.trajectory("limit")) from None
             return conversation.trajectory(finish)
 
+    def _open(self, system: System, try_state: TryState, model: Model) -> "Conversation | CascadeConversation":
+        config, start = system.config, partial(Conversation, system, try_state, self._toolbox, self._encoders)
+        if not config.cascade:
+            return start(config.entry, model)
+        system.document.refuse(unfitted(config))
+        route = config.routes[config.agents[config.entry].model]
+        sure = WithConfidence(model, route.model.name, traits(route.provider, self._toolbox.root).trainable)
+        second = partial(start, config.cascade.to, model)
+        return CascadeConversation(start(config.entry, sure), second, config.cascade.threshold or 0)
+
     def check(self, system: System) -> None:
         config = system.config
+        system.document.refuse(unfitted(config))
         system.document.refuse(
             Problem(("agents", name, key), f"{noun} needs a local model.", "Remove it, or change the model.")
             for name, agent in config.agents.items()
@@ -83,20 +96,33 @@ class _Speaker:
     tools: Mapping[str, BoundTool]
 
 
-class _Conversation:
+class Conversation:
     """The messages of one try, and the agents that have spoken in it."""
 
-    def __init__(self, system: System, try_state: TryState, model: Model, toolbox: Toolbox, encoders: Encoders) -> None:
+    def __init__(
+        self, system: System, try_state: TryState, toolbox: Toolbox, encoders: Encoders, agent: str, model: Model
+    ) -> None:
         self._system = system
         self._try_state = try_state
         self._model = model
         self._toolbox = toolbox
         self._encoders = encoders
         self._usage = Usage()
-        self._confidence: float | None = None
+        self.confidence: float | None = None
         self._thinking: dict[int, str] = {}
         self._speakers: list[_Speaker] = []
-        self._turns = self._add_speaker(system.config.entry)
+        self._turns = self._add_speaker(agent)
+        self._opened = len(self._turns)
+
+    @property
+    def since_opening(self) -> list[Message]:
+        """The turns after the case's own."""
+        return self._turns[self._opened :]
+
+    def continue_from(self, turns: Sequence[Message]) -> None:
+        """Put another agent's turns in place of all that followed the case's own."""
+        self._turns[self._opened :] = [turn.portable() for turn in turns]
+        self._thinking.clear()
 
     def hear(self, said: str) -> None:
         """Add the user's next message. An endpoint refuses a conversation in which a call has no result."""
@@ -114,7 +140,7 @@ class _Conversation:
                 self._thinking[len(self._turns)] = reply.thinking
             self._turns.append(reply.message)
             self._usage += reply.usage
-            self._confidence = reply.confidence
+            self.confidence = reply.confidence
             called = [speaker.tools.get(call.name) for call in reply.tool_calls]
             acts = any(tool.run for tool in speaker.tools.values())
             if not called or not acts or any(tool and not tool.run for tool in called):
@@ -193,7 +219,7 @@ class _Conversation:
             finish=finish,
             state=state,
             usage=self._usage,
-            confidence=self._confidence,
+            confidence=self.confidence,
             thinking=self._thinking,
             given=given_vars(self._system, (s.agent for s in self._speakers), case) if case.vars else None,
         )

@@ -27,7 +27,11 @@ class Trajectory(Record):
     """What the target left behind for graders to look at."""
     usage: Usage = Usage()
     confidence: float | None = None
-    """In the final reply, if the agent is held to labels."""
+    """In the final reply, if the agent is held to labels or is the first of a cascade."""
+    handed_on: bool | None = None
+    """For a cascade: whether its second agent was asked."""
+    first_confidence: float | None = None
+    """For a cascade: how sure its first agent was, in the turn in which it was least sure."""
     given: list[str] | None = None
     """The names of the case's variables that were in the agent's prompt, where that is known."""
     thinking: dict[int, str] = Field(default_factory=dict)

@@ -24,6 +24,8 @@ class Effort(Record):
     median_seconds: float
     p95_seconds: float
     """What the models took when they first answered. Where no call was metered, the whole try."""
+    handed_on: float | None = None
+    """For a cascade: the share of tries in which its second agent was asked."""
 
 
 class Efforts(Record):
@@ -45,6 +47,7 @@ def effort(meter: Meter, system: System, tries: Sequence[Try]) -> Effort:
         cost=fmean(costs) if len(costs) == len(tries) else None,
         median_seconds=median(seconds),
         p95_seconds=seconds[math.ceil(0.95 * len(seconds)) - 1],
+        handed_on=fmean(bool(result.trajectory.handed_on) for result in tries) if system.config.cascade else None,
     )
 
 

@@ -51,9 +51,10 @@ class TryMaker:
 
     def run(self, job: Job, together: Together | None = None, steer: Callable[[Model], Model] | None = None) -> Try:
         """Make the try. `steer` lets a trainer stand between the target and its model."""
-        case, began = job.case, time.monotonic()
-        agent = Session(self.client, {**job.system.config.routes, **self.given}, job.draw, job.stage, case.id, together)
-        if job.system.config.agents and not case.setup and isinstance(self.target, ProjectTarget):
+        case, config, began = job.case, job.system.config, time.monotonic()
+        agent = Session(self.client, {**config.routes, **self.given}, job.draw, job.stage, case.id, together)
+        # A cascade would hand on a reply that was stopped, and so would learn something of the expected answer.
+        if config.agents and not (config.cascade or case.setup) and isinstance(self.target, ProjectTarget):
             agent.most_letters = self.grading.most_letters(case)  # A reply without tools is then the last word.
         judge = Session(self.client, self.roles, job.draw, "judge", case.id, together)
         trajectory, score, error = Trajectory(messages=case.messages), None, ""

@@ -19,6 +19,8 @@ def roll_out(
     runner: Runner, system: System, work: Sequence[tuple[Case, str]], sampling: Sampling, stage: str
 ) -> list[Rollout]:
     """A rollout for each case and draw, in order. The agent that cases go to has a local model."""
+    if system.config.cascade:  # The model must not be rewarded for another's answer.
+        system = system.with_key(("agents", system.config.entry, "cascade"), None)
     config = system.config
     agent = config.agents[config.entry]
     route = config.routes[agent.model]

@@ -53,6 +53,8 @@ class Evaluation(Tally):
     classes: dict[str, Tally]
     faults: list[Fault]
     """The cases that missed or failed."""
+    handed_on: float | None = None
+    """For a cascade: the share of the scored cases that its second agent answered."""
     usage: Spent
 
 
@@ -126,6 +128,9 @@ def evaluate(
         partial=count.partial,
         classes={name: count.tally(name) for name in sorted(count.sizes)},
         faults=count.faults + [Fault(id=case.id, score=None, feedback=outage) for case in cases[count.done :]],
+        handed_on=count.handed_on / scored
+        if system.config.cascade and (scored := total.cases - total.errors)
+        else None,
         usage=engine.meter.spent,
     )
 
@@ -135,7 +140,7 @@ class _Count:
 
     def __init__(self, cases: Sequence[Case]) -> None:
         self._cases = cases
-        self.done = 0
+        self.done = self.handed_on = 0
         self.partial = False
         self.sizes = Counter(case.class_ for case in cases)
         self.faults: list[Fault] = []
@@ -147,6 +152,7 @@ class _Count:
         self._passed[name] += result.passed
         if not result.failed:
             self._scores[name].append(result.value)
+            self.handed_on += bool(result.trajectory.handed_on)
             self.partial |= result.value != result.passed
         if not result.passed:
             self.faults.append(Fault(id=result.case, score=result.score and result.value, feedback=result.feedback))

@@ -25,7 +25,9 @@ class Answer(Record):
     thinking: str
     finish: str
     confidence: float | None
-    """If the agent is held to labels."""
+    """If the agent is held to labels, or the first agent of a cascade answered."""
+    handed_on: bool | None = None
+    """For a cascade: whether its second agent answered."""
     turns: list[Message]
     """All that followed the question, tool calls and their results included."""
     transcript: str = ""
@@ -52,6 +54,7 @@ def answer(
         thinking=joined(*trajectory.thinking.values()),
         finish=trajectory.finish,
         confidence=trajectory.confidence,
+        handed_on=trajectory.handed_on,
         turns=trajectory.own_turns(case),
         transcript=transcript(trajectory) if system.config.app else "",
         usage=engine.meter.spent,

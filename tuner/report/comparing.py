@@ -49,6 +49,9 @@ def show_comparison(terminal: Terminal, result: Comparison, *, full: bool = Fals
     columns = ["calls", "tokens in", "tokens out", "cost per 1,000", "median", "95th percentile"]
     rows = [[result.first, *_effort(result.effort.before)], [result.last, *_effort(result.effort.after)]]
     terminal.table(["a try of", *columns], rows, right=columns)
+    for label, took in ((result.first, result.effort.before), (result.last, result.effort.after)):
+        if took.handed_on is not None:
+            terminal.line(f"{label} is a cascade, and handed on {percent(took.handed_on)} of the cases.")
     terminal.line()
     terminal.line((f"Spent {spend(result.usage)}.", "dim"))
 

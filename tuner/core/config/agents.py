@@ -27,6 +27,15 @@ class Memory(Record):
     """Whether the agent is offered the `remember` tool."""
 
 
+class Cascade(Record):
+    """Where an agent hands on the inputs that it is not sure of."""
+
+    to: str
+    """The agent that then answers in its place, with its own model, prompt, examples and adapter."""
+    threshold: float | None = Field(None, ge=0, le=1)
+    """The first agent answers only if its confidence is above this. `tuner cascade` fits it."""
+
+
 class Agent(Record):
     """A model with its prompt, tools and examples."""
 
@@ -43,6 +52,8 @@ class Agent(Record):
     """The names of skills under agents/skills/, or `all`."""
     handoffs: list[str] = []
     """The agents that it may pass the conversation to."""
+    cascade: Cascade | None = None
+    """For the agent that cases go to: a dearer agent that answers when this one is not sure."""
     description: str = ""
     """What an agent that can hand off to this one is told about it."""
     max_turns: int = Field(8, gt=0)
@@ -62,6 +73,10 @@ class AgentsConfig(Record):
     def entry(self) -> str:
         """The agent that a case goes to: `main`, or else the first. An application has none."""
         return "main" if "main" in self.agents else next(iter(self.agents), "")
+
+    @property
+    def cascade(self) -> Cascade | None:
+        return self.agents[self.entry].cascade if self.entry else None
 
     @property
     def routes(self) -> dict[str, Route]:
@@ -85,6 +100,8 @@ class AgentsConfig(Record):
             yield from unknown(("models", name, "provider"), "provider", model.provider, with_built_in(self.providers))
         for name, agent in self.agents.items():
             yield from self._agent_problems(("agents", name), agent, files)
+            if agent.cascade:
+                yield from self._cascade_problems(name, agent, agent.cascade)
         if self.app:
             yield from self._app_problems(self.app, files)
         elif not self.agents:
@@ -109,6 +126,18 @@ class AgentsConfig(Record):
             yield from unknown((*at, "tools", number), "tool", tool, self.tools)
         for number, other in enumerate(agent.handoffs):
             yield from unknown((*at, "handoffs", number), "other agent", other, self.agents.keys() - {at[-1]})
+
+    def _cascade_problems(self, name: str, agent: Agent, cascade: Cascade) -> Iterator[Problem]:
+        at, model = ("agents", name, "cascade"), self.models.get(agent.model)
+        yield from unknown((*at, "to"), "other agent", cascade.to, self.agents.keys() - {name})
+        if name != self.entry:
+            yield Problem(at, "only the agent that cases go to can have a cascade.", f"Move it to `{self.entry}`.")
+        if agent.tools or agent.skills or agent.handoffs:
+            cause = "a cascade's first agent cannot call tools, since its answer may be thrown away."
+            yield Problem(at, cause, "Give them to the second agent alone.")
+        if model and (provider := with_built_in(self.providers).get(model.provider)) and provider.type == "anthropic":
+            cause = f"{model.name} gives no confidence, since Anthropic's API has no logprobs."
+            yield Problem(at, cause, "Put another model first. This one can be the second.")
 
     def _examples_problems(self, at: tuple[str, ...], examples: Examples, files: Collection[str]) -> Iterator[Problem]:
         yield from unknown((*at, "file"), "tracked file", examples.file, files)

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 from tuner.core.errors import FILTERED
@@ -100,6 +101,8 @@ def write_request(model: str, request: Request, quirks: frozenset[str]) -> Body:
     if "no system" in quirks:
         messages = _without_system(messages)
     sent = {"model": model, "messages": messages, **params}
+    if request.logprobs:
+        sent["logprobs"] = True
     if request.tools:
         sent["tools"] = [{"type": "function", "function": tool.model_dump()} for tool in request.tools]
     if request.shape and "no json_schema" not in quirks:
@@ -123,7 +126,16 @@ def read_reply(answer: Body) -> Reply:
         content = [part for part in content if part.get("type") not in _THINKING]
     text = Message(role="assistant", content=content).text
     reply = make_reply(answer, text, thoughts, read_calls(message), choice.get("finish_reason"), extra)
-    return reply.model_copy(update={"refused": bool(message.get("refusal") and not message.get("content"))})
+    refused = bool(message.get("refusal") and not message.get("content"))
+    return reply.model_copy(update={"refused": refused, "logprobs": read_logprobs(choice.get("logprobs"))})
+
+
+def read_logprobs(found: Any) -> list[float] | None:
+    """Read the log-probability of each token of a reply, if the server gave them."""
+    with suppress(*UNREADABLE):
+        logprobs = [float(token["logprob"]) for token in (found["content"] if isinstance(found, dict) else found)]
+        return logprobs if logprobs and math.isfinite(sum(logprobs)) else None
+    return None
 
 
 def thinking_text(thinking: Any) -> str:

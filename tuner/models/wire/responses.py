@@ -33,6 +33,9 @@ def write_request(model: str, request: Request, quirks: frozenset[str]) -> Body:
         sent["tool_choice"] = _flat(sent["tool_choice"])
     if "response_format" in sent:
         sent["text"] = {**sent.get("text", {}), "format": _flat(sent.pop("response_format"))}
+    if request.logprobs:
+        del sent["logprobs"]
+        sent["include"] = [*sent.get("include", []), "message.output_text.logprobs"]
     if "verbosity" in sent:
         sent["text"] = {**sent.get("text", {}), "verbosity": sent.pop("verbosity")}
     if "reasoning_effort" in sent:
@@ -55,7 +58,8 @@ def read_reply(answer: Body) -> Reply:
     thinking = chat.thinking_text([item for item in output if item["type"] != "function_call" and item not in answers])
     plain = all(item["type"] in _PLAIN and item.keys() <= _PLAIN[item["type"]] for item in map(_filled, output))
     reply = chat.make_reply(answer, text, thinking, calls, reason, {} if plain else {chat.RESPONSES_ITEMS: output})
-    return reply.model_copy(update={"refused": any(part.get("refusal") for part in parts)})
+    logprobs = chat.read_logprobs(token for part in parts for token in part["logprobs"])
+    return reply.model_copy(update={"refused": any(part.get("refusal") for part in parts), "logprobs": logprobs})
 
 
 def _flat(typed: Body) -> Body:

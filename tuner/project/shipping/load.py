@@ -44,7 +44,9 @@ class Response(Record):
     thinking: str = ""
     """What the model thought on the way to `text`, if it shows that."""
     confidence: float | None = None
-    """Where the agent is held to `labels`."""
+    """Where the agent is held to `labels`, or the first agent of a cascade answered."""
+    handed_on: bool | None = None
+    """For a cascade: whether its second agent answered."""
     tool_calls: list[ToolCall] = []
     """Those that the caller is to run."""
     finish: str
@@ -67,7 +69,8 @@ class Tuned:
         self.hash = release.version.hash
         self.tags = release.tags
         self._system = release.system
-        self._late: set[str] = set()
+        config = release.system.config
+        self._late = {config.agents[config.entry].model} if config.cascade else set()
         self._client = ServingClient(Stop(), emit, release.root)
         settings = Settings(track=release.version.roots, sandbox=release.sandbox)
         root, app = release.root, release.system.config.app
@@ -153,6 +156,7 @@ class Tuned:
             text=trajectory.text,
             thinking=joined(*trajectory.thinking.values()),
             confidence=trajectory.confidence,
+            handed_on=trajectory.handed_on,
             tool_calls=[call for call in calls if call.name in offered] or calls,
             finish=trajectory.finish,
             turns=turns,

@@ -233,8 +233,9 @@ def _gaps(contents: Contents) -> Iterator[str]:
         return
     if agent.adapter and contents.form == "prompts":
         yield "The scores are with an adapter, which is not here. `tuner export --as adapter` has it."
-    if agent.examples and agent.examples.nearest:
-        yield f"Each input was shown the {agent.examples.nearest} nearest of {_code(agent.examples.file)}."
+    if (examples := agent.examples) and examples.nearest:
+        by = f"the cosine of {_code(examples.embeddings.name)}'s embeddings" if examples.embeddings else "TF-IDF"
+        yield f"Each input was shown the {examples.nearest} nearest of {_code(examples.file)} by {by}, nearest last."
     if agent.memory:
         yield f"Each input was shown the notes of {_code(agent.memory.file)} that bear on it."
     if agent.tools or agent.skills or agent.handoffs:
