@@ -98,8 +98,8 @@ class RatingStore:
         self._cases = cases
         self._mask = mask
         self._path = cases.files.ratings
-        self._rows: dict[str, Row] = {}
-        self._read_at = ""
+        self._known: tuple[str, dict[str, Row]] = ("", {})
+        """The file's signature when it was last read, and its rows by id."""
 
     def add(self, *rows: Row) -> None:
         """Store rows durably. One whose id is already stored is passed over, so a failed save can be repeated."""
@@ -110,7 +110,10 @@ class RatingStore:
             fresh = [row | {name: mask.all(row[name]) for name in _TEXTS if name in row} for row in fresh]
             if fresh := [row for row in fresh if row["id"] not in known]:
                 append_rows(self._path, fresh)
-                self._rows, self._read_at = known | _by_id(fresh), signature(self._path)
+                self._known = signature(self._path), known | _by_id(fresh)
+
+    def has(self, id: str) -> bool:
+        return id in self._read()
 
     def rows(self) -> list[Row]:
         """Return every row, oldest first, whichever side of a merge it came from."""
@@ -140,9 +143,9 @@ class RatingStore:
         return [row for row in ratings if questions.get(row.case) == row.question]
 
     def _read(self) -> dict[str, Row]:
-        if (found := signature(self._path)) != self._read_at:
-            self._rows, self._read_at = _by_id(read_rows(self._path, rating_fault)), found
-        return self._rows
+        if (found := signature(self._path)) != self._known[0]:
+            self._known = found, _by_id(read_rows(self._path, rating_fault))
+        return self._known[1]
 
 
 def _by_id(rows: Iterable[dict[str, Any]]) -> dict[str, Row]:

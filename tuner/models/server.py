@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import os
 import re
 import socket
 import threading
@@ -14,6 +15,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
+from tuner.core.errors import InputError
 from tuner.models.relay.outlet import Piece, as_json
 from tuner.models.wire.chat import ApiError
 
@@ -34,12 +36,12 @@ class HttpRequest:
     body: bytes | None
     """None if it was over the server's limit."""
 
-    def check_caller(self, key: str | None) -> None:
-        """Refuse web pages, and with a `key` any caller that does not send it as its API key."""
+    def check_caller(self, key: str | None, *, own_pages: bool = False) -> None:
+        """Refuse web pages, unless they are this server's `own_pages`, and any caller that does not send the `key`."""
         # A page whose name was pointed at this machine sends that name. Any other page's POST has an Origin.
         if not _LOOPBACK.fullmatch(self.headers.get("host", "")):
             raise ApiError(403, "host_not_allowed", "Address this endpoint as 127.0.0.1 or localhost.")
-        if "origin" in self.headers:
+        if "origin" in self.headers and not (own_pages and self.headers["origin"] == f"http://{self.headers['host']}"):
             raise ApiError(403, "origin_not_allowed", "Web pages may not use this endpoint. Call it from a server.")
         given = self.headers.get("authorization", "").partition(" ")[2].strip()
         if key and not hmac.compare_digest(given.encode("latin-1"), key.encode()):
@@ -55,7 +57,12 @@ class HttpServer:
     def __init__(self, submit: Callable[[HttpRequest], Future[Piece]], max_body: int, port: int = 0) -> None:
         self._submit = submit
         self._max_body = max_body
-        listener = socket.create_server(("127.0.0.1", port), backlog=2048)
+        try:
+            listener = socket.create_server(("127.0.0.1", port), backlog=2048)
+        except (OSError, OverflowError) as error:
+            cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
+            hint = "Give another with --port, or 0 for any free one."
+            raise InputError(f"Port {port} cannot be used: {cause}.", hint) from None
         # Connections inherit this. Without it, each body would wait some 40 ms behind its headers.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"

@@ -76,11 +76,9 @@ class Server(AbstractContextManager["Server"]):
         self.tuned = Tuned(release, workspace.emit)
         try:
             self._http = HttpServer(self._submit, MAX_BODY, port)
-        except (OSError, OverflowError) as error:
+        except InputError:
             self.tuned.close()
-            cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
-            hint = "Give another with --port, or 0 for any free one."
-            raise InputError(f"Port {port} cannot be used: {cause}.", hint) from None
+            raise
         self.url = f"{self._http.url}/v1"
 
     def __exit__(self, *error: object) -> None:

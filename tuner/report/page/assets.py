@@ -4,6 +4,8 @@ from base64 import b64encode
 from hashlib import sha256
 from importlib.resources import files
 
+_OWN = "tuner.report.page"
+
 
 def shared_script() -> str:
     """Return the shared components, which must come first in a page's one script."""
@@ -20,11 +22,11 @@ def policy_hash(text: str) -> str:
     return f"sha256-{b64encode(sha256(text.encode()).digest()).decode()}"
 
 
-def asset(name: str) -> str:
-    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+def asset(name: str, package: str = _OWN) -> str:
+    return files(package).joinpath(name).read_text(encoding="utf-8")
 
 
-def joined(folder: str, suffix: str) -> str:
+def joined(folder: str, suffix: str, package: str = _OWN) -> str:
     """Join the files of one kind in a folder, in the order of their names."""
-    names = sorted(file.name for file in files(__package__).joinpath(folder).iterdir())
-    return "".join(asset(f"{folder}/{name}") for name in names if name.endswith(suffix))
+    names = sorted(file.name for file in files(package).joinpath(folder).iterdir())
+    return "".join(asset(f"{folder}/{name}", package) for name in names if name.endswith(suffix))

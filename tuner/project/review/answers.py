@@ -1,0 +1,100 @@
+"""Turns what a person approved or wrote into the fields that make a case gradable."""
+
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from pydantic import JsonValue
+
+from tuner.core.case import Case
+from tuner.core.errors import InputError
+from tuner.core.messages import Message
+from tuner.core.thinking import split_thinking
+from tuner.dataset.lines import number_rubric
+from tuner.graders.grading import grades_traces
+from tuner.loop.workspace import Workspace
+
+Fields = dict[str, Any]
+"""Fields of a case, named as in cases.jsonl."""
+AGREES = "The reply agrees in substance with the reference answer, in whatever words."
+_LONGEST_LABEL = 60
+_MOST_WORDS = 4
+_SENTENCE = re.compile(r"\n|[!?。\uff01\uff1f\uff0c]|[.,]\s|\s.*\.$")
+_FENCE = re.compile(r"\A```(?:json)?\s*\n(.*)```\Z", re.DOTALL)
+NO_JUDGE = "Add `judge:` to tuner.yaml before the next run."
+
+
+class Approval(NamedTuple):
+    """What passing a reply does to a case that needs review."""
+
+    fields: Fields
+    sentence: str
+
+
+def needs_review(workspace: Workspace, cases: Sequence[Case]) -> set[str]:
+    """Return the ids of the cases that nothing grades, without running any of the project's code."""
+    graders = workspace.settings.graders
+    graded = {True: any(map(grades_traces, graders)), False: bool(graders)}
+    return {case.id for case in cases if not (case.gradable or workspace.graders or graded[case.logged is not None])}
+
+
+def approval(workspace: Workspace, reply: str, turns: Sequence[Message]) -> Approval | None:
+    """Choose how an approved reply grades later ones. A reply that is empty and calls no tool cannot."""
+    if text := split_thinking(reply).answer.strip():
+        fields = answer_fields(workspace, text)
+        if "rubric" not in fields:
+            return Approval(fields, "A pass makes this reply the expected answer.")
+        sentence = "A pass makes this reply the reference that a judge compares later replies with."
+        return Approval(fields, sentence if workspace.settings.judge else f"{sentence} {NO_JUDGE}")
+    if calls := [{"name": call.name} for turn in turns for call in turn.tool_calls]:
+        return Approval({"checks": [{"type": "tool_calls", "calls": calls}]}, "A pass requires calls to these tools.")
+    return None
+
+
+def answer_fields(workspace: Workspace, text: str) -> Fields:
+    """Make a label, or JSON of labels, the answer to match. Free text becomes a judge's reference."""
+    value: JsonValue = text
+    with suppress(ValueError, RecursionError):
+        value = parsed if isinstance(parsed := json.loads(_FENCE.sub(r"\1", text)), list | dict) else text
+    if _is_label(value):
+        return {"expected": value}
+    if any(check.type != "judge" for check in workspace.settings.graders):  # One of them may match `expected` as text.
+        return {"rubric": number_rubric([f"The reply agrees in substance with this one, in whatever words: {text}"])}
+    return {"expected": text, "rubric": number_rubric([AGREES])}
+
+
+def corrected(workspace: Workspace, case: Case, text: str) -> Fields:
+    """Return the fields for an answer that a person wrote. It keeps the type and the grading that the case has."""
+    if not (text := text.strip()):
+        return {"expected": None, "rubric": [line.compact() for line in case.rubric if line.text != AGREES]}
+    if case.expected is not None and not isinstance(case.expected, str):
+        try:
+            return {"expected": json.loads(text)}
+        except (ValueError, RecursionError):
+            raise InputError("This case's answer is JSON, and the new one is not.", "Put text in quotes.") from None
+    was_label = case.logged and not (case.rubric or case.checks) and _is_label(case.expected)
+    if (was_label and not workspace.settings.graders) or needs_review(workspace, [case]):
+        return answer_fields(workspace, text)
+    return {"expected": text}
+
+
+def rubric_fields(case: Case, text: str) -> Fields:
+    """Make a rubric of a text with one criterion a line. A criterion that is unchanged keeps its id."""
+    known = {one_line(line.text): line.compact() for line in case.rubric}
+    lines = dict.fromkeys(filter(None, map(one_line, text.split("\n"))))
+    return {"rubric": number_rubric([known.get(line, line) for line in lines])}
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _is_label(value: JsonValue) -> bool:
+    """Whether a right reply could be expected to repeat this value exactly."""
+    if isinstance(value, list | dict):
+        return all(map(_is_label, value.values() if isinstance(value, dict) else value))
+    if not isinstance(value, str):
+        return True
+    return len(value.encode()) <= _LONGEST_LABEL and len(value.split()) <= _MOST_WORDS and not _SENTENCE.search(value)
