@@ -8,6 +8,7 @@ import click
 
 from tuner.cli.app import App, pass_app, print_json
 from tuner.cli.commands import dataset
+from tuner.cli.commands.review import review
 from tuner.cli.kinds import FILE, FOLDER, PROVIDER, STARTER
 from tuner.core.text import count
 from tuner.report.attach import show_attachment
@@ -145,4 +146,4 @@ def completion(app: App, shell: str) -> None:
     app.show({"shell": shell, "script": script}, lambda terminal, _: click.echo(script, nl=False))
 
 
-COMMANDS = (init, dataset.command, doctor, schema, completion)
+COMMANDS = (init, dataset.command, review, doctor, schema, completion)

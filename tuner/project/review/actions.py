@@ -39,6 +39,7 @@ class Actions:
                     raise InputError(f"Case {case.id} has changed, and no longer has that reply.", "Open it again.")
                 said = {"passed": passed, "note": note.strip(), "system": reply.system}
                 rating = Rating.of(case, reply.text, reply.turns, id=id, rater=self._rater, **said)
+                rating = rating.model_copy(update={"reply_id": reply.id})  # A stored reply may have had a key masked.
                 fields = self._approved(case, rating) if passed else self._withdrawn(case, rating)
                 self._store.add(rating, *self._edits(f"{id}-edit", case, fields, rating=id))
             self._finish(id)

@@ -34,9 +34,7 @@ def replies_to(workspace: Workspace, case: Case, ratings: Sequence[Rating]) -> l
     if case.logged:
         text, turns = case.logged.reply, case.logged.messages
         found.append(CaseReply(reply_id(text, turns), "logged", text, turns))
-    for rating in ratings:
-        turns = rating.turns or [Message(role="assistant", content=rating.reply)]
-        found.append(CaseReply(rating.reply_id, "rated", rating.reply, turns, rating.system))
+    found += [CaseReply(rating.reply_id, "rated", rating.reply, rating.turns, rating.system) for rating in ratings]
     distinct: dict[str, CaseReply] = {}
     return [reply for reply in found if distinct.setdefault(reply.id, reply) is reply]
 

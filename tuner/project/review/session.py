@@ -15,7 +15,7 @@ from tuner.project.review.actions import Actions
 from tuner.project.review.answers import corrected, rubric_fields
 from tuner.project.review.queue import Survey, in_order, reasons
 from tuner.project.review.raters import agreements, disagreements, open_ratings, rater_name
-from tuner.project.review.showing import Shown, shown_case, shown_question
+from tuner.project.review.showing import Shown, shown_case, shown_question, shown_reply
 
 Show = Literal["new", "all", "mine", "retired", "disagreement", "difficult", "label", "judge", "trace", "ungraded"]
 _MOST_ROWS = 2000
@@ -103,6 +103,29 @@ class Review:
     def undo(self, undoes: str, id: str = "") -> str:
         """Take back one of this rater's actions, with any change that it made to the case."""
         self._actions.undo(id := id or secrets.token_hex(8), undoes)
+        return id
+
+    def audit_replies(self, audit: str) -> list[Shown]:
+        """List an audit's replies in their shuffled order. None tells its version, its grade or another's verdict."""
+        from tuner.project.audit import audit_items
+
+        mask, given = self._mask(), self._store.ratings(audit)
+        mine = {row.item: {"passed": row.passed, "note": row.note} for row in given if row.rater == self.rater}
+        return [
+            shown_question(self._workspace.cases.get(item.case), mask)
+            | {"id": item.id, "turns": shown_reply(item.reply, item.turns, mask), "mine": mine.get(item.id)}
+            for item in audit_items(self._workspace, audit)
+        ]
+
+    def rate_blind(self, audit: str, item: str, passed: bool, note: str = "", id: str = "") -> str:
+        """Pass or fail one reply of an audit, and return the action's id. The case stays as it is."""
+        from tuner.dataset.audits import read_items
+
+        if (found := read_items(self._workspace.cases).get(item)) is None:
+            raise InputError("That reply is no longer in the audit.", "Load the page again.")
+        said = {"passed": passed, "note": note.strip(), "rater": self.rater, "audit": audit, "item": item}
+        case = self._workspace.cases.get(found.case)
+        self._store.add(Rating.of(case, found.reply, found.turns, id=(id := id or secrets.token_hex(8)), **said))
         return id
 
     def done(self, audit: str = "") -> list[Shown]:

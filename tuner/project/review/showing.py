@@ -20,6 +20,11 @@ def shown_turns(turns: Iterable[Message], mask: Mask) -> list[ShownMessage]:
     return [shown_message(Message.model_validate(mask.all(turn.compact()))) for turn in turns]
 
 
+def shown_reply(text: str, turns: Sequence[Message], mask: Mask) -> list[ShownMessage]:
+    """Return a reply's turns, which are stored only if there is more to them than its text."""
+    return shown_turns(turns or [Message(role="assistant", content=text)], mask)
+
+
 def shown_question(case: Case, mask: Mask) -> Shown:
     """Return what the case asks and how it is graded. Nothing in it depends on a system."""
     return {
@@ -37,7 +42,7 @@ def shown_case(workspace: Workspace, case: Case, ratings: Sequence[Rating], mask
     ungraded, replies = bool(needs_review(workspace, [case])), []
     for reply in replies_to(workspace, case, ratings):
         made = approval(workspace, reply.text, reply.turns) if ungraded else None
-        replies.append(_shown_reply(reply, ratings, mask) | {"approval": made and made.sentence})
+        replies.append(_rated_reply(reply, ratings, mask) | {"approval": made and made.sentence})
     logged = case.logged and case.logged.model_dump(mode="json", include={"model", "system", "error", "feedback"})
     return shown_question(case, mask) | {
         "id": case.id,
@@ -51,13 +56,13 @@ def shown_case(workspace: Workspace, case: Case, ratings: Sequence[Rating], mask
     }
 
 
-def _shown_reply(reply: CaseReply, ratings: Sequence[Rating], mask: Mask) -> Shown:
+def _rated_reply(reply: CaseReply, ratings: Sequence[Rating], mask: Mask) -> Shown:
     result, own = reply.graded, [rating for rating in ratings if rating.reply_id == reply.id]
     return {
         "id": reply.id,
         "source": reply.source,
         "text": mask(reply.text),
-        "turns": shown_turns(reply.turns, mask),
+        "turns": shown_reply(reply.text, reply.turns, mask),
         "grade": result and {"passed": None if result.failed else result.passed, "feedback": mask(result.feedback)},
         "ratings": [{"rater": rating.rater, "passed": rating.passed, "note": mask(rating.note)} for rating in own],
     }

@@ -21,5 +21,9 @@ def routes_of(project: Project, review: "Review") -> dict[str, Callable[..., Any
         "undo": review.undo,
         "done": review.done,
         "agreement": review.agreement,
+        "audits": project.audits,
+        "audit_replies": review.audit_replies,
+        "rate_blind": review.rate_blind,
+        "audit_result": lambda id: {"summary": project.audit_result(id).summary},
     }
     return {name: validate_call(function) for name, function in routes.items()}

@@ -86,5 +86,4 @@ function wanted({ expected, rubric, checks }) {
   ]);
 }
 
-const replyTurns = (turns) => (turns.length ? conversation(turns) : h("p.soft", "There was no reply."));
 const verdictBadge = (passed, who) => badge(`${who} ${passed ? "passed" : "failed"} it`, passed ? "good" : "bad");

@@ -73,20 +73,20 @@ function replyBlock(item, { turns, source, grade, ratings }) {
   const logged = source === "logged" && item.logged;
   const remark = (mark, text) => h("div.remark", mark, h("span.text.soft", text));
   const feedback = ({ name, value, comment }) => {
-    const score = given(value) || value === false ? JSON.stringify(value) : "";
+    const score = value === null ? "" : JSON.stringify(value);
     return remark(badge("logged feedback"), [[name, score].filter(Boolean).join(": "), comment].filter(Boolean).join(" · "));
   };
   // Agreement means something only if each gave a verdict before seeing the other's.
   const sees = ratings.some(({ rater }) => rater === session.rater) || desk.filter.show === "disagreement";
   const origin = { logged: ["Logged reply", logged?.model].filter(Boolean).join(" · "), rated: "A reply that was rated" };
   return [
-    replyTurns(turns),
+    conversation(turns),
     h(
       "div.stack.remarks",
       item.replies.length === 1 && h("p.note", origin[source] ?? `Reply of ${source}`),
       logged?.error && remark(badge("error", "bad"), logged.error),
       logged && logged.feedback.map(feedback),
-      grade && remark(given(grade.passed) || grade.passed === false ? verdictBadge(grade.passed, "The grader") : badge("No grade", "warn"), grade.feedback),
+      grade && remark(grade.passed === null ? badge("No grade", "warn") : verdictBadge(grade.passed, "The grader"), grade.feedback),
       sees && ratings.map(({ rater, passed, note }) => remark(verdictBadge(passed, rater === session.rater ? "You" : rater), note)),
       !sees && ratings.length > 0 && h("p.note", `Rated by ${count(ratings.length, "other")}. Their verdicts show after yours.`),
     ),
