@@ -17,7 +17,8 @@ from pathlib import Path
 
 from playwright.sync_api import Page
 
-from tuner import Project
+from tuner import Case, Message, Project
+from tuner.core.case import Logged
 from tuner.report.app import ReviewApp
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -37,11 +38,11 @@ NEXT = """async (key) => {
 def build(project: Project, source: Path, size: int) -> None:
     with source.open(newline="", encoding="utf-8") as file:
         rows = enumerate(islice(cycle(list(csv.reader(file))[1:]), size))
-    project.dataset.add(
-        {"id": f"q-{n:05}", "input": f"{text} (ticket {n})"}
-        | ({"expected": label} if n % 2 else {"logged": {"messages": [{"role": "assistant", "content": label}]}})
-        for n, (text, label) in rows
-    )
+    cases = []
+    for n, (text, label) in rows:
+        logged = None if n % 2 else Logged(messages=[Message(role="assistant", content=label)])
+        cases.append(Case(id=f"q-{n:05}", input=f"{text} ({n})", expected=None if logged else label, logged=logged))
+    project.dataset.add(cases)
 
 
 def until(page: Page, selector: str, began: float) -> float:

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests import reports, routing
-from tuner import Project
+from tuner import Case, Project
 from tuner.core.errors import InputError
 from tuner.dataset.store import CaseStore
 from tuner.project.review.answers import AGREES
@@ -15,15 +15,20 @@ LONG = "Your parcel left our depot today. It should reach you on Friday."
 CALL = {"role": "assistant", "tool_calls": [{"id": "1", "name": "track", "arguments": "{}"}]}
 
 
-def trace(id, reply, **logged):
+def trace(id, reply, input="", **logged):
     messages = [reply if isinstance(reply, dict) else {"role": "assistant", "content": reply}]
-    return {"id": id, "input": f"Question {id}", "logged": {"messages": messages, **logged}}
+    return Case(id=id, input=input or f"Question {id}", logged={"messages": messages, **logged})
 
 
 @pytest.fixture
 def project(tmp_path):
     with Project.init(tmp_path / "project", model="scripted", base_url="http://127.0.0.1:1/v1") as project:
         yield project
+
+
+def judged(endpoint):
+    provider = f"providers: {{grading: {{type: openai, base_url: '{endpoint.url}'}}}}"
+    return f"{provider}\njudge: {{provider: grading, name: judge}}\n"
 
 
 def rate(review, case, passed, note="", **more):
@@ -64,14 +69,14 @@ def test_a_pass_makes_a_trace_gradable_and_a_later_fail_or_an_undo_takes_that_ba
 
 
 def test_an_approved_free_reply_is_judged_and_not_matched_even_beside_an_exact_grader(tuner, endpoint):
-    judge = f"judge: {{type: openai, name: judge, base_url: '{endpoint.url}'}}\n"
+    judge = judged(endpoint)
     verdict = json.dumps({"reason": "It says the same.", "verdict": "pass"})
     for folder, graders in (("plain", ""), ("exact", "graders: [{type: exact}]\n")):
         with Project(routing.make_project(tuner, endpoint, routing.cases(1), judge + graders, folder)) as project:
             endpoint.script = lambda body: verdict if body["model"] == "judge" else "It comes on Friday."
             project.dataset.add([trace("a", LONG)])
             rate(project.review("first"), "a", True)
-        assert tuner("-C", folder, "eval", "--split", "all", "--id", "a", "--json").json["passed"] == 1
+        assert tuner("-C", folder, "eval", "--split", "all", "--json").json["passed"] == 1
 
 
 def test_an_action_that_is_sent_again_after_a_kill_is_finished_and_done_once(project, monkeypatch):
@@ -115,7 +120,7 @@ def test_edits_keep_types_and_ids_and_never_overwrite_what_the_rater_did_not_see
 
 def test_difficult_cases_doubtful_labels_and_traces_come_first_and_test_replies_stay_unseen(tuner, endpoint):
     with Project(reports.tuned(tuner, endpoint)) as project:
-        wrong = {"id": "wrong", "input": "invoice invoice", "expected": "account", "split": "train"}
+        wrong = Case(id="wrong", input="invoice invoice", expected="account", split="train")
         unhappy = trace("unhappy", LONG, feedback=[{"name": "thumbs", "value": "down"}])
         project.dataset.add([wrong, trace("plain", LONG), unhappy])
         review = project.review("first")
@@ -144,7 +149,9 @@ def test_a_judge_that_hedges_splits_or_contradicts_a_person_is_doubted(tuner, en
         return json.dumps(ruling) if body["model"] == "judge" else "Hello"
 
     rows = [{"id": id, "input": id, "rubric": ["Is brief", "Is kind"]} for id in ("split", "sure", "hedged", "wrong")]
-    root = routing.make_project(tuner, endpoint, rows, f"judge: {{type: openai, name: judge, base_url: '{endpoint.url}'}}")
+    root = routing.make_project(
+        tuner, endpoint, rows, judged(endpoint)
+    )
     endpoint.script = script
     tuner("eval", "--split", "all")
     with Project(root) as project:
@@ -156,7 +163,7 @@ def test_a_judge_that_hedges_splits_or_contradicts_a_person_is_doubted(tuner, en
 
 def test_the_first_traces_cover_rare_topics_too(project):
     topics = ["refund my order"] * 90 + ["reset the password"] * 6 + ["parcel is late"] * 4
-    project.dataset.add([trace(f"t{n}", LONG) | {"input": f"Please help: {t} {n}"} for n, t in enumerate(topics)])
+    project.dataset.add([trace(f"t{n}", LONG, f"Please help: {t} {n}") for n, t in enumerate(topics)])
     first = project.review("first").queue()["rows"][:3]
     assert {row["text"].split()[2] for row in first} == {"refund", "reset", "parcel"}
 
@@ -165,7 +172,7 @@ def test_two_peoples_ratings_and_corrections_merge_in_git_and_their_agreement_is
     def git(*arguments):
         subprocess.run(["git", *arguments], cwd=project.root, check=True, capture_output=True)
 
-    project.dataset.add([trace(id, "billing") for id in "abcde"])
+    project.dataset.add([trace(id, "billing") for id in "abcdef"])
     for command in ("init -qb first", "config user.name first", "config user.email t@example.invalid", "add -A"):
         git(*command.split())
     git("commit", "-m", "Cases")
@@ -177,14 +184,22 @@ def test_two_peoples_ratings_and_corrections_merge_in_git_and_their_agreement_is
             rate(review, case, passed)
         review.undo(review.edit("e" if corrects == "d" else "d", "expected", "a slip"))
         review.edit(corrects, "expected", f"by {review.rater}")
+        review.edit("f", "expected", review.rater)
+        if rater:
+            review.edit("f", "rubric", "Is kind")
         git("add", "-A")
         git("commit", "-m", "Review")
     git("merge", "second", "-m", "Merge")
 
     answers = {case.id: case.expected for case in project.dataset.cases()}
+    assert answers.pop("f") in ("first", "second")
+    assert [line.text for line in project.dataset.get("f").rubric] == ["Is kind"]
     assert answers == {"a": "billing", "b": "billing", "c": None, "d": "by first", "e": "by second"}
     (pair,) = review.agreement()["pairs"]
     assert (pair["raters"], pair["verdicts"], pair["agreement"]) == (("first", "second"), 3, 2 / 3)
     assert pair["kappa"] == pytest.approx(0.4)
-    assert review.queue("disagreement")["rows"][0]["reasons"][0][1] == "first passed a reply that second failed."
+    assert [row["reasons"][0][1] for row in review.queue("disagreement")["rows"]] == [
+        "first passed a reply that second failed.",
+        "For the answer, second wrote “second” and first wrote “first”.",
+    ]
     assert project.verify().ok

@@ -17,6 +17,7 @@ from tuner.dataset import revisions, split_log
 from tuner.dataset.files import Files, firm_signature, signature
 from tuner.dataset.index import Index, StoredCase, pages
 from tuner.dataset.lines import Draft
+from tuner.dataset.merging import settle
 from tuner.dataset.revisions import Head
 from tuner.storage import durable
 
@@ -179,16 +180,16 @@ def _rev(draft: Draft, heads: dict[str, Head]) -> int:
 
 def _choose(index: Index, files: Files, heads: dict[str, Head], repeats: dict[str, list[tuple[int, Draft]]]) -> None:
     """Pick one of the lines that a union merge left for an id. The log tells a replaced line from a real conflict."""
-    old = revisions.superseded(files.revisions, set(repeats)) if repeats else set()
+    logs = revisions.of_cases(files.revisions, repeats) if repeats else {}
     conflicts = []
     for id, later in repeats.items():
         first = index.find(id)
         assert first is not None
         states = {draft.state: (number, draft) for number, draft in [(first.pos, Draft.parse(first.line)), *later]}
-        live = [line for state, line in states.items() if (id, state) not in old] or list(states.values())
+        live = settle([draft for _, draft in states.values()], logs[id])
         if len(live) > 1:
-            conflicts.append(f"'{id}' on lines {' and '.join(str(number) for number, _ in live)}")
-        index.put([(first.pos, live[0][1], _rev(live[0][1], heads), True)])
+            conflicts.append(f"'{id}' on lines {' and '.join(str(states[draft.state][0]) for draft in live)}")
+        index.put([(first.pos, live[0], _rev(live[0], heads), True)])
     if conflicts:
         raise InputError(
             f"dataset/cases.jsonl holds differing versions of a case: {some(conflicts)}.",

@@ -78,13 +78,12 @@ def history(log: Path, id: str | None = None) -> Iterator[Revision]:
             yield Revision(id=name, rev=rev + 1, at=row["at"], by=row["by"], case=row["case"])
 
 
-def superseded(log: Path, ids: set[str]) -> set[tuple[str, str]]:
-    """Return the (id, state) pairs that a later revision has replaced."""
-    found = set()
+def of_cases(log: Path, ids: Iterable[str]) -> dict[str, list[dict[str, Any]]]:
+    """Return the rows of each of these cases, oldest first."""
+    found: dict[str, list[dict[str, Any]]] = {id: [] for id in ids}
     for _, row in rows(log):
-        if (id := row["case"]["id"]) in ids:
-            found.add((id, row["after"]))
-            found.discard((id, row["state"]))
+        if row["case"]["id"] in found:
+            found[row["case"]["id"]].append(row)
     return found
 
 

@@ -22,8 +22,7 @@ def spread(cases: Sequence[Case]) -> list[str]:
     shuffled = sorted(cases, key=lambda case: digest(case.id))
     features = {case.id: _features(case) for case in shuffled[:_SAMPLE]}
     holders = Counter(feature for own in features.values() for feature in own)
-    # A word that one trace has tells nothing of the others, and nor does one that all have.
-    weights = {name: math.log(number) * math.log(len(features) / number) for name, number in holders.items()}
+    weights = {name: math.log(number) for name, number in holders.items()}
     chosen = list[str]()
     while features and len(chosen) < _CHOSEN:
         gains = {id: sum(map(weights.__getitem__, own)) / math.sqrt(len(own) or 1) for id, own in features.items()}

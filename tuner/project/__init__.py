@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from tuner.project.judge import JudgeCheck
     from tuner.project.overview import Overview, OverviewReader
     from tuner.project.retry import RetryPlan
+    from tuner.project.review.session import Review
     from tuner.project.run import Answer
     from tuner.project.shipping.export import Export
     from tuner.project.shipping.load import Tuned
@@ -353,6 +354,12 @@ class Project:
 
         with self._engine() as engine:
             return answer(self.workspace, engine, version, text, vars or {}, fresh)
+
+    def review(self, rater: str | None = None) -> Review:
+        """Open what the review page shows and does, for one rater. `report.app.ReviewApp` serves the page."""
+        from tuner.project.review.session import Review
+
+        return Review(self.workspace, rater)
 
     def audit(
         self,

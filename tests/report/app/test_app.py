@@ -1,15 +1,16 @@
 """The review page as a rater meets it, in headless Chromium."""
 
 import json
+from contextlib import closing
+from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
-import httpx
 import pytest
 
 from tests import routing
 from tests.browser import find_chromium, launched
 from tests.sandbox.support import lacking
-from tuner import Project
+from tuner import Case, Project
 from tuner.dataset.ratings import RatingStore
 from tuner.report.app import ReviewApp
 
@@ -36,12 +37,12 @@ def visit(browser):
         page.on("pageerror", lambda error: complaints.append(error.stack))
         page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
         page.on("request", lambda sent: "/api/" in sent.url or url.startswith(sent.url) or complaints.append(sent.url))
-        page.goto(url)
+        assert "default-src 'none'" in page.goto(url).headers["content-security-policy"]
         page.wait_for_selector("#pass")
         return page
 
     with browser.new_context() as context:
-        context.set_default_timeout(120_000)
+        context.set_default_timeout(20_000)
         yield open_page
     assert complaints == []
 
@@ -52,7 +53,7 @@ def project(tmp_path):
         call = {"role": "assistant", "tool_calls": [{"id": "1", "name": "track", "arguments": f'{{"order": {n}}}'}]}
         reply = {"role": "assistant", "content": f"It comes on **Friday**. {MARKUP}"}
         logged = {"messages": [call, {"role": "tool", "tool_call_id": "1", "content": "late"}, reply]}
-        return {"id": f"t{n}", "input": f"Where is order {n}? {MARKUP}", "logged": logged}
+        return Case(id=f"t{n}", input=f"Where is order {n}? {MARKUP}", logged=logged)
 
     with Project.init(tmp_path, model="scripted", base_url="http://127.0.0.1:1/v1") as project:
         project.dataset.add([trace(n) for n in range(25)])
@@ -120,15 +121,16 @@ def test_an_audit_is_rated_without_the_browser_learning_a_version_or_a_grade(tun
 
 
 def test_only_its_own_page_with_the_token_is_answered(project):
-    with ReviewApp(project, port=0, rater="first") as app, httpx.Client(trust_env=False) as client:
+    with ReviewApp(project, port=0, rater="first") as app:
         base, _, token = app.url.partition("/?token=")
 
-        def status(route="queue", body=b"{}", **headers):
+        def status(path="/api/queue", body="{}", **headers):
             headers = {"authorization": f"Bearer {token}", "origin": base} | headers
-            return client.post(f"{base}/api/{route}", content=body, headers=headers).status_code
+            with closing(HTTPConnection(urlsplit(base).netloc)) as connection:
+                connection.request("POST" if body else "GET", path, body, headers)
+                return connection.getresponse().status
 
-        assert status() == 200
-        assert status(authorization="") == client.get(base).status_code == 401
+        assert status() == status(f"/?token={token}", None) == 200
+        assert status(authorization="") == status("/?token=old", None) == 401
         assert status(origin="http://127.0.0.1:1") == status(origin="null") == status(host="example.invalid") == 403
-        assert status(body=b"[") == status("rate", b'{"case": "t1"}') == status(body=b'{"show": 1}') == 400
-        assert "default-src 'none'" in client.get(app.url).headers["content-security-policy"]
+        assert status(body="[") == status("/api/rate", '{"case": "t1"}') == status(body='{"show": 1}') == 400

@@ -9,6 +9,7 @@ from tuner.core.case import Case, as_text
 from tuner.core.errors import InputError
 from tuner.dataset.editing import update
 from tuner.dataset.lines import Draft
+from tuner.dataset.merging import REVIEW
 from tuner.dataset.queries import Filter
 from tuner.dataset.ratings import Edit, Rating, RatingStore, Undo
 from tuner.loop.workspace import Workspace
@@ -97,4 +98,4 @@ class Actions:
         return {name: data[name] for name in names}
 
     def _set(self, case: str, fields: Fields) -> None:
-        update(self._cases, Filter(ids=[case], status="all"), fields, by="review")
+        update(self._cases, Filter(ids=[case], status="all"), fields, by=REVIEW)

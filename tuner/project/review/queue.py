@@ -11,7 +11,7 @@ from tuner.core.text import clip
 from tuner.core.tries import Try
 from tuner.dataset.feedback import Feedback
 from tuner.dataset.queries import Filter, select
-from tuner.dataset.ratings import Rating, reply_id
+from tuner.dataset.ratings import Rating, RatingStore, reply_id
 from tuner.dataset.spread import spread
 from tuner.dataset.suspects import DOUBT, suspects
 from tuner.evaluation.tries import TryStore
@@ -55,7 +55,7 @@ class Survey:
         return {id: "\n".join(_texts(case)).casefold() for id, case in self.cases.items()}
 
 
-def reasons(workspace: Workspace, survey: Survey, ratings: Sequence[Rating]) -> dict[str, Reasons]:
+def reasons(workspace: Workspace, survey: Survey, store: RatingStore) -> dict[str, Reasons]:
     """Find each kind of reason to look at a case.
 
     A grader's verdict picks only train cases. Mending just the held-out ones that a system missed would flatter it.
@@ -64,10 +64,10 @@ def reasons(workspace: Workspace, survey: Survey, ratings: Sequence[Rating]) -> 
     rounds = [r for (id, key), r in workspace.rounds.current().items() if id in train and train[id].key == key]
     ungraded = needs_review(workspace, list(survey.active.values()))
     return {
-        "disagreement": {id: why for id, why in disagreements(ratings).items() if id in survey.active},
+        "disagreement": {id: why for id, why in disagreements(store).items() if id in survey.active},
         "difficult": {r.case: f"Tuning gave up on it: {clip(r.why, 200)}" for r in rounds if r.state == "difficult"},
         "label": survey.labels,
-        "judge": _judges_doubts(workspace, train, ratings),
+        "judge": _judges_doubts(workspace, train, store.ratings()),
         "trace": survey.traces,
         "ungraded": {id: "It has no answer, rubric or check yet." for id in survey.active if id in ungraded},
         "miss": {r.case: "The system missed it when it was last run." for r in rounds if r.state == "parked"},

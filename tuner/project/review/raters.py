@@ -6,13 +6,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
+from typing import Any
 
+from tuner.core.case import as_text
 from tuner.core.errors import InputError
 from tuner.core.git import GitError, run_git
-from tuner.dataset.ratings import Rating, RatingStore
+from tuner.core.text import clip
+from tuner.dataset.ratings import Edit, Rating, RatingStore
 from tuner.evaluation.agreement import Agreement, agreement
 from tuner.loop.workspace import Workspace
 from tuner.project.overview.masking import known_keys, report_mask
+
+_DISPUTABLE = {"expected": "answer", "rubric": "rubric"}
 
 
 class PairAgreement(Agreement):
@@ -46,10 +51,30 @@ def agreements(ratings: Iterable[Rating]) -> list[PairAgreement]:
     return [PairAgreement(raters=raters, **dict(agreement(pairs))) for raters, pairs in sorted(verdicts.items())]
 
 
-def disagreements(ratings: Iterable[Rating]) -> dict[str, str]:
-    """Say for each case with a disputed reply who passed it and who failed it."""
-    disputes = (sorted(pair, key=lambda r: r.passed) for pair in _pairs(ratings) if pair[0].passed != pair[1].passed)
-    return {fail.case: f"{passed.rater} passed a reply that {fail.rater} failed." for fail, passed in disputes}
+def disagreements(store: RatingStore) -> dict[str, str]:
+    """Say of each disputed case who differs: over a reply, or in changes to one field that met in a merge."""
+    found = {}
+    for one, other in _pairs(store.ratings()):
+        if one.passed != other.passed:
+            passer, failer = (one, other) if one.passed else (other, one)
+            found[one.case] = f"{passer.rater} passed a reply that {failer.rater} failed."
+    edits = defaultdict(list)
+    for row in store.standing():
+        if isinstance(row, Edit):
+            for name in _DISPUTABLE.keys() & row.after.keys():
+                edits[row.case, name].append(row)
+    for (case, name), (*earlier, last) in sorted(edits.items()):
+        for rival in earlier[-1:]:
+            if rival.rater != last.rater and last.before[name] != rival.after[name] != last.after[name]:
+                said = [f"{edit.rater} wrote {_quoted(edit.after[name])}" for edit in (rival, last)]
+                found[case] = f"{found.get(case, '')} For the {_DISPUTABLE[name]}, {' and '.join(said)}.".strip()
+    return found
+
+
+def _quoted(value: Any) -> str:
+    lines = value if isinstance(value, list) else [value]
+    text = "; ".join(as_text(line.get("text", line) if isinstance(line, dict) else line) for line in lines)
+    return f"“{clip(text, 200)}”"
 
 
 def _pairs(ratings: Iterable[Rating]) -> Iterator[tuple[Rating, Rating]]:

@@ -8,8 +8,10 @@ from typing import Literal
 from tuner.core.case import Split
 from tuner.core.errors import InputError
 from tuner.core.keys import Mask
+from tuner.dataset.audits import read_items
 from tuner.dataset.ratings import Edit, Rating
 from tuner.loop.workspace import Workspace
+from tuner.project.audit import audit_items
 from tuner.project.overview.masking import known_keys, report_mask
 from tuner.project.review.actions import Actions
 from tuner.project.review.answers import corrected, rubric_fields
@@ -40,7 +42,7 @@ class Review:
         if self._survey is None or self._survey.stamp != self._workspace.cases.stamp():
             self._survey = Survey(self._workspace)
         survey, ratings, mask = self._survey, self._store.ratings(), self._mask()
-        found = reasons(self._workspace, survey, ratings)
+        found = reasons(self._workspace, survey, self._store)
         marks = {row.case: _mark(row) for row in self._mine() if row.case in survey.cases}
         order = in_order(survey, found)
         lists = {kind: list(ids) for kind, ids in found.items()} | {
@@ -107,8 +109,6 @@ class Review:
 
     def audit_replies(self, audit: str) -> list[Shown]:
         """List an audit's replies in their shuffled order. None tells its version, its grade or another's verdict."""
-        from tuner.project.audit import audit_items
-
         mask, given = self._mask(), self._store.ratings(audit)
         mine = {row.item: {"passed": row.passed, "note": row.note} for row in given if row.rater == self.rater}
         return [
@@ -119,8 +119,6 @@ class Review:
 
     def rate_blind(self, audit: str, item: str, passed: bool, note: str = "", id: str = "") -> str:
         """Pass or fail one reply of an audit, and return the action's id. The case stays as it is."""
-        from tuner.dataset.audits import read_items
-
         if (found := read_items(self._workspace.cases).get(item)) is None:
             raise InputError("That reply is no longer in the audit.", "Load the page again.")
         said = {"passed": passed, "note": note.strip(), "rater": self.rater, "audit": audit, "item": item}
@@ -137,7 +135,7 @@ class Review:
         """Count each person's ratings, and measure how often two of them agree."""
         ratings = self._store.ratings()
         given, passes = Counter(row.rater for row in ratings), Counter(row.rater for row in ratings if row.passed)
-        disputed = disagreements(ratings)
+        disputed = disagreements(self._store)
         return {
             "raters": [{"name": name, "ratings": number, "passes": passes[name]} for name, number in given.items()],
             "pairs": [pair.model_dump() for pair in agreements(ratings)],

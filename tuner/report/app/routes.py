@@ -12,18 +12,17 @@ if TYPE_CHECKING:
 
 
 def routes_of(project: Project, review: "Review") -> dict[str, Callable[..., Any]]:
-    """Map each route to its function. Arguments are checked against its annotations, and its result is sent as JSON."""
-    routes: dict[str, Callable[..., Any]] = {
-        "queue": review.queue,
-        "cases": review.cases,
-        "rate": review.rate,
-        "edit": review.edit,
-        "undo": review.undo,
-        "done": review.done,
+    """Map each route to its function, which gets the page's arguments by name. Its result is sent as JSON."""
+    return {
+        "queue": validate_call(review.queue),
+        "cases": validate_call(review.cases),
+        "rate": validate_call(review.rate),
+        "edit": validate_call(review.edit),
+        "undo": validate_call(review.undo),
+        "done": validate_call(review.done),
         "agreement": review.agreement,
         "audits": project.audits,
-        "audit_replies": review.audit_replies,
-        "rate_blind": review.rate_blind,
-        "audit_result": lambda id: {"summary": project.audit_result(id).summary},
+        "audit_replies": validate_call(review.audit_replies),
+        "rate_blind": validate_call(review.rate_blind),
+        "audit_result": project.audit_result,
     }
-    return {name: validate_call(function) for name, function in routes.items()}

@@ -78,7 +78,7 @@ function auditEnd(left) {
     await sending;
     if (outbox.length) return; // The banner says why, and a result without those ratings would be another.
     const result = await api("audit_result", { id: sample.audit }).catch((error) => ({ summary: error.message }));
-    fill(end, h("p", { id: "result" }, h("b", result.summary)));
+    fill(end, h("p", { id: "result" }, h("b", result.summary)), result.remarks?.map((remark) => h("p", remark)));
   };
   const end = h(
     "div.empty.stack",
