@@ -101,6 +101,8 @@ class Candidate(Record):
     role: Role = "main"
     audit: str = ""
     """What the retention suite made of it, once it has passed the gate."""
+    model: str = ""
+    """In a search by cost or latency, the other model that it was made for."""
     approval: Approval | None = None
     """What a person decided about exactly this `hash`, in a run with `--approve`."""
 
@@ -226,6 +228,8 @@ class LeverContext:
     user_edits: Callable[[], Sequence[UserEdit]] = list
     """Lists the user's own changes, oldest first."""
     training: TrainingContext | None = None
+    teacher: System | None = None
+    """In a search by cost or latency, the system whose score is to be held. `run` takes it too."""
 
 
 @dataclass(frozen=True)

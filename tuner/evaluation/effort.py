@@ -3,14 +3,16 @@
 import math
 from collections.abc import Sequence
 from statistics import fmean, median
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tuner.core.config.models import ModelSpec, Provider, Route
 from tuner.core.messages import Usage
 from tuner.core.record import Record
 from tuner.core.system import System
 from tuner.core.tries import Try
-from tuner.models.meter import Meter
+
+if TYPE_CHECKING:
+    from tuner.models.meter import Meter
 
 
 class Effort(Record):
@@ -35,7 +37,7 @@ class Efforts(Record):
     after: Effort
 
 
-def effort(meter: Meter, system: System, tries: Sequence[Try]) -> Effort:
+def effort(meter: "Meter", system: System, tries: Sequence[Try]) -> Effort:
     """Sum up these tries of the system, at today's prices."""
     used = [result.trajectory.usage for result in tries]
     costs = [known for result in tries if (known := _cost(meter, system, result)) is not None]
@@ -64,7 +66,7 @@ def uses(system: System, result: Try) -> list[tuple[Route, Usage]]:
     ]
 
 
-def _cost(meter: Meter, system: System, result: Try) -> float | None:
+def _cost(meter: "Meter", system: System, result: Try) -> float | None:
     """Price a try's tokens anew. Where that cannot be done, it counts at what it cost when it ran."""
     costs = []
     for route, usage in uses(system, result):

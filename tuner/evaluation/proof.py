@@ -8,6 +8,7 @@ from typing import Literal, Self
 
 from tuner.core.case import Case
 from tuner.core.record import Record
+from tuner.evaluation.effort import Efforts
 from tuner.evaluation.margin import margin_test, require_margin
 from tuner.evaluation.pairs import Measure, Pair
 from tuner.evaluation.statistics import bound_from_test, interval_test, paired_interval, paired_test, sign_test
@@ -56,6 +57,8 @@ class Proof(Record):
     within_margin: bool | None = None
     """Whether `after` is shown, at `alpha`, to be less than `margin` below `before`. False means "not shown"."""
     p_margin: float | None = None
+    effort: Efforts | None = None
+    """What a try costs and takes on each side. A run has it if it had a goal of cost or latency."""
 
     def unclaimed(self, note: str) -> Self:
         """Withdraws any claim of a gain or of a margin, where the cases cannot bear one, and widens the interval."""
@@ -91,8 +94,8 @@ def prove(
     """Tests the second system against the first. Unresolved pairs count against `better` and `within_margin` only."""
     resolved = [pair for pair in pairs if not pair.error]
     alpha, units = ALPHA / number, units_of(pairs)
-    p, low = _least_gain(units, alpha)
-    p_worse, least_loss = _least_gain([[-difference for difference in unit] for unit in units_of(resolved)], alpha)
+    p, low = least_gain(units, alpha)
+    p_worse, least_loss = least_gain([[-difference for difference in unit] for unit in units_of(resolved)], alpha)
     p_margin = None
     if margin is not None:
         p_margin = min(margin_test(units, require_margin(margin)), p)
@@ -134,7 +137,7 @@ def smallest_gain(cases: int, lost_share: float = 0.0) -> float | None:
     return enough / cases if enough < len(gains) else None
 
 
-def _least_gain(units: Sequence[Sequence[float]], alpha: float) -> tuple[float, float]:
+def least_gain(units: Sequence[Sequence[float]], alpha: float) -> tuple[float, float]:
     """The p-value of a gain and the interval's low end, which is above zero exactly when p is at most `alpha`."""
     p, (low, _) = paired_test([sum(unit) for unit in units]), paired_interval(units, alpha)
     if p > alpha:

@@ -107,6 +107,10 @@ class ExamplesLever(Lever):
         acts = any(agent.tools or agent.skills or agent.handoffs for agent in config.agents.values())
         shown = [case for case in context.completed if acts or not stands_alone(case)][: self._settings.pool]
         passed = {attempt.case: attempt for attempt in context.run(context.system, shown) if attempt.passed}
+        if context.teacher:
+            missed = [miss.case for miss in context.parked if acts or not stands_alone(miss.case)]
+            taught = context.run(context.teacher, missed[: self._settings.pool])
+            passed |= {attempt.case: attempt for attempt in taught if attempt.passed}
         unwanted = {*doubtful(context.cases), *removed_examples(context.user_edits())}
         sound = (case for case in context.cases if case.id not in unwanted)
         made = ((case, _example(context.system, case, passed.get(case.id))) for case in sound)

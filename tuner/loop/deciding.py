@@ -104,7 +104,7 @@ class Decider:
             self.runs.put(self.run, [self._gate(waiting, candidates, pools)])
         elif winner and not winner.audit and (suite := self._suite(pools)):
             self.runs.put(self.run, [self._audit(winner, suite)])
-        elif winner and approver.is_due(winner):
+        elif winner and not self.run.tuning and approver.is_due(winner):  # A change of model is approved as a whole.
             approver.advance(winner)
         elif winner:
             self._keep(winner, head)
@@ -119,6 +119,10 @@ class Decider:
             unsure = [c for c in self._candidates() if c.state == "proposed" or (c.state in unaudited and not c.audit)]
             self.runs.put(self.run, [c.model_copy(update=dropped) for c in unsure])
             self.advance(pools)
+
+    def audited(self, candidate: Candidate, pools: Pools) -> Candidate:
+        """Return a candidate that has passed the gate as the audit leaves it, if the project has cases to guard."""
+        return self._audit(candidate, suite) if (suite := self._suite(pools)) else candidate
 
     def _gate(self, candidate: Candidate, step: Sequence[Candidate], pools: Pools) -> Candidate:
         """Compare a candidate with its parent, and return it passed or rejected. The rule is in evaluation/gate.py."""
@@ -212,13 +216,14 @@ class Decider:
         self.runs.put(self.run, decided)
         for candidate in sorted(decided, key=lambda candidate: candidate.state == "kept"):
             outcome = f"kept as {candidate.version}" if candidate.version else candidate.state
+            outcome += f" for {candidate.model}" if candidate.model else ""
             text = f"{candidate.label} {outcome}: {'; '.join(filter(None, [candidate.why, candidate.audit]))}"
             self.engine.emit(Event("version" if candidate.version else "decision", text, candidate.compact()))
 
     def _final(self, candidate: Candidate, winner: Candidate | None, version: Version | None) -> Candidate:
         update: dict[str, Any] = {}
-        if winner and version and candidate.number == winner.number:
-            update = {"state": "kept", "version": version.version}
+        if winner and candidate.number == winner.number:
+            update = {"state": "kept", "version": version and version.version}
         elif winner and candidate.state == "passed":
             update = {"state": "dropped", "why": f"{candidate.why}, but {winner.label} won"}
         elif candidate.state == "proposed":

@@ -67,15 +67,15 @@ class Forecast:
 class Forecaster:
     """Forecasts tries and prices them, without calling a model."""
 
-    def __init__(self, engine: Engine, pools: Pools) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, pools: Pools, known: Sequence[Try] = ()) -> None:
+        self._engine, self._known = engine, known
         self._cases = {case.id: case for case in (*pools.train, *pools.dev, *pools.test)}
         self.latest = [t for t in engine.runner.tries.latest(_LATEST) if not t.failed and t.case in self._cases]
 
     def a_try(self, system: System, cases: Sequence[Case]) -> Forecast:
         sample, routes = cases[:: max(len(cases) // _SAMPLE, 1)], self._engine.runner.routes(system)
         config, prompt = system.config, _prompt_tokens(system, sample)
-        agents = [config.routes[name] for name in _callable(config)]
+        agents = [config.routes[name] for name in callable_models(config)]
         route, even = next(iter(agents), None), 1 / (len(agents) or 1)
         shares = [Use(each, even, even, even) for each in agents] or [Use(None, 1, 1, 1)]
         if measured := self._measured(system):
@@ -107,7 +107,11 @@ class Forecaster:
 
     def _measured(self, system: System) -> tuple[System, list[Try]] | None:
         """Return tries of this system, or else of the one that ran last, if that has the same models."""
-        if own := [result for result in self.latest if result.system == system.hash]:
+        if own := [result for result in self.latest if result.system == system.hash] or [
+            result
+            for result in self._known
+            if result.system == system.hash and not result.failed and result.case in self._cases
+        ]:
             return system, own
         with suppress(TunerError, IndexError):
             other = self._engine.versions.system(self.latest[0].system)
@@ -128,7 +132,7 @@ class Forecaster:
         return (replace(use, read=read / calls, written=written / calls) if calls > 0 else use) * lines
 
 
-def _callable(config: AgentsConfig) -> list[str]:
+def callable_models(config: AgentsConfig) -> list[str]:
     """List the models that a try can reach, the first one first."""
     if config.app:
         return [config.app.model] if config.app.model else list(config.models)

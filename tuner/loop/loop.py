@@ -23,38 +23,43 @@ from tuner.systems.history import Version
 class Loop:
     """Carries one run to its proof. Every move follows from what is stored, so it can be killed anywhere."""
 
-    def __init__(self, engine: Engine, run: Run, queue: TrainQueue, runs: RunStore) -> None:
+    def __init__(
+        self, engine: Engine, run: Run, queue: TrainQueue, runs: RunStore, reserve: Reserve | None = None
+    ) -> None:
         self.engine, self.run, self.queue, self.runs = engine, run, queue, runs
-        self.reserve = Reserve(engine, run, queue, runs)
+        self.reserve = reserve or Reserve(engine, run, queue, runs)
         self.proposer = Proposer(engine, run, queue, runs, self.reserve)
         self.decider = Decider(engine, run, runs, self.record_edits, self.reserve.affords)
         self.continuous = ContinuousRun(engine, run, queue, runs, self.record_edits)
         self._followed = "", ""
 
     def tune(self) -> None:
-        """Make one move after another, each the first of these that is due, until none is."""
-        queue, run = self.queue, self.run
         with self._sparing_the_proof():
-            while True:
-                system = self._catch_up()
-                if run.step:  # Gate the step's candidates, and keep one or none.
-                    self.decider.advance(queue.pools)
-                elif run.wave:  # Try train cases. Those that miss are parked for a lever.
-                    queue.finish_wave(system)
-                elif parked := queue.stale("parked", system):  # A newer version may pass them.
-                    queue.begin_wave(parked)
-                elif self.proposer.open_step(system):  # A lever proposes candidates.
-                    continue
-                elif unplayed := queue.unplayed():
-                    queue.begin_wave(unplayed[: self._wave_size(system)])
-                elif completed := queue.stale("completed", system):  # A newer version may miss them.
-                    queue.begin_wave(completed)
-                elif parked := queue.having("parked"):  # No lever is left, so their rounds end as difficult.
-                    queue.put(queue.rounds[case.id].given_up(self._why_difficult(case)) for case in parked)
-                elif run.continuous:
-                    self.continuous.idle()
-                else:
-                    return
+            while self.move():
+                pass
+
+    def move(self) -> bool:
+        """Make the first of these moves that is due, and return whether one was."""
+        queue, run, system = self.queue, self.run, self._catch_up()
+        if run.step:  # Gate the step's candidates, and keep one or none.
+            self.decider.advance(queue.pools)
+        elif run.wave:  # Try train cases. Those that miss are parked for a lever.
+            queue.finish_wave(system)
+        elif parked := queue.stale("parked", system):  # A newer version may pass them.
+            queue.begin_wave(parked)
+        elif self.proposer.open_step(system):  # A lever proposes candidates.
+            pass
+        elif unplayed := queue.unplayed():
+            queue.begin_wave(unplayed[: self._wave_size(system)])
+        elif completed := queue.stale("completed", system):  # A newer version may miss them.
+            queue.begin_wave(completed)
+        elif parked := queue.having("parked"):  # No lever is left, so their rounds end as difficult.
+            queue.put(queue.rounds[case.id].given_up(self._why_difficult(case)) for case in parked)
+        elif run.continuous:
+            self.continuous.idle()
+        else:
+            return False
+        return True
 
     def prove(self) -> None:
         """End the run with its proof. A continuous run never gets here: it is stopped, or meets a limit."""

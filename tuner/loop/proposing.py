@@ -10,6 +10,7 @@ from tuner.core.hashing import derive_seed
 from tuner.core.protocols import Candidate, Draft, Lever, LeverContext, Proposal, Pruning, UserEdit
 from tuner.core.system import System
 from tuner.levers import loading
+from tuner.levers.model import LEVER
 from tuner.loop.deciding import count_empty_steps
 from tuner.loop.engine import Engine
 from tuner.loop.reserve import Reserve
@@ -129,7 +130,8 @@ class Proposer:
             unchecked=len(queue.stale("completed", system)),
             affords=partial(self.reserve.affords, system),
             seed=derive_seed(self.run.seed, name, progress.steps, retries),
-            earlier=self.runs.candidates(),
+            earlier=self._earlier(),
+            teacher=self._teacher(),
             user_edits=partial(user_edits, engine.versions),
             model=engine.role_model(name, f"{self.run.seed}-{retries}"),
             training=LoopTraining(engine, name, queue.pools, self.run.continuous),
@@ -137,6 +139,19 @@ class Proposer:
             emit=engine.emit,
         )
         return lever_context(engine, name, given)
+
+    def _earlier(self) -> list[Candidate]:
+        """List all candidates so far. One that was made for another model is not shown to its lever as its own."""
+        return [c if c.model == self._model else c.model_copy(update={"lever": LEVER}) for c in self.runs.candidates()]
+
+    def _teacher(self) -> System | None:
+        versions, run = self.engine.versions, self.run
+        first = versions.history.row(run.baseline or run.first) if run.tuning else None
+        return versions.system(first.hash) if first else None
+
+    @property
+    def _model(self) -> str:
+        return self.run.tuning.model if self.run.tuning else ""
 
     def _take(
         self, lever: Lever, context: LeverContext, proposal: Proposal, joining: Mapping[str, Sequence[Draft]]
@@ -153,6 +168,7 @@ class Proposer:
             for by, each in ({name: proposal.drafts} | dict(joining)).items()
         }
         candidates = as_candidates(self.runs, self.engine.evidence, context.system, drafts)
+        candidates = [candidate.model_copy(update={"model": self._model}) for candidate in candidates]
         progress = self.run.turns.setdefault(name, LeverProgress())
         progress.ends_itself = lever.ends_itself
         progress.steps += bool(candidates)

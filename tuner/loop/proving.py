@@ -2,6 +2,7 @@
 
 from tuner.core.case import Case
 from tuner.core.hashing import digest
+from tuner.evaluation.effort import Efforts, effort
 from tuner.evaluation.heldout import ALL_SPENT, able_to_prove, look_number
 from tuner.evaluation.pairs import Side, compare_resolved, numbered_draws
 from tuner.evaluation.proof import Proof, prove
@@ -39,7 +40,13 @@ def _compare_ends(engine: Engine, run: Run, pools: Pools, last: Version) -> Proo
     pairs = compare_resolved(engine.runner, before, after, cases, "proof", "The proof")
     engine.evidence.add_outcomes((t for pair in pairs for t in pair.before.tries), split, code=codes[0])
     engine.evidence.add_outcomes((t for pair in pairs for t in pair.after.tries), code=codes[1])
-    names = {"first": first.version, "last": last.version, "split": split}
+    names: dict[str, object] = {"first": first.version, "last": last.version, "split": split}
+    if run.search:
+        resolved = [pair for pair in pairs if not pair.error]
+        names["effort"] = Efforts(
+            before=effort(engine.meter, before.system, [t for pair in resolved for t in pair.before.tries]),
+            after=effort(engine.meter, after.system, [t for pair in resolved for t in pair.after.tries]),
+        )
     if first.hash == last.hash:
         note = "the system is the baseline itself" if run.baseline else "the system did not change"
         same = {"low": 0.0, "high": 0.0, "verdict": "unproven", "note": note}

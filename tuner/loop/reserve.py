@@ -1,10 +1,12 @@
 """Holds back enough of every limit for the proof."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tuner.core.events import Event
 from tuner.core.system import System
+from tuner.core.tries import Try
 from tuner.evaluation.retention import guarded
 from tuner.loop.engine import Engine
 from tuner.loop.forecast import Forecaster
@@ -51,13 +53,15 @@ class Reserve:
         self._engine, self._run, self._queue, self._runs = engine, run, queue, runs
         self._said: str | None = None
         self.held = False
+        self.known: Sequence[Try] = ()
+        """Tries of the proof's first side, to forecast it by while other models are at work."""
 
     def adjust(self, head: System) -> None:
         """Reserve for whichever system would make the proof dearest: the present one, or a candidate at the gate."""
         engine, meter = self._engine, self._engine.meter
         if not meter.limited:
             return
-        forecaster, versions = Forecaster(engine, self._queue.pools), engine.versions
+        forecaster, versions = Forecaster(engine, self._queue.pools, self.known), engine.versions
         began = versions.history.row(self._run.first)
         against = versions.history.row(self._run.baseline or self._run.first)
         origin = versions.system(against.hash) if against else head

@@ -21,6 +21,8 @@ CREATE TABLE IF NOT EXISTS rounds (
     state TEXT NOT NULL, body TEXT NOT NULL, UNIQUE (case_id, key, number)
 );
 """
+_ASIDE = -1
+"""Stands for the run in the keys of `RoundStore.aside`."""
 
 
 class Round(Record):
@@ -102,6 +104,13 @@ class RoundStore:
         self._database = database
         self._runs = runs
 
+    def aside(self) -> "RoundStore":
+        """Return the store for a system that is tuned away from the working files. It sees none of these rounds."""
+        return RoundStore(self._database, lambda: [_ASIDE])
+
+    def clear_aside(self) -> None:
+        self._database.execute("DELETE FROM rounds WHERE key LIKE ?", (f"%@{_ASIDE}",))
+
     def current(self) -> dict[tuple[str, str], Round]:
         return {(round.case, round.key): round for round in self._read("ORDER BY rounds.number, written")}
 
@@ -133,7 +142,8 @@ class RoundStore:
     def _read(self, clauses: str, *values: str) -> Iterator[Round]:
         """Yield the rounds of this branch. A damaged one counts as none, so its case is run again."""
         sql = f"SELECT {as_bytes('case_id', 'key', 'number', 'state', 'body')} FROM rounds {clauses}"
-        runs = {0, *self._runs()}
+        runs = {*self._runs()}
+        runs |= set() if _ASIDE in runs else {0}
         for row in self._database.query(sql, values):
             with suppress(ValueError, AttributeError):
                 if int(row["key"].partition(b"@")[2] or 0) in runs:

@@ -8,6 +8,7 @@ from pydantic import ConfigDict
 from tuner.core.frozen import Frozen
 from tuner.core.protocols import Approval, Candidate
 from tuner.core.record import Record
+from tuner.loop.search.state import Search, Tuning
 from tuner.storage.database import Database
 from tuner.systems.history import History
 
@@ -72,6 +73,8 @@ class Run(Record):
     commit: bool = False
     approve: bool = False
     """Whether a candidate is kept only once a person has approved it."""
+    search: Search | None = None
+    """Set if its goal is a cheaper or faster system, and not a higher score."""
     turns: dict[str, LeverProgress] = {}
     noisy: bool | None = None
     wave: list[str] = []
@@ -84,6 +87,11 @@ class Run(Record):
     scored_on: str = ""
     """A hash of the cases and graders of its proof."""
     ended: bool = False
+
+    @property
+    def tuning(self) -> Tuning | None:
+        """The other model that the levers are at work on, if they are not at work on the working files."""
+        return self.search.tuning if self.search else None
 
 
 class RunStore:

@@ -92,6 +92,7 @@ class TrainQueue:
         cases = [case for case in self.cases if case.id in ids]
         stage = "recheck" if all(self.rounds[case.id].state == "completed" for case in cases) else "train"
         name, code = engine.versions.history.latest_name(system.hash), engine.target.fingerprint(system)
+        name = self._run.tuning.model if self._run.tuning else name
         results: list[Try] = []
         try:
             with closing(

@@ -63,17 +63,15 @@ def compare_versions(
     first, last = [t for p in resolved for t in p.before.tries], [t for p in resolved for t in p.after.tries]
     for tries, code in zip((first, last), codes, strict=True):
         engine.evidence.add_outcomes(tries, split if len(resolved) == len(pairs) else None, code=code)
+    efforts = Efforts(before=effort(engine.meter, before.system, first), after=effort(engine.meter, after.system, last))
     return Comparison(
-        **_proof(engine, before, after, pairs, split, margin, note),
+        **_proof(engine, before, after, pairs, split, margin, note) | {"effort": efforts},
         units=len({unit_of(pair.case) for pair in resolved}),
         trials=len(before.draws),
         noisy=[p.case.id for p in resolved if any(len({t.value for t in m.tries}) > 1 for m in (p.before, p.after))],
         classes=by_class(resolved),
         labels=by_label(resolved, label_set(engine.cases.cases(), engine.grading.is_exact)),
         fields=by_field(resolved, _field_scores(engine, [*first, *last])),
-        effort=Efforts(
-            before=effort(engine.meter, before.system, first), after=effort(engine.meter, after.system, last)
-        ),
         usage=engine.meter.spent,
     )
 

@@ -14,21 +14,26 @@ from tuner.core.record import Record
 from tuner.core.system import System
 from tuner.dataset.drift import require_no_drift
 from tuner.evaluation.retention import suite_of
+from tuner.levers.model import starting_points
 from tuner.loop.engine import Engine
 from tuner.loop.forecast import Forecast, Forecaster, Use
 from tuner.loop.proposing import usable_levers
 from tuner.loop.proving import proof_cases
 from tuner.loop.reserve import proof_side, shortfall
 from tuner.loop.runs import Run
+from tuner.loop.search.state import Search
 from tuner.loop.train_queue import TrainQueue
 from tuner.loop.training import memory_forecast
 from tuner.loop.workspace import Workspace
 from tuner.models.limits import Amount
-from tuner.project.start import Options, baseline_system, is_done, margin_warnings, run_to_start
+from tuner.project.goal import margin_warnings, require_searchable
+from tuner.project.start import Options, baseline_system, is_done, run_to_start
 
 _UNKNOWN_MISSES = 0.5
 _NOISE_PROBE = 20
 _ANALYST_PROMPT, _ANALYST_REPLY = 600, 250
+
+Stages = Sequence[tuple[str, Use]]
 
 
 class Figures(Record):
@@ -75,7 +80,9 @@ def estimate_run(workspace: Workspace, engine: Engine, options: Options) -> Esti
     if latest and is_done(latest, run, queue, system):
         return Estimate(calls=0, tokens=0, cost=0, least=Figures(calls=0, tokens=0, cost=0))
     engine.grading.check([*queue.cases, *queue.pools.dev, *queue.pools.test])
-    return _Estimator(workspace, engine, run, queue, system).estimate()
+    require_searchable(engine, run, queue, system, connect=False)
+    estimator = _Estimator(workspace, engine, run, queue, system)
+    return estimator.estimate_search(run.search) if run.search else estimator.estimate()
 
 
 class _Estimator:
@@ -96,7 +103,39 @@ class _Estimator:
         missed = math.ceil(len(queue.having("parked")) + misses * len(queue.unplayed()))
         levers = self._levers if missed else {}
         workloads = {name: lever.estimate(self._system, queue.cases, missed) for name, lever in levers.items()}
-        uses, least = self._uses(workloads), self._uses({})
+        return self._summed(self._uses(workloads), self._uses({}), misses, measured=bool(seen))
+
+    def estimate_search(self, search: Search) -> Estimate:
+        """Estimate a search that has to tune every model, and at the least one that only races them."""
+        engine, pools, trials = self._engine, self._queue.pools, self._engine.settings.gate.trials
+        gated, proof = len(pools.gate(engine.settings.gate)[0]) * trials, len(self._proof_cases) * trials
+        first = self._baseline or self._system
+        least, tuning = [*self._running(first, gated, "race"), *self._running(first, proof, "proof")], []
+        run, rounds = self._run.model_copy(update={"turns": {}}), self._workspace.rounds.aside()
+        self._levers, self._skipped, sides = {}, {}, []
+        for name, systems in starting_points(self._system, search.models, engine.layout.root).items():
+            least += [use for system in systems for use in self._running(system, gated, "race")]
+            sides.append(self._running(systems[-1], proof, "proof"))
+            if name not in search.tuned:
+                queue = TrainQueue(engine, run, self._workspace.runs, rounds)
+                each = _Estimator(self._workspace, engine, run, queue, systems[-1])
+                missed = math.ceil(_UNKNOWN_MISSES * len(queue.cases))
+                work = {key: lever.estimate(systems[-1], queue.cases, missed) for key, lever in each._levers.items()}
+                tuning += [(stage, use) for stage, use in each._uses(work) if work and stage != "proof"]
+                taught = sum(not case.answer for case in queue.cases) if work else 0
+                tuning += self._running(first, taught, "teacher")
+                self._levers, self._skipped = self._levers | each._levers, each._skipped | self._skipped
+        self._skipped = {name: why for name, why in self._skipped.items() if name not in self._levers}
+        last = max(sides, key=lambda side: self._forecaster.amount(*(use for _, use in side)).cost)
+        return self._summed(_merged([*least, *tuning, *last]), [*least, *last], _UNKNOWN_MISSES, measured=False)
+
+    def _running(self, system: System, tries: int, stage: str) -> list[tuple[str, Use]]:
+        each = self._forecaster.a_try(system, self._proof_cases)
+        uses = [*((stage, use) for use in each.by_model(each.agent * tries)), ("judge", each.judge * tries)]
+        return [(stage, use) for stage, use in uses if use.calls]
+
+    def _summed(self, uses: Stages, least: Stages, misses: float, *, measured: bool) -> Estimate:
+        queue = self._queue
         likely = self._forecaster.amount(*(use for _, use in uses))
         return Estimate(
             **dict(self._figures([use for _, use in uses])),
@@ -105,11 +144,11 @@ class _Estimator:
             levers=list(self._levers),
             skipped=self._skipped,
             misses=misses,
-            measured=bool(seen),
+            measured=measured,
             unpriced=sorted({_name(use) for _, use in uses if self._figures([use]).cost is None}),
             warnings=[
                 *queue.pools.warnings(),
-                *margin_warnings(self._run, queue.pools),
+                *margin_warnings(self._engine, self._run, queue.pools),
                 *self._against_limits(likely),
                 *self._against_memory(),
             ],
@@ -198,6 +237,15 @@ class _Estimator:
         if short := shortfall(first + last, left):
             return [short]
         return [f"The limit leaves {left.words(kind)}, so tuning may end early."] if (kind := likely.over(left)) else []
+
+
+def _merged(uses: Stages) -> Stages:
+    """Add up the uses of one model in one stage."""
+    sums: dict[tuple[str, str], Use] = {}
+    for stage, use in uses:
+        old = sums.get((stage, _name(use)), use * 0)
+        sums[stage, _name(use)] = Use(use.route, old.calls + use.calls, old.read + use.read, old.written + use.written)
+    return [(stage, use) for (stage, _), use in sums.items()]
 
 
 def _name(use: Use) -> str:

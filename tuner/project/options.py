@@ -54,6 +54,10 @@ class StartOptions(Overrides, total=False):
     baseline: Name | None
     margin: float | None
     """A share: 0.01 is one point."""
+    goal: str | None
+    """`cost` or `latency` searches `models` for a system that scores within `margin`. The default is `score`."""
+    models: Sequence[str]
+    """Names under `models:` in agents.yaml, or names such as `openai/gpt-4.1-mini`."""
     commit: bool | None
     approve: bool | None
     """Hold each candidate that passes the gate until `Project.approve` or `Project.reject` decides on it."""

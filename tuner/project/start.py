@@ -17,23 +17,26 @@ from tuner.core.record import Record
 from tuner.core.system import System
 from tuner.core.text import count, some
 from tuner.dataset.drift import require_no_drift
-from tuner.evaluation.margin import fewest_cases, require_margin
+from tuner.evaluation.margin import require_margin
 from tuner.evaluation.pairs import UndecidedError
-from tuner.evaluation.proof import ALPHA, Proof
+from tuner.evaluation.proof import Proof
 from tuner.evaluation.retention import unmatched
 from tuner.levers.loading import require_writable
 from tuner.loop.engine import Engine
 from tuner.loop.loop import Loop, follow_corrections
-from tuner.loop.pools import Pools
 from tuner.loop.proposing import usable_levers
 from tuner.loop.runs import Run, Selection
+from tuner.loop.search.frontier import frontier_of
+from tuner.loop.search.searching import SearchLoop, close_candidates
+from tuner.loop.search.state import Frontier
 from tuner.loop.train_queue import TrainQueue
 from tuner.loop.training import memory_forecast
 from tuner.loop.watch.monitor import Monitor
 from tuner.loop.watch.outlets import EventsTarget, Outlets
 from tuner.loop.workspace import Workspace
 from tuner.models.backend import OutageError
-from tuner.models.ledger import Line, Spent
+from tuner.models.ledger import Ledger, Line, Spent
+from tuner.project.goal import changes_goal, margin_warnings, repeats_search, require_searchable, set_goal
 from tuner.project.status import Status, read_status
 from tuner.systems.commits import Committer
 from tuner.systems.history import Version
@@ -56,6 +59,8 @@ class Options:
     continuous: bool | None = None
     baseline: str | int | None = None
     margin: float | None = None
+    goal: str | None = None
+    models: Sequence[str] = ()
     commit: bool | None = None
     approve: bool | None = None
     unblock: bool = False
@@ -80,6 +85,8 @@ class Outcome(Record):
     proof: Proof | None = None
     baseline: str | None = None
     """The version that the proof compares with, if one was named."""
+    frontier: Frontier | None = None
+    """Score against cost for all that was tried, if the goal was cost or latency."""
     candidates: list[Candidate] = []
     skipped: dict[str, str] = {}
     difficult: list[Trouble] = []
@@ -121,7 +128,7 @@ def _tune_and_prove(workspace: Workspace, engine: Engine, options: Options) -> O
     system, latest = workspace.versions.system(head.hash), workspace.runs.latest()
     run = run_to_start(workspace, engine, latest, head.id, options)
     queue = TrainQueue(engine, run, workspace.runs, workspace.rounds)
-    usable, skipped = usable_levers(engine, run, system, queue.learnable)
+    usable, skipped = ({}, {}) if run.search else usable_levers(engine, run, system, queue.learnable)
     if latest and is_done(latest, run, queue, system):
         if run.approve != latest.approve:  # The next run takes it from there.
             workspace.runs.put(latest.model_copy(update={"approve": run.approve}))
@@ -133,10 +140,18 @@ def _tune_and_prove(workspace: Workspace, engine: Engine, options: Options) -> O
             f"No lever can run. {reasons}", "Mend one of these. To score without tuning, use `tuner eval`."
         )
     _require_ready(engine, run, queue, system, usable)
+    require_searchable(engine, run, queue, system)
     with _committing(workspace, run) if run.commit else nullcontext():
+        if latest and not latest.ended and run is not latest and engine.versions.history.row(latest.first):
+            engine.emit(Event("notice", "The unfinished run had another goal, and is left without its proof."))
+            close_candidates(engine, latest, workspace.runs, "a run with another goal began")
         workspace.runs.put(run)
         _introduce(engine, run, queue, head, skipped, resumed=run is latest)
-        loop = Loop(engine, run, queue, workspace.runs)
+        loop = (
+            SearchLoop(workspace, engine, run, queue, run.search)
+            if run.search
+            else Loop(engine, run, queue, workspace.runs)
+        )
         try:
             if forecast := memory_forecast(engine, system, queue.cases, usable.values()):
                 engine.emit(forecast)
@@ -188,16 +203,21 @@ def _outcome(
         message=message,
         proof=Proof.model_validate(run.proof) if run.proof and run.ended else None,
         baseline=baseline.version if baseline else None,
+        frontier=frontier_of(run, workspace.versions.history, Ledger(workspace.database)),
         candidates=workspace.runs.candidates(run.number),
         skipped=skipped,
-        difficult=_troubles(queue, "difficult"),
-        failed=_troubles(queue, "failed"),
+        difficult=[] if run.search else _troubles(queue, "difficult"),
+        failed=[] if run.search else _troubles(queue, "failed"),
     )
 
 
 def run_to_start(workspace: Workspace, engine: Engine, latest: Run | None, head: str, options: Options) -> Run:
     """Return the run to go on with, or a new one on the version `head`. One begun on another branch cannot go on."""
-    if latest and not latest.ended and (first := engine.versions.history.row(latest.first)):
+    if (
+        latest
+        and not (latest.ended or changes_goal(latest, options.goal))
+        and (first := engine.versions.history.row(latest.first))
+    ):
         run = latest
         if not (engine.evidence.outcomes[first.hash] or workspace.runs.candidates(run.number)):
             run.first = head  # It never ran, as with a misspelt model, so a proof against it could never end.
@@ -213,13 +233,16 @@ def run_to_start(workspace: Workspace, engine: Engine, latest: Run | None, head:
     run.approve = run.approve if options.approve is None else options.approve
     run.baseline = run.baseline if options.baseline is None else workspace.version(options.baseline).id
     run.margin = run.margin if options.margin is None else require_margin(options.margin)
-    if run.margin is not None and run.baseline is None:
-        raise InputError("A margin needs a version to be within it of.", "Add --baseline V.")
+    set_goal(workspace, run, latest, options.goal, options.models)
+    if run.margin is not None and run.baseline is None and not run.search:
+        raise InputError("A margin needs a version to be within it of.", "Add --baseline V, or --goal cost.")
     return run
 
 
 def is_done(latest: Run, run: Run, queue: TrainQueue, system: System) -> bool:
     """Return whether `latest` has left nothing for `run` to do: no case to work on, and no other proof to make."""
+    if run.search:
+        return repeats_search(latest, run)
     asks_more = run.baseline is not None and (run.baseline, run.margin) != (latest.baseline, latest.margin)
     has_work = queue.unplayed() or queue.having("parked") or queue.stale("completed", system)
     return latest.ended and latest.scored_on == run.scored_on and not (run.continuous or asks_more or has_work)
@@ -235,7 +258,7 @@ def _introduce(
         engine.emit(Event("notice", f"The proof will compare with {baseline.version}."))
     if run.approve:
         engine.emit(Event("notice", "Each change waits for your approval, until you start with --no-approve."))
-    for sentence in (*pools.warnings(), *margin_warnings(run, pools)):
+    for sentence in (*pools.warnings(), *margin_warnings(engine, run, pools)):
         engine.emit(Event("warning", sentence))
     files = engine.versions.system(head.hash).files
     for root in engine.settings.track:
@@ -266,15 +289,6 @@ def baseline_system(engine: Engine, run: Run) -> System | None:
         cause = f"The baseline, {version.version}, cannot be run. {error.message}"
         raise InputError(cause, f"{error.hint} {_OTHER}".strip()) from None
     return system
-
-
-def margin_warnings(run: Run, pools: Pools) -> list[str]:
-    if run.margin is None or not 0 < len(pools.test) < (fewest := fewest_cases(run.margin, ALPHA)):
-        return []
-    return [
-        f"With {count(len(pools.test), 'test case')}, the margin can be shown only if the result scores above the "
-        f"baseline. Two systems that agree on every case need {fewest:,}."
-    ]
 
 
 @contextmanager

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 
 from tuner.core.text import clip, count, some
 from tuner.report.comparing import show_proof
+from tuner.report.frontier import show_frontier, show_saving
 from tuner.report.money import spend
 from tuner.report.status import next_step, show_health, tally
 from tuner.report.terminal import Terminal, duration, percent
 
 if TYPE_CHECKING:
+    from tuner.loop.search.state import Frontier
     from tuner.project.eval import Evaluation
     from tuner.project.retry import RetryPlan
     from tuner.project.start import Summary
@@ -27,6 +29,9 @@ def show_summary(terminal: Terminal, summary: Summary) -> None:
     if summary.ending == "blocked":
         show_health(terminal, summary)
         terminal.field("Next", next_step(summary))
+        return
+    if summary.frontier:
+        _show_search(terminal, summary, summary.frontier)
         return
     if summary.ending == "nothing to do":
         terminal.line(f"Nothing to do: every case has finished its round, and {summary.version} stands.")
@@ -50,6 +55,26 @@ def show_summary(terminal: Terminal, summary: Summary) -> None:
     terminal.field("Spent", f"{spend(summary.usage)}, {duration(summary.seconds)}")
     steps = [] if summary.ending in ("stopped", "unfinished") else _after_proof(summary)
     for number, step in enumerate([*steps, *([next_step(summary)] if _has_next(summary) or not steps else [])]):
+        terminal.field("" if number else "Next", step)
+
+
+def _show_search(terminal: Terminal, summary: Summary, frontier: Frontier) -> None:
+    if summary.ending == "nothing to do":
+        terminal.line(f"Nothing to do: this search has been made, and {summary.version} stands.")
+    show_frontier(terminal, frontier)
+    proof, steps = summary.proof, []
+    if proof:
+        show_proof(terminal, proof.model_dump())
+    if proof and proof.effort and frontier.version:
+        show_saving(terminal, frontier, proof.effort)
+        steps.append(f"`tuner diff {proof.first} {proof.last}` shows what changed, and `tuner report` the frontier")
+        steps += [] if proof.within_margin else [f"`tuner restore {proof.first}` goes back"]
+    if proof and frontier.closest:
+        steps.append(f"`tuner show {frontier.closest}` shows the closest; a wider --margin may let it hold")
+    if not frontier.complete:
+        steps.append("The same command tries the rest" if proof else "`tuner start` goes on with the search")
+    terminal.field("Spent", f"{spend(summary.usage)}, {duration(summary.seconds)}")
+    for number, step in enumerate(steps):
         terminal.field("" if number else "Next", step)
 
 

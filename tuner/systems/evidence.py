@@ -25,6 +25,7 @@ _SHAPES: dict[str, _Shape] = {
     "candidate": {"number": int, "lever": str, "parent": str, "hash": str, "summary": str},
     "training": {"system": str, "adapter": str, "method": str, "cases": int},
     "proof": {"id": str, "first": str, "last": str, "on": list, "proof": dict},
+    "frontier": {"first": str, "frontier": dict},
     "accepted": {"system": str},
     "look": {"id": str, "on": list},
     "audit": {"id": str, "audit": str, "first": str, "last": str, "cases": dict, "sample": dict},

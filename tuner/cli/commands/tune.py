@@ -58,6 +58,17 @@ _wait_option = click.option(
 @click.option(
     "--baseline", type=VERSION, metavar="V", help="Prove the result against this version, not the run's first."
 )
+@click.option(
+    "--goal",
+    type=click.Choice(["score", "cost", "latency"]),
+    help="With cost or latency, look for the cheapest or fastest system that scores within the margin (default: 2%).",
+)
+@click.option(
+    "--models",
+    metavar="A,B",
+    multiple=True,
+    help="The models to try for that goal, such as openai/gpt-4.1-mini (default: the others in agents.yaml).",
+)
 @margin_option
 @click.option("--commit/--no-commit", default=None, help="Make a git commit for each kept version.")
 @click.option(
@@ -92,6 +103,7 @@ def start(app: App, dry_run: bool, **options: Any) -> int:
       tuner start --dry-run
       tuner start --lever examples -N 16 --max-cost 5 --max-time 20m
       tuner start --baseline v01 --margin 1%
+      tuner start --goal cost --models openai/gpt-4.1-mini,openai/gpt-4.1-nano --margin 2%
       tuner start --cluster tcp://127.0.0.1:8786
     """
     from tuner.cli.asking import asking

@@ -1,0 +1,212 @@
+"""`start --goal`: the search for a cheaper or faster system, on scripted models."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.endpoint import Raw
+from tests.routing import TOPICS, cases, learner, make_project
+from tuner import Project
+
+LABELS = {word: label for label, words in TOPICS.items() for word in words}
+PRICES = {"scripted": 100, "twin": 50, "small": 2, "dull": 1, "dearer": 200}
+SETTINGS = "budget:\n  prices:\n" + "".join(f"    {n}: {{input: {p}, output: {p}}}\n" for n, p in PRICES.items())
+SEARCH = ("start", "--goal", "cost", "--margin", "40%", "--json", "--models")
+
+
+def models(body):
+    """`small` learns from examples, `dull` from nothing, and the others know every answer."""
+    if body["model"] == "small":
+        return learner(body)
+    return "billing" if body["model"] == "dull" else LABELS[body["messages"][-1]["content"].split()[0]]
+
+
+def rows():
+    return [row | {"split": ["train", "dev", "test"][n // 3 % 3]} for n, row in enumerate(cases(per_class=9))]
+
+
+@pytest.fixture
+def root(tuner, endpoint):
+    root = make_project(tuner, endpoint, rows(), SETTINGS)
+    endpoint.script = models
+    return root
+
+
+def working(root):
+    return {path.name: path.read_bytes() for path in [root / "agents.yaml", *(root / "agents").iterdir()]}
+
+
+def tried(summary):
+    return [(" + ".join([point["model"], *point["levers"]]), point["holds"]) for point in summary["frontier"]["points"]]
+
+
+def test_it_ends_on_the_cheapest_system_that_holds_and_proves_it_once(tuner, endpoint, root):
+    before, seen = working(root), []
+    endpoint.script = lambda body: seen.append((body["messages"][-1]["content"], working(root))) or models(body)
+    summary = tuner(*SEARCH, "dearer,twin,small,dull").json
+
+    assert tried(summary) == [
+        ("scripted", True),
+        ("dearer", True),
+        ("twin", True),
+        ("small", False),
+        ("dull", False),
+        ("small + examples", True),
+    ]
+    tests = {row["input"] for row in rows() if row["split"] == "test"}
+    assert all((files == before) != (text in tests) for text, files in seen)  # Only the proof sees a change, or a test.
+    assert [version["lever"] for version in tuner("log", "--json").json if version.get("lever")] == ["model"]
+    proof, frontier = summary["proof"], summary["frontier"]
+    assert (proof["within_margin"], proof["number"], proof["last"], frontier["version"]) == (True, 1, "v02", "v02")
+    assert proof["effort"] == tuner("compare", "v01", "v02", "--split", "test", "--json").json["effort"]
+    saving = proof["effort"]["before"]["cost"] - proof["effort"]["after"]["cost"]
+    assert frontier["spent"]["cost"] == pytest.approx(summary["usage"]["cost"])
+    assert (frontier["break_even"] - 1) * saving < summary["usage"]["cost"] <= frontier["break_even"] * saving
+
+    calls = endpoint.calls
+    again = tuner("start", "--goal", "cost", "--margin", "40%", "--models", "dearer,twin,small,dull").out
+    assert "Nothing to do" in again and "times cheaper" in again and endpoint.calls == calls
+    assert tuner("verify").code == 0
+    shutil.rmtree(root / ".tuner")
+    with Project(root) as project:
+        assert project.overview()["sections"]["frontier"] == frontier
+    tuner("restore", "v01")
+    assert working(root) == before
+
+
+def test_if_nothing_holds_the_system_stays_and_the_closest_is_named(tuner, root):
+    before = working(root)
+    said = tuner("start", "--goal", "cost", "--models", "dull,dearer").out
+    assert working(root) == before
+    assert "no cheaper system holds" in said and "Closest    c1 dull: scored -75.0 points" in said
+
+
+def test_a_second_search_is_held_to_the_first_ones_baseline(tuner, root):
+    tuner(*SEARCH, "twin")
+    proof = tuner(*SEARCH, "small").json["proof"]
+    assert (proof["first"], proof["last"], proof["number"]) == ("v01", "v03", 2)
+
+
+def test_a_search_that_meets_limits_leaves_the_files_alone_and_ends_as_an_unbroken_one(tuner, endpoint, root, tmp_path):
+    before, other = working(root), tmp_path.parent / f"{tmp_path.name}-copy"
+    shutil.copytree(root, other)
+    whole, calls = tuner("-C", other, *SEARCH, "small").json, endpoint.calls
+    summary = tuner(*SEARCH, "small", "--max-calls", 30, code=1).json
+    assert (summary["ending"], summary["frontier"]["complete"], working(root)) == ("unfinished", False, before)
+    assert tuner("status", "--json").json["unfinished"]
+    tuner("gc")
+    for _ in range(6):
+        if (summary := tuner("start", "--max-calls", 30, "--json", code=None).json)["ending"] == "proved":
+            break
+    assert (summary["hash"], tried(summary), endpoint.calls) == (whole["hash"], tried(whole), 2 * calls)
+
+
+def test_a_limit_ends_the_search_with_the_best_so_far_and_its_proof(tuner, root):
+    summary = tuner(*SEARCH, "twin,dull,small", "--max-calls", 90).json
+    assert summary["proof"]["within_margin"] and not summary["frontier"]["complete"]
+    assert "model: twin" in (root / "agents.yaml").read_text() and summary["usage"]["calls"] <= 90
+
+
+def test_an_edit_during_the_search_is_in_the_system_that_it_ends_on(tuner, endpoint, root):
+    def editing(body):
+        if body["model"] == "small" and len(body["messages"]) > 2:
+            (root / "agents/main.md").write_text("Be brief.\n")
+        return models(body)
+
+    endpoint.script = editing
+    assert tuner(*SEARCH, "small").json["frontier"]["version"] == "v03"
+    assert (root / "agents/main.md").read_text() == "Be brief.\n"
+
+
+def test_a_change_of_model_waits_for_approval_and_a_refusal_brings_the_next_best(root):
+    asked = []
+
+    def decide(event):
+        if event.kind == "approval":
+            asked.append(event.data["summary"].split(";")[0])
+            with Project(root) as other:
+                name = f"c{event.data['number']}"
+                other.approve(name) if asked[1:] else other.reject(name, reason="Not that one.")
+
+    with Project(root, on_event=decide) as project:
+        project.start(goal="cost", models=["small", "twin"], margin=0.4, approve=True)
+    assert asked == ["the model small", "the model twin"]
+    assert "model: twin" in (root / "agents.yaml").read_text()
+
+
+def test_a_model_that_loses_a_pinned_case_does_not_hold(tuner, endpoint):
+    pinned, *rest = rows()
+    make_project(tuner, endpoint, [pinned | {"tags": ["pinned"]}, *rest], SETTINGS)
+    endpoint.script = lambda b: (
+        "no" if (b["model"], b["messages"][-1]["content"]) == ("twin", pinned["input"]) else models(b)
+    )
+    frontier = tuner(*SEARCH, "twin").json["frontier"]
+    assert frontier["chosen"] is None and frontier["points"][1]["why"].startswith("vetoed")
+
+
+def test_the_first_version_teaches_where_cases_have_no_answer(tuner, endpoint):
+    checked = [{**row, "expected": None, "checks": [{"type": "contains", "value": row["expected"]}]} for row in rows()]
+    make_project(tuner, endpoint, checked, SETTINGS)
+    endpoint.script = models
+    assert tried(tuner(*SEARCH, "small").json)[-1] == ("small + examples", True)
+
+
+def test_latency_goes_by_the_times_of_the_stored_replies(tuner):
+    Path("timed.py").write_text(
+        "from tuner.core.messages import Reply\n"
+        "class Timed:\n"
+        "    def __init__(self, route, secrets, root):\n"
+        "        self.seconds = float(route.model.name)\n"
+        "    def send(self, request, seconds, quirks):\n"
+        f"        return Reply(text={LABELS}[request.messages[-1].text.split()[0]], seconds=self.seconds)\n"
+    )
+    Path("tuner.yaml").write_text("{}")
+    Path("agents.yaml").write_text(
+        "providers: {p: {type: 'timed.py:Timed'}}\nagents: {main: {model: slow}}\n"
+        "models: {slow: {provider: p, name: '2'}, near: {provider: p, name: '1.9'}, fast: {provider: p, name: '0.5'}}\n"
+    )
+    Path("cases.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows()))
+    tuner("dataset", "add", "cases.jsonl")
+    assert tuner("start", "--goal", "latency", "--models", "near", "--json").json["frontier"]["chosen"] is None
+    effort = tuner("start", "--goal", "latency", "--json").json["proof"]["effort"]
+    assert (effort["before"]["median_seconds"], effort["after"]["median_seconds"]) == (2, 0.5)
+
+
+def test_replies_from_before_a_price_was_stated_count_at_that_price(tuner, endpoint, root):
+    (root / "tuner.yaml").write_text("")
+    tuner("eval")
+    calls = endpoint.calls
+    refused = tuner(*SEARCH, "twin", code=2).err
+    assert "scripted" in refused and "twin" in refused and "budget.prices" in refused and endpoint.calls == calls
+    (root / "tuner.yaml").write_text(SETTINGS)
+    first, twin = tuner(*SEARCH, "twin").json["frontier"]["points"]
+    assert first["cost_per_1000"] == pytest.approx(2 * twin["cost_per_1000"]) and twin["cost_per_1000"] > 0
+
+
+def test_a_dry_run_names_each_model_and_a_test_split_that_is_too_small(tuner, endpoint, root):
+    estimate = tuner("start", "--goal", "cost", "--models", "small,twin", "--dry-run", "--json").json
+    assert {stage["model"] for stage in estimate["stages"] if stage["stage"] == "race"} == {"scripted", "small", "twin"}
+    assert estimate["least"]["calls"] == 3 * 12 + 2 * 12 < estimate["calls"]
+    assert "need 183" in estimate["warnings"][0] and endpoint.calls == 0
+
+
+def test_a_misspelt_model_can_be_taken_out_of_the_search(tuner, endpoint, root):
+    endpoint.script = lambda body: (
+        Raw(404, {"error": {"message": "no model"}}) if body["model"] == "dull" else models(body)
+    )
+    assert tuner(*SEARCH, "dull,twin", code=None).code in (1, 2)
+    assert tuner("start", "--models", "twin", "--json").json["frontier"]["version"] == "v02"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--models", "small"], "needs a goal"),
+        (["--goal", "cost"], "no other model"),
+        (["--goal", "cost", "--models", "small", "--continuous"], "cannot be continuous"),
+    ],
+)
+def test_options_that_do_not_go_together_are_refused(tuner, root, arguments, words):
+    assert words in tuner("start", *arguments, code=2).err
