@@ -136,7 +136,7 @@ def callable_models(config: AgentsConfig) -> list[str]:
     """List the models that a try can reach, the first one first."""
     if config.app:
         return [config.app.model] if config.app.model else list(config.models)
-    reached = [config.entry]
+    reached = [config.entry, *([config.cascade.to] if config.cascade else [])]
     for name in reached:
         reached += [other for other in config.agents[name].handoffs if other not in reached]
     return list(dict.fromkeys(config.agents[name].model for name in reached))

@@ -7,6 +7,7 @@ from tuner.core.errors import InputError, suggest
 from tuner.core.system import System
 from tuner.core.text import count
 from tuner.evaluation.margin import fewest_cases
+from tuner.evaluation.proof import ALPHA
 from tuner.levers.loading import require_writable
 from tuner.levers.model import model_in_place, starting_points
 from tuner.loop.engine import Engine
@@ -103,7 +104,8 @@ def _require_costs(engine: Engine, first: System, others: Sequence[System]) -> N
 
 def margin_warnings(engine: Engine, run: Run, pools: Pools) -> list[str]:
     """Warn if the test cases are too few to show the margin, even for a system that is exactly as good."""
-    if run.margin is None or not 0 < len(pools.test) < (fewest := fewest_cases(run.margin, next_alpha(engine, pools))):
+    alpha = next_alpha(engine, pools) if run.search else ALPHA  # Another run may repeat a proof, at its old level.
+    if run.margin is None or not 0 < len(pools.test) < (fewest := fewest_cases(run.margin, alpha)):
         return []
     return [
         f"With {count(len(pools.test), 'test case')}, the margin can be shown only if the result scores above the "

@@ -87,6 +87,8 @@ def show_evaluation(terminal: Terminal, result: Evaluation) -> None:
         (percent(result.score), "bold"),
         passed,
     )
+    if result.handed_on is not None:
+        terminal.line(f"The cascade handed on {percent(result.handed_on)} of them.")
     if len(result.classes) > 1:
         terminal.line()
         worst = sorted(result.classes.items(), key=lambda item: item[1].score or 0)[:_CLASSES]
