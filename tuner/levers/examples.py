@@ -86,7 +86,7 @@ class ExamplesLever(Lever):
         if self._settings.fixed and not (context.step and nearest):
             drafts += self._fixed(context, solved, fixed + self._settings.fixed * scale)
         if self._settings.nearest and not (context.step and fixed) and not app:
-            size, embeddings = nearest + self._settings.nearest * scale, in_place and in_place.embeddings
+            size, embeddings = nearest + self._settings.nearest * scale, in_place.embeddings if in_place else None
             if not (context.step and nearest) and (configured := self._with_embeddings(context.system, embeddings)):
                 drafts += self._nearest(context, solved, size, *configured)
             drafts += self._nearest(context, solved, size, context.system, embeddings)

@@ -18,7 +18,7 @@ from tuner.core.config.programs import App, words
 from tuner.core.config.variables import expand
 from tuner.core.layout import SETTINGS_FILES
 from tuner.core.places import is_place
-from tuner.core.protocols import Context
+from tuner.core.protocols import Context, Model
 from tuner.core.scratch import scratch_folder
 from tuner.core.system import System
 from tuner.core.text import strings_in
@@ -96,7 +96,7 @@ class CodingAgent(OwnApp):
 
     @contextmanager
     def _host(
-        self, system: System, case: Case, setup: Setup, proxy: Proxy, state: dict[str, JsonValue]
+        self, system: System, case: Case, setup: Setup, model: Model, proxy: Proxy, state: dict[str, JsonValue]
     ) -> Iterator[Ask]:
         self.check(system)
         app, root, code = self._app(system), self._context.root, self._code(system)

@@ -145,7 +145,7 @@ class Server(AbstractContextManager["Server"]):
         answers = [self._ask(request, body, number, writer.text if live else None) for number in range(choices)]
         whole = writer.whole_of([_reply(answer, writer.said) for answer in answers])
         for place, answer in zip(whole.get("choices", [whole]), answers, strict=True):
-            place |= answer.model_dump(include={"confidence", "state"}, exclude_defaults=True)
+            place |= answer.model_dump(include={"confidence", "handed_on", "state"}, exclude_defaults=True)
         if api == "responses" and body.get("store") is not False:
             with self._lock:
                 self._responses |= responses.history(body, whole, past)
