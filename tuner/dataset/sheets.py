@@ -24,6 +24,7 @@ _PASSES = "pass passed p true yes y 1 ok good correct right wahr vrai verdadero 
 _FAILS = "fail failed f false no n 0 bad incorrect wrong falsch faux falso ✗ ✘ ❌ 👎"
 _VERDICTS = dict.fromkeys(_PASSES.split(), True) | dict.fromkeys(_FAILS.split(), False)
 _UNRATED = ("", "?", "-", "n/a", "na", "nan", "skip", "unsure")
+_NOTES = ("note", "notes", "comment", "comments", "reason", "feedback", "critique")
 _LONGEST_CELL = 16_000
 """Excel holds 32,767 UTF-16 units in a cell, and a character may take two."""
 _CUT = " [cut here; `tuner review` shows all of it]"
@@ -45,6 +46,11 @@ class SheetVerdict(NamedTuple):
 def parse_verdict(text: str) -> bool | None:
     """Read pass or fail in any of the usual spellings. None if the text is neither."""
     return _VERDICTS.get(re.sub(r"[.,]0*$|[!\ufe0f]", "", text.strip().casefold()))
+
+
+def note_in(cells: Mapping[str, str]) -> str:
+    """Return a rater's note, under whichever of the usual names its column has."""
+    return next(filter(None, (cells.get(name, "").strip() for name in _NOTES)), "")
 
 
 def sheet_bytes(items: Sequence[AuditItem], file: Path) -> bytes:
@@ -96,8 +102,7 @@ def _read_row(cells: Mapping[str, str], finder: "_Finder") -> SheetVerdict | Non
         return None
     if (passed := parse_verdict(said)) is None:
         raise InputError(f"the verdict is {clip(said, 40)!r}.", "Write pass or fail, or leave it empty.")
-    note = cells.get("note") or cells.get("notes") or cells.get("comment") or ""
-    return SheetVerdict(finder.find(cells), " ".join(cells.get("rater", "").split()), passed, note.strip())
+    return SheetVerdict(finder.find(cells), " ".join(cells.get("rater", "").split()), passed, note_in(cells))
 
 
 class _Finder:

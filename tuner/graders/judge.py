@@ -99,7 +99,7 @@ class Judge(BaseGrader):
         unset = context.settings.judge and context.settings.judge.temperature is None
         request = Request(
             model="judge",
-            messages=self.messages(line, case, trajectory),
+            messages=self.messages(line, case, trajectory, context.settings.judge_instructions),
             params=Params(temperature=0 if unset else None),
             case=case.id,
         )
@@ -109,7 +109,7 @@ class Judge(BaseGrader):
             cause = f'The judge gave no verdict on "{clip(line.text, 80)}": {error.message}'
             raise OutsideError(cause, error.hint) from None
 
-    def messages(self, line: RubricLine, case: Case, trajectory: Trajectory) -> list[Message]:
+    def messages(self, line: RubricLine, case: Case, trajectory: Trajectory, aligned: str = "") -> list[Message]:
         """Build the judge's request, less the system's prompt: levers write that, and it must not sway a verdict."""
         steps, variables = steps_of(case, trajectory), shown_vars(case, trajectory, [line.text, self.instructions])
         work: dict[str, Any] = {"given": [*map(_shown, case.messages), *([variables] if variables else [])]}
@@ -121,7 +121,7 @@ class Judge(BaseGrader):
         text = "\n\n".join([f"<work {code}>\n{evidence}\n</work {code}>", *reference, f"Criterion: {line.text}"])
         images = [p for m in case.messages if isinstance(m.content, list) for p in m.content if "text" not in p]
         return [
-            Message(role="system", content=f"{PROMPT}\n\n{self.instructions}".strip()),
+            Message(role="system", content="\n\n".join(filter(None, [PROMPT, self.instructions, aligned])).strip()),
             Message(role="user", content=[*images, {"type": "text", "text": text}] if images else text),
         ]
 
@@ -134,10 +134,10 @@ class SameAnswer(Judge):
 
 
 def judge_identity(context: Context) -> list[object]:
-    """Return the name, revision and parameters of the judge's model, for a fingerprint."""
-    judge = context.settings.judge
+    """Return the name, revision and parameters of the judge's model, and what it is always told, for a fingerprint."""
+    judge, aligned = context.settings.judge, context.settings.judge_instructions
     named = judge and [expand(text or "", strict=False) for text in (judge.name, judge.revision)]
-    return [named, judge and judge.params.compact()]
+    return [named, judge and judge.params.compact(), *([aligned] if aligned else [])]
 
 
 def steps_of(case: Case, trajectory: Trajectory) -> list[Message]:

@@ -1,6 +1,6 @@
 """`judge check`: measures how often the judge agrees with verdicts that the user supplies."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -12,21 +12,20 @@ from tuner.core.case import Case, RubricLine, as_text
 from tuner.core.errors import InputError, OutsideError
 from tuner.core.events import Event
 from tuner.core.messages import Message
+from tuner.core.protocols import Context, Model
 from tuner.core.record import Record
 from tuner.core.system import System
 from tuner.core.text import clip
 from tuner.core.tries import Trajectory
 from tuner.dataset.readers import open_table
+from tuner.dataset.sheets import note_in, parse_verdict
 from tuner.evaluation.agreement import Agreement, agreement
 from tuner.evaluation.runner import FIRST_DRAW
-from tuner.graders.judge import Judge
+from tuner.graders.judge import Judge, Verdict
 from tuner.loop.engine import Engine
 from tuner.loop.workspace import Workspace
 from tuner.models.ledger import Spent
 
-_WORDS = dict.fromkeys(("pass", "passed", "true", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
-    ("fail", "failed", "false", "no", "n", "0", "0.0"), False
-)
 _COLUMNS = "A row has `reply` and `verdict`, with `case` (an id), or with `input` and `rubric`."
 
 
@@ -51,21 +50,38 @@ class JudgeCheck(Agreement):
 
 
 @dataclass(frozen=True)
-class _LabelledRow:
-    row: int
+class LabelledReply:
+    """A reply with a person's verdict, and the rubric lines that the verdict is about."""
+
     case: Case
     lines: Sequence[tuple[Judge, RubricLine]]
-    reply: str
-    passed: bool
+    turns: Sequence[Message]
+    """The system's own, with the reply last."""
     given: list[str]
+    """The names of the variables that the system was given."""
+    passed: bool
+    note: str = ""
+    row: int = 0
+
+    def rule(self, context: Context, model: Model) -> tuple[RubricLine, Verdict]:
+        """Ask the judge, and return the line that settles it. Several lines pass together or not at all."""
+        asked = (message for message in self.case.messages if message.role != "system")
+        trajectory = Trajectory(messages=[*asked, *self.turns], given=self.given)
+        for judge, line in self.lines:
+            if (ruling := judge.rule(line, self.case, trajectory, context, model)).verdict == "fail":
+                break
+        return line, ruling
+
+
+def require_judge(engine: Engine) -> None:
+    if "judge" not in engine.roles:
+        raise InputError("No judge is configured.", "Add `judge: {provider: NAME, name: MODEL}` to tuner.yaml.")
 
 
 def check_judge(workspace: Workspace, engine: Engine, file: Path) -> JudgeCheck:
     """Have the judge rule on each row of a file, and compare its verdicts with the user's."""
-    if "judge" not in engine.roles:
-        raise InputError("No judge is configured.", "Add `judge: {provider: NAME, name: MODEL}` to tuner.yaml.")
-    if not (labels := list(_read_rows(workspace, engine, file))):
-        raise InputError(f"{file} holds no verdicts.", _COLUMNS)
+    require_judge(engine)
+    labels = read_labelled(workspace, engine, file)
     engine.client.check(engine.roles["judge"])
     engine.meter.step = "judge check"
     judged: list[JudgedRow] = []
@@ -84,38 +100,35 @@ def check_judge(workspace: Workspace, engine: Engine, file: Path) -> JudgeCheck:
     )
 
 
-def _judge(engine: Engine, label: _LabelledRow) -> JudgedRow:
-    """Ask the judge about one row. Several rubric lines pass together or not at all."""
-    turns = [*(m for m in label.case.messages if m.role != "system"), Message(role="assistant", content=label.reply)]
-    model, trajectory = engine.role_model("judge", FIRST_DRAW), Trajectory(messages=turns, given=label.given)
+def _judge(engine: Engine, label: LabelledReply) -> JudgedRow:
     passed: bool | None
     try:
-        for judge, line in label.lines:
-            ruling = judge.rule(line, label.case, trajectory, engine.context, model)
-            passed, reason = ruling.verdict == "pass", ruling.reason
-            if not passed:
-                break
+        line, ruling = label.rule(engine.context, engine.role_model("judge", FIRST_DRAW))
+        passed, reason = ruling.verdict == "pass", ruling.reason
     except OutsideError as error:
-        passed, reason = None, str(error)
-    return JudgedRow(
-        row=label.row, rubric=line.text, reply=label.reply, yours=label.passed, judges=passed, reason=reason
-    )
+        line, passed, reason = label.lines[0][1], None, str(error)
+    reply = label.turns[-1].text
+    return JudgedRow(row=label.row, rubric=line.text, reply=reply, yours=label.passed, judges=passed, reason=reason)
 
 
-def _read_rows(workspace: Workspace, engine: Engine, file: Path) -> Iterator[_LabelledRow]:
-    table = open_table(file, columns=("reply", "verdict"))
+def read_labelled(workspace: Workspace, engine: Engine, file: Path) -> list[LabelledReply]:
+    """Read a file of replies with people's verdicts."""
+    table, labels = open_table(file, columns=("reply", "verdict")), []
     _, system = workspace.resolve(None)
     for number, row in table.rows:
         cells = {str(k).strip().lower(): v for k, v in row.items() if v is not None} if isinstance(row, Mapping) else {}
         try:
-            yield _read_row(engine, system, number, cells)
+            labels.append(_read_row(engine, system, number, cells))
         except InputError as error:
             raise table.error(number, error.message, error.hint) from None
+    if not labels:
+        raise InputError(f"{file} holds no verdicts.", _COLUMNS)
+    return labels
 
 
-def _read_row(engine: Engine, system: System, number: int, cells: Mapping[str, Any]) -> _LabelledRow:
+def _read_row(engine: Engine, system: System, number: int, cells: Mapping[str, Any]) -> LabelledReply:
     said = {name: as_text(value) for name, value in cells.items()}
-    if (passed := _WORDS.get(said.get("verdict", "").strip().lower())) is None:
+    if (passed := parse_verdict(said.get("verdict", ""))) is None:
         raise InputError(f"the verdict is {clip(said.get('verdict', ''), 40)!r}, not pass or fail.", _COLUMNS)
     if "reply" not in said:
         raise InputError("there is no `reply`.", _COLUMNS)
@@ -131,4 +144,5 @@ def _read_row(engine: Engine, system: System, number: int, cells: Mapping[str, A
     if not lines:
         raise InputError("there is no rubric line to judge by.", _COLUMNS)
     given = given_vars(system, system.config.agents.values(), case)
-    return _LabelledRow(number, case, lines, said["reply"], passed, given)
+    reply = Message(role="assistant", content=said["reply"])
+    return LabelledReply(case, lines, [reply], given, passed, note_in(said), number)

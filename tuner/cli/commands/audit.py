@@ -8,7 +8,8 @@ import click
 from tuner.cli.app import App, pass_app
 from tuner.cli.kinds import FILE, VERSION
 from tuner.cli.options import limit_options, workers_option
-from tuner.report.audit import show_audit
+from tuner.core.errors import InputError
+from tuner.report.audit import show_alignment, show_audit, show_instructions
 from tuner.report.models import show_judge_check
 
 
@@ -40,11 +41,12 @@ def audit(app: App, a: str, b: str, **options: Any) -> None:
 
 @click.group("judge")
 def judge() -> None:
-    """Measure the judge against your own verdicts.
+    """Measure or tune the judge against your own verdicts.
 
     \b
     Examples:
       tuner judge check verdicts.csv
+      tuner judge align
     """
 
 
@@ -65,3 +67,30 @@ def check_judge(app: App, file: Path, workers: int | None) -> int:
         result = app.project.check_judge(file, workers=workers)
     app.show(result, show_judge_check)
     return int(bool(result.errors))
+
+
+@judge.command("align")
+@click.argument("file", type=FILE, required=False)
+@click.option("--undo", is_flag=True, help="Put back the instructions from before the last alignment.")
+@workers_option
+@limit_options
+@pass_app
+def align_judge(app: App, file: Path | None, undo: bool, **options: Any) -> None:
+    """Tune the judge's instructions to agree with people.
+
+    It learns from the ratings given in `tuner review`, and from those in FILE, which is as for `judge check` and may
+    have a `note` column. Ratings of test cases are left out. The result is measured on ratings that it did not see.
+
+    \b
+    Examples:
+      tuner judge align
+      tuner judge align verdicts.csv --max-cost 2
+    """
+    if undo and file:
+        raise InputError("--undo takes no file.", "Give one or the other.")
+    if undo:
+        app.show(app.project.undo_alignment(), show_instructions)
+        return
+    with app.watching():
+        result = app.project.align_judge(file, **options)
+    app.show(result, show_alignment)

@@ -69,6 +69,8 @@ class Settings(Record):
     providers: dict[str, Provider] = {}
     analyst: ModelSpec | None = None
     judge: ModelSpec | None = None
+    judge_instructions: str = ""
+    """What the judge is told on every case, after a grader's own `instructions`. `tuner judge align` writes it."""
     embeddings: EmbeddingSpec | None = None
     """The model that groups failures, and that the `examples` lever tries for the nearest. Without it, TF-IDF."""
     examples: ExamplesSettings = ExamplesSettings()
