@@ -96,7 +96,7 @@ def tune(engine: Engine, units: Mapping[str, Unit], splits: Mapping[str, Split])
     with scratch_folder("align") as folder:
         create(folder, _files(engine), sorted(cases, key=lambda case: case.id))
         with closing(Workspace(Layout(folder), partial(_pass_on, engine.emit))) as workspace:
-            workspace.stop, target = engine.stop, _Judging(engine.context, replies)
+            target = _Judging(engine.context, replies)
             with Engine(workspace, engine.runner.workers, target=target, graders=[grader]) as inner:
                 inner.meter, inner.client = engine.meter, engine.client.lane(_STEP)
                 inner.runner = replace(inner.runner, maker=replace(inner.runner.maker, client=inner.client))
@@ -159,7 +159,10 @@ def _files(engine: Engine) -> dict[str, bytes]:
 
 
 def _pass_on(emit: Listener, event: Event) -> None:
-    """Pass on the loop's progress. Its other messages name versions and commands that are not the user's."""
+    """Pass on the loop's progress, which is also where a request to stop is noticed.
+
+    Its other messages name versions and commands that are not the user's.
+    """
     if event.kind in ("progress", "phase", "cases"):
         emit(event)
     elif event.kind == "version":
