@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from tuner.experiments.study import Preview, Report, Study
     from tuner.loop.engine import Engine
     from tuner.project.approve import Decision, Held
+    from tuner.project.align import Alignment, Instructions
     from tuner.project.attach import Attachment
     from tuner.project.audit import Audit, AuditProgress
     from tuner.project.blame import Blame
@@ -411,6 +412,28 @@ class Project:
 
         with self._engine(workers) as engine:
             return check_judge(self.workspace, engine, Path(file))
+
+    def align_judge(
+        self,
+        file: str | PathLike[str] | None = None,
+        *,
+        workers: int | None = None,
+        max_calls: int | None = None,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        max_time: float | None = None,
+    ) -> Alignment:
+        """Tune the judge's instructions against the stored ratings, and the verdicts in `file`."""
+        from tuner.project.align import align_judge
+
+        with self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time)) as engine:
+            return align_judge(self.workspace, engine, None if file is None else Path(file))
+
+    def undo_alignment(self) -> Instructions:
+        """Put back the judge's instructions from before the last alignment."""
+        from tuner.project.align import undo_alignment
+
+        return undo_alignment(self.workspace)
 
     def spend(self, by: Sequence[str] = ("stage", "model"), *, case: str | None = None) -> Spending:
         """Say what has been spent on this machine, split by any of `step`, `stage`, `model` and `case`."""

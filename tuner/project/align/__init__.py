@@ -69,7 +69,9 @@ def align_judge(workspace: Workspace, engine: Engine, file: Path | None) -> Alig
         earlier = {mark for row in engine.evidence.rows("alignment") for mark in row["tuned_on"]}
         splits = split(units, earlier, engine.settings.seed)
         sizes = Counter(splits[name] for name, unit in units.items() for _ in unit.replies)
-        said = f"Tuning on {sizes['train']:,} ratings, with {sizes['dev']:,} for the gate and {sizes['test']:,} held out."
+        said = (
+            f"Tuning on {sizes['train']:,} ratings, with {sizes['dev']:,} for the gate and {sizes['test']:,} held out."
+        )
         engine.emit(Event("notice", said))
         old, tuned = engine.settings.judge_instructions, tune(engine, units, splits)
         before, after = (_measure(tuned.people, verdicts) for verdicts in (tuned.before, tuned.after))
