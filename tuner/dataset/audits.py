@@ -1,7 +1,7 @@
 """Reads and writes audits.jsonl: the replies that audits have drawn for people to rate."""
 
 from collections.abc import Iterable
-from functools import partial
+from typing import Any
 
 from tuner.core.messages import Message
 from tuner.core.record import Record
@@ -29,7 +29,8 @@ class AuditItem(Record):
         return transcript(Trajectory(messages=self.turns)) if self.turns else self.reply
 
 
-item_fault = partial(record_fault, AuditItem, "a reply of an audit")
+def item_fault(row: dict[str, Any]) -> str:
+    return record_fault(AuditItem, "a reply of an audit", row)
 
 
 def read_items(cases: CaseStore) -> dict[str, AuditItem]:

@@ -154,7 +154,7 @@ def _cell(text: str) -> str:
     return text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + _CUT
 
 
-def _workbook(rows: Iterable[Sequence[str]]) -> bytes:
+def _workbook(rows: Iterable[list[str]]) -> bytes:
     import openpyxl
     from openpyxl.styles import Alignment
 
@@ -162,8 +162,8 @@ def _workbook(rows: Iterable[Sequence[str]]) -> bytes:
     sheet = book.worksheets[0]
     for row in rows:
         sheet.append(row)
-    for column, width in zip(sheet.columns, _WIDTHS, strict=True):
-        sheet.column_dimensions[column[0].column_letter].width = width
+    for letter, column, width in zip("ABCDEF", sheet.columns, _WIDTHS, strict=True):
+        sheet.column_dimensions[letter].width = width
         for cell in column:
             cell.data_type, cell.number_format = "s", "@"  # Text, although it may begin with "=".
             cell.alignment = Alignment(wrap_text=True, vertical="top")

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from tuner.evaluation.proof import Proof
     from tuner.experiments.study import Preview, Report, Study
     from tuner.loop.engine import Engine
-    from tuner.project.approve import Decision, Held
     from tuner.project.align import Alignment, Instructions
+    from tuner.project.approve import Decision, Held
     from tuner.project.attach import Attachment
     from tuner.project.audit import Audit, AuditProgress
     from tuner.project.blame import Blame

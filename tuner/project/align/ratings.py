@@ -74,8 +74,8 @@ def require_enough(units: Collection[Unit], left_out: dict[str, int]) -> None:
         raise InputError(
             f"There are too few ratings: {count(len(units), 'rated case')}, {passes:,} with a pass and {fails:,} with "
             f"a fail.{f' Left out: {unused}.' if unused else ''}",
-            f"It takes {_FEWEST_CASES} cases, with {_FEWEST_OF_EACH} of each, and 100 are better. Rate replies to train "
-            "cases in `tuner review`, or give a file.",
+            f"It takes {_FEWEST_CASES} cases, with {_FEWEST_OF_EACH} of each, and 100 are better. Rate replies to "
+            "train cases in `tuner review`, or give a file.",
         )
 
 
