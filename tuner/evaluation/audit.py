@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuner.core.hashing import digest
-from tuner.evaluation.proof import ALPHA, Verdict, _least_gain
+from tuner.evaluation.proof import ALPHA, Verdict, least_gain
 from tuner.evaluation.statistics import z_score
 
 Values = NDArray[np.float64]
@@ -96,7 +96,7 @@ def _lower_bound(
     sizes = np.bincount(units)
     if len(rated) == is_open.sum():  # The grader has nothing to add, and the proof's own test applies.
         by_unit = np.split(gains[np.argsort(units)], np.cumsum(sizes)[:-1])
-        return float(gains.mean()), _least_gain([unit.tolist() for unit in by_unit], alpha)[1]
+        return float(gains.mean()), least_gain([unit.tolist() for unit in by_unit], alpha)[1]
     weight, weights = _grader_weights(predicted[rated], gains[rated])
     correction, scale = (gains[rated] - weight * predicted[rated]).mean(), is_open.sum() / len(rated)
     values = np.where(is_open, weight * predicted + correction, gains)
