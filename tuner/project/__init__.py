@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from tuner.project.attach import Attachment
     from tuner.project.audit import Audit, AuditProgress
     from tuner.project.blame import Blame
+    from tuner.project.cascade import FittedCascade
     from tuner.project.check import Checked
     from tuner.project.compare import Comparison
     from tuner.project.doctor import Checkup
@@ -244,6 +245,24 @@ class Project:
 
         with self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time)) as engine:
             return propose(self.workspace, engine, Path(edit), message, listed(ids))
+
+    def cascade(
+        self,
+        *,
+        to: Name | None = None,
+        margin: float = 0.02,
+        workers: int | None = None,
+        cluster: str | None = None,
+        max_calls: int | None = None,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        max_time: float | None = None,
+    ) -> FittedCascade:
+        """Fit a cascade's threshold on the dev split. With `to`, first make a cascade that hands on to that version."""
+        from tuner.project.cascade import fit_cascade
+
+        with self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time), cluster=cluster) as engine:
+            return fit_cascade(self.workspace, engine, to, margin)
 
     # Measure
 

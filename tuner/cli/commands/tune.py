@@ -12,6 +12,7 @@ import click
 
 from tuner.cli.app import App, pass_app
 from tuner.cli.commands.approve import approve, reject
+from tuner.cli.commands.cascade import cascade
 from tuner.cli.kinds import LEVER, VERSION
 from tuner.cli.options import (
     limit_options,
@@ -287,4 +288,4 @@ def propose(app: App, edit: Path, **options: Any) -> None:
     app.show(story, show_candidate)
 
 
-COMMANDS = (start, status, stop, pause, approve, reject, prove, retry, show, propose)
+COMMANDS = (start, status, stop, pause, approve, reject, prove, retry, show, propose, cascade)

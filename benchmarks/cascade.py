@@ -1,0 +1,67 @@
+"""A cascade of two local encoders on Banking77, against the larger one alone.
+
+python -m benchmarks.cascade DATA_DIR PROJECT_DIR [--small]
+
+Each encoder gets a head, fitted on the same 10 train rows of each intent. 6 more rows of each are the dev split, on
+which the threshold is fitted, and one proof on the official test rows decides. The prices are stated, and not measured:
+they follow the number of weights that each model applies to a token. --small takes 12 intents, and unused train rows
+in place of the test rows.
+"""
+
+import argparse
+import json
+import time
+from pathlib import Path
+
+from benchmarks.weights.projects import add, banking77, tuner
+
+CHEAP, DEAR = "intfloat/e5-small-v2", "sentence-transformers/all-mpnet-base-v2"
+PRICES = {CHEAP: {"input": 0.021, "output": 0}, DEAR: {"input": 0.085, "output": 0}}
+SETTINGS = {"levers": ["weights"], "budget": {"prices": PRICES}, "gate": {"max_cases": 64}}
+
+
+def cases(data: Path, *, small: bool) -> list[dict[str, str]]:
+    train = dict(sorted(banking77(data / "train.csv").items())[: 12 if small else None])
+    test = (train, slice(16, 36)) if small else (banking77(data / "test.csv"), slice(None))
+    parts = {"train": (train, slice(10)), "dev": (train, slice(10, 16)), "test": test}
+    return [
+        {"input": text, "expected": intent, "split": split}
+        for split, (rows, part) in parts.items()
+        for intent in rows
+        for text in rows[intent][part]
+    ]
+
+
+def trained(project: Path, model: str) -> str:
+    """Put an untrained model in place, fit its head, and return the version."""
+    (project / "agents.yaml").write_text(json.dumps({"models": {"m": model}, "agents": {"main": {"model": "m"}}}))
+    tuner(project, "start")
+    return str(tuner(project, "status")["version"])
+
+
+def main(data: Path, project: Path, *, small: bool) -> None:
+    began, rows, margin = time.monotonic(), cases(data, small=small), "5%" if small else "2%"
+    project.parent.mkdir(parents=True, exist_ok=True)
+    tuner(project.parent, "init", project, "--model", DEAR)
+    (project / "tuner.yaml").write_text(json.dumps(SETTINGS))
+    # The test rows come last, so that neither training makes a proof on them.
+    add(project, "tuning", (row for row in rows if row["split"] != "test"))
+    dear, cheap = trained(project, DEAR), trained(project, CHEAP)
+    add(project, "test", (row for row in rows if row["split"] == "test"))
+    fitted = tuner(project, "cascade", "--to", dear, "--margin", margin)
+    proof = tuner(project, "compare", dear, fitted["version"], "--split", "test", "--margin", margin)
+    alone, took = tuner(project, "eval", cheap, "--split", "test")["score"], proof["effort"]
+    print(f"On {proof['cases']:,} test rows: {DEAR} {proof['before']:.1%}, {CHEAP} {alone:.1%}")
+    print(f"Cascade at {fitted['threshold']}: {proof['after']:.1%}, handing on {took['after']['handed_on']:.1%}")
+    print(f"Within {margin}: {proof['within_margin']} (p = {proof['p_margin']:.2g})")
+    print(f"Cost: {took['after']['cost'] / took['before']['cost']:.0%} of the larger model's")
+    print(f"{(time.monotonic() - began) / 60:.1f} minutes")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("project", type=Path)
+    parser.add_argument("--small", action="store_true")
+    given = parser.parse_args()
+    main(given.data, given.project.resolve(), small=given.small)
