@@ -48,7 +48,7 @@ def blame(workspace: Workspace, file: Path, name: str | int | None) -> Blame:
     data = system.read(path)
     if path.endswith(".safetensors") or (b"\0" in data and not marked_encoding(data)):
         raise InputError(f"{path} is not text.", "`tuner diff` shows how an adapter changed.")
-    read = cache(partial(_lines, workspace, path))
+    read = cache(partial(lines_of, workspace, path))
     traced = trace(versions, lambda version: read(version.hash), _split(data) if label == WORKING else None)
     edits = cache(partial(_edits, workspace))
 
@@ -56,7 +56,7 @@ def blame(workspace: Workspace, file: Path, name: str | int | None) -> Blame:
         if line.version is None or line.version.origin != "apply":
             return []
         wrote = (e for e in edits(line.version.id) if line.text in (read(e.hash) or ()))
-        return _named_in(line.text) or next((edit.cases for edit in wrote), line.version.cases)
+        return named_in(line.text) or next((edit.cases for edit in wrote), line.version.cases)
 
     lines = [
         BlamedLine(
@@ -82,7 +82,8 @@ def _split(data: bytes) -> list[str]:
     return text.removesuffix("\n").split("\n") if (text := decode(data)) else []
 
 
-def _lines(workspace: Workspace, path: str, hash: str) -> list[str] | None:
+def lines_of(workspace: Workspace, path: str, hash: str) -> list[str] | None:
+    """Return a file's lines in the system of that hash, or None if they are not on this machine."""
     with suppress(TunerError):
         system = workspace.versions.system(hash)
         return _split(system.read(path)) if path in system.files else []
@@ -94,9 +95,12 @@ def _edits(workspace: Workspace, row: str) -> list[Candidate]:
     version = workspace.versions.history.row(row)
     number = CANDIDATE.fullmatch(version.candidate or "") if version else None
     kept = workspace.runs.candidate(int(number[1])) if number and workspace.layout.state.exists() else None
-    if not (version and kept and kept.hash == version.hash):
-        return []
-    found, waiting = {}, [kept]
+    return single_edits(workspace, kept) if version and kept and kept.hash == version.hash else []
+
+
+def single_edits(workspace: Workspace, candidate: Candidate) -> list[Candidate]:
+    """List the drafts whose lines a candidate holds, oldest first: its parts, what it builds on, and itself."""
+    found, waiting = {}, [candidate]
     while waiting:
         edit = waiting.pop()
         found[edit.number] = edit
@@ -105,7 +109,7 @@ def _edits(workspace: Workspace, row: str) -> list[Candidate]:
     return [edit for _, edit in sorted(found.items()) if edit.cases and not edit.parts]
 
 
-def _named_in(text: str) -> list[str]:
+def named_in(text: str) -> list[str]:
     """Return the cases that a line names, as a worked example and a note name those that they were made from."""
     with suppress(ValueError, RecursionError):
         if text.startswith("{"):

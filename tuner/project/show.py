@@ -91,7 +91,7 @@ def candidate_story(workspace: Workspace, number: int) -> CandidateStory:
         outcomes = workspace.evidence().outcomes
         changes = diff((on, candidate.label), before, after, outcomes, workspace.layout.root, workspace.roots)
     own = {f"c{part}" for part in (number, *candidate.parts)}
-    analyses = [a for id in candidate.cases for a in _analyses(workspace, id, everyone) if own.intersection(a.led_to)]
+    analyses = [a for id in candidate.cases for a in analyses_of(workspace, id, everyone) if own.intersection(a.led_to)]
     relatives = [
         other
         for other in everyone
@@ -101,7 +101,8 @@ def candidate_story(workspace: Workspace, number: int) -> CandidateStory:
     return CandidateStory.model_validate(dict(candidate) | facts)
 
 
-def _analyses(workspace: Workspace, case: str, candidates: list[Candidate]) -> list[ShownAnalysis]:
+def analyses_of(workspace: Workspace, case: str, candidates: list[Candidate]) -> list[ShownAnalysis]:
+    """List the analyses of a case's misses, each with the candidates that it led to."""
     analyses = AnalysisStore.in_project(workspace.layout).of(case)
     made = [edit.number for edit in edits_for(case, candidates)] if analyses else []
     source = {n: next((a.id for a in reversed(analyses) if n not in a.after), "") for n in made}
@@ -139,6 +140,6 @@ def case_story(workspace: Workspace, id: str) -> CaseStory:
         rounds=rounds,
         tries=tries,
         notes=workspace.cases.notes(id),
-        analyses=_analyses(workspace, id, candidates),
+        analyses=analyses_of(workspace, id, candidates),
         candidates=[candidate for candidate in candidates if id in candidate.cases],
     )

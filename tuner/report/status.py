@@ -103,6 +103,8 @@ def _next_for_run(health: Health) -> str | None:
         return "`tuner dataset add FILE` adds cases, `tuner prove` proves the run so far, `tuner pause` stops it"
     if health.running:
         return "`tuner status --watch` follows the run, `tuner report` shows it in a browser, `tuner stop` ends it"
+    if health.message and health.state in ("new", "finished"):
+        return "mend the cause, and run `tuner start` again"
     return "`tuner start` goes on with the run" if health.state in ("dead", "stopped") else None
 
 
@@ -116,6 +118,8 @@ def _headline(health: Health) -> list[Span]:
     if pulse and health.state == "running":
         left = f", about {duration(pulse.seconds_left)} left" if pulse.seconds_left else ""
         return [state, f": {pulse.where}{left}"]
+    if health.message and health.state in ("new", "finished"):
+        return [("the last `tuner start` ended in an error", "bold red")]
     notes = {"idle": ": waiting for cases to learn from", "waiting": " for approval", "stopped": " before its proof"}
     return ["none yet"] if health.state == "new" else [state, notes.get(health.state, "")]
 

@@ -92,7 +92,7 @@ def _file_diff(path: str, a: System, b: System, is_secret: bool) -> FileDiff:
     if is_secret:
         return change.model_copy(update={"note": "not shown, since it may hold a secret"})
     try:
-        before, after = (_text(system, path) for system in (a, b))
+        before, after = (text_of(system, path) for system in (a, b))
     except TunerError:
         return change.model_copy(update={"note": "its content was purged, or is not on this machine"})
     if before is None or after is None:
@@ -103,7 +103,8 @@ def _file_diff(path: str, a: System, b: System, is_secret: bool) -> FileDiff:
     return change.model_copy(update={"patch": "".join(_patch(before, after))})
 
 
-def _text(system: System, path: str) -> str | None:
+def text_of(system: System, path: str) -> str | None:
+    """Return a file's text: empty if the system lacks it, and None if it is binary or very large."""
     if path not in system.files:
         return ""
     if system.objects.size(system.files[path]) > _LONGEST_TEXT:

@@ -156,7 +156,9 @@ def at_rest(attempt: Attempt, run: Run | None, heartbeat: Heartbeat | None) -> H
         state: RunState = "blocked" if attempt.ending == "blocked" else "dead"
         return Health(running=False, state=state, pulse=heartbeat, death=attempt.death)
     if run is None or run.ended:
-        return Health(running=False, state="finished" if run else "new")
+        # A `start` that fails its first checks, as with a wrong key, has not yet stored its run.
+        message = attempt.message if attempt.ending == "error" else ""
+        return Health(running=False, state="finished" if run else "new", message=message)
     if run.continuous and attempt.ending == "stopped":
         return Health(running=False, state="paused")
     return Health(running=False, state="stopped", message=attempt.message)

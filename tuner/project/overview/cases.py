@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
 from tuner.core.case import Case
@@ -11,9 +11,11 @@ from tuner.core.hashing import digest
 from tuner.core.layout import Layout
 from tuner.core.protocols import Context
 from tuner.dataset.lines import to_case
+from tuner.dataset.ratings import Rating, RatingStore
 from tuner.evaluation.tries import TryStore
 from tuner.graders.grading import Grading
 from tuner.loop.workspace import Workspace
+from tuner.project.overview.details import case_details, named_parts
 from tuner.project.overview.tries import MessageRow, TextIndex, TryCache, TryRow, choose
 from tuner.project.status import by_split
 from tuner.storage.logs import read_rows
@@ -54,14 +56,15 @@ class CaseRow(NamedTuple):
     tries: list[TryRow]
     stored: int
     """How many tries this machine has of it, shown or not."""
+    details: dict[str, Any]
+    """Its `logged` trace and its `ratings`, if it has them."""
 
 
 class CaseTable(TypedDict):
     """The report's table of cases, with the texts and messages that its rows point to."""
 
     splits: dict[str, int]
-    states: dict[str, int]
-    """`splits` and `states` count all cases, also those that have no row."""
+    """Counts all cases, also those that have no row."""
     systems: list[str]
     rows: list[CaseRow]
     texts: list[str]
@@ -83,10 +86,13 @@ class EvidenceCopy(Evidence):
         return {case: outcome[0] for row in self.rows("outcomes") for case, outcome in row["cases"].items()}
 
 
-def active_cases(workspace: Workspace) -> dict[str, ActiveCase]:
-    """Read every active case's class, split and state, by id and in file order."""
+def active_cases(workspace: Workspace, system: str | None = None) -> dict[str, ActiveCase]:
+    """Read every active case's class, split and state, by id and in file order.
+
+    Given the hash of a system, a case that only another system completed is pending.
+    """
     places = {entry.id: split for split, entries in by_split(workspace).items() for entry in entries}
-    states, active = workspace.rounds.states(), {}
+    states, active = workspace.rounds.states(system), {}
     rows = workspace.cases.read(lambda index: list(index.scan("id, key, class, unit, twin", "active")))
     for id, key, class_, unit, twin, _ in rows:
         if split := places.get(id):
@@ -102,6 +108,7 @@ def case_table(
     active: Mapping[str, ActiveCase],
     labels: Mapping[str, str],
     cache: TryCache,
+    decisive: Collection[tuple[str, str]],
 ) -> CaseTable:
     """Build a row for each active case, or for as many as fit."""
     # Content that was restored stands once, where it was last in place.
@@ -117,8 +124,10 @@ def case_table(
     store, texts, notes = TryStore(workspace.database), cache.texts, _notes(workspace, active)
     headings = list(store.headings())
     stored = Counter(heading.case for heading in headings)
-    tries = cache.load(store, choose(headings, {id: active[id].key for id in wanted}, systems), {**labels, **names})
     grading = Grading(Context(workspace.layout.root, workspace.settings), workspace.graders)
+    cases, ratings = {case.id: case for case in _read_cases(workspace, wanted)}, _ratings(workspace)
+    chosen = choose(headings, {id: active[id].key for id in wanted if id in cases}, systems, decisive)
+    tries = cache.load(store, chosen, {**labels, **names}, lambda t: named_parts(t, cases[t.case], grading))
     width = min(_ROOM // max(len(wanted), 1), _WIDEST)
     rows = [
         CaseRow(
@@ -132,12 +141,12 @@ def case_table(
             outcomes=outcomes[case.id] if _still_holds(case, bases.get(case.id), grading) else [],
             tries=tries.get(case.id, []),
             stored=stored[case.id],
+            details=case_details(case, ratings[case.id], texts, width),
         )
-        for case in _read_cases(workspace, wanted)
+        for case in cases.values()
     ]
     return CaseTable(
         splits=dict(Counter(case.split for case in active.values())),
-        states=dict(Counter(case.state for case in active.values() if case.state)),
         systems=list(names.values()),
         rows=rows,
         texts=list(texts.all),
@@ -151,6 +160,13 @@ def _read_cases(workspace: Workspace, ids: Sequence[str]) -> list[Case]:
         "WHERE id IN (SELECT value FROM json_each(?)) ORDER BY pos"
     )
     return [to_case(*row) for row in workspace.cases.read(lambda index: index.db.query(sql, [json.dumps(ids)]))]
+
+
+def _ratings(workspace: Workspace) -> defaultdict[str, list[Rating]]:
+    by_case = defaultdict(list)
+    for rating in RatingStore(workspace.cases).ratings():
+        by_case[rating.case].append(rating)
+    return by_case
 
 
 def _still_holds(case: Case, basis: str | None, grading: Grading) -> bool:

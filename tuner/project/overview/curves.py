@@ -31,7 +31,7 @@ class TrainingCurves(TypedDict):
 def trainings(layout: Layout, evidence: Evidence, labels: Mapping[str, str], running: bool) -> list[TrainingCurves]:
     """List the recorded trainings, oldest first, and then the one that is going on."""
     rows = {row["system"]: row for row in evidence.rows("training")}
-    found = [_training(labels.get(system, system[:8]), row) for system, row in rows.items()]
+    found = [_training(labels.get(system, "A draft"), row) for system, row in rows.items()]
     if running:  # A run that was killed leaves the file behind.
         with suppress(OSError, ValueError):
             found.append(_training("", json.loads(live_file(layout).read_bytes())))

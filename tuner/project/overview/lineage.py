@@ -1,20 +1,22 @@
 """Lists the versions and the candidates, each with what it changed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypedDict
 
 from tuner.core.errors import TunerError
 from tuner.core.keys import Mask
 from tuner.core.protocols import Candidate
 from tuner.loop.workspace import Workspace
+from tuner.project.blame import named_in
+from tuner.project.overview.reasons import LINE_WIDTH, Reason, ReasonFinder
 from tuner.systems.diff import FileDiff, diff
 from tuner.systems.evidence import Evidence
-from tuner.systems.history import History
+from tuner.systems.history import History, Version
 
 _LINES = 400
 _LINES_OF_DATA = 12
 """Of a whole file that tuner wrote, such as a pool of examples, which would bury the prose."""
-_LINE_WIDTH = 4000
 _FILES = 50
 
 
@@ -29,6 +31,8 @@ class ShownFile(TypedDict):
     more: int
     """Lines of the patch that are left out."""
     note: str
+    named: list[tuple[int, list[str]]]
+    """The places of the added lines that name their own cases, as a few-shot example does, with those cases."""
 
 
 class Changes(TypedDict):
@@ -52,6 +56,8 @@ class ShownVersion(TypedDict):
     parent: str | None
     changes: Changes | None
     """Against its parent, or for the first, against nothing. None where the files are not on this machine."""
+    reasons: list[Reason]
+    restores: str | None
 
 
 class ShownCandidate(TypedDict):
@@ -70,8 +76,16 @@ class ShownCandidate(TypedDict):
     gated: bool
     gained: list[str]
     lost: list[str]
+    mended: list[str]
+    broke: list[str]
+    """`gained` and `lost` are the gate's cases. `mended` and `broke` are train cases, from the race before it."""
+    sources: list[str]
+    """The candidates that were merged into it, or that it builds on."""
+    kept_in: str | None
+    """The version that holds its edit, although it was not kept itself."""
     changes: Changes | None
     """None also where it was kept, since its version has them."""
+    reasons: list[Reason]
 
 
 def lineage(
@@ -87,9 +101,12 @@ def lineage(
                 return None
         return known[pair]
 
-    tags, kept = evidence.tags, {(version.candidate, version.hash): version for version in history.versions}
-    versions = [
-        ShownVersion(
+    finder, tags = ReasonFinder(workspace, mask), evidence.tags
+    local = {(candidate.label, candidate.hash): candidate for candidate in workspace.runs.candidates()}
+
+    def shown_version(version: Version) -> ShownVersion:
+        changed, made = changes(version.parent, version.hash), local.get((version.candidate or "", version.hash))
+        return ShownVersion(
             name=version.version,
             hash=version.hash,
             origin=version.origin,
@@ -98,29 +115,79 @@ def lineage(
             at=version.at,
             tags=sorted(name for name, id in tags.items() if id == version.id),
             parent=parent.version if (parent := history.row(version.follows or "")) else None,
-            changes=changes(version.parent, version.hash),
+            changes=changed,
+            reasons=finder.find(changed, version.cases, made) if version.origin == "apply" else [],
+            restores=restored.version if (restored := history.row(version.restores or "")) else None,
         )
-        for version in history.versions
-    ]
-    candidates = _candidates(workspace, evidence)
-    return versions, [
-        ShownCandidate(
-            name=candidate.label,
-            hash=candidate.hash,
-            on=on,
-            version=version.version if (version := kept.get((candidate.label, candidate.hash))) else None,
-            lever=candidate.lever,
-            summary=mask(candidate.summary),
-            state="kept" if version else candidate.state,
-            why=mask(candidate.why),
-            audit=mask(candidate.audit),
-            gated=candidate.gated,
-            gained=mask.all(candidate.gained),
-            lost=mask.all(candidate.lost),
-            changes=None if version else changes(candidate.parent, candidate.hash),
-        )
+
+    versions, candidates = list(map(shown_version, history.versions)), _candidates(workspace, evidence)
+    kept = {(version.candidate, version.hash): version.version for version in history.versions}
+    show = partial(_shown_candidate, changes=changes, finder=finder, mask=mask)
+    shown = [
+        show(candidate, on, kept.get((candidate.label, candidate.hash)))
         for candidate, on in zip(candidates, proposed_on(candidates, history), strict=True)
     ]
+    _find_kept_edits(candidates, shown, versions)
+    return versions, shown
+
+
+def _shown_candidate(
+    candidate: Candidate,
+    on: str,
+    version: str | None,
+    changes: Callable[[str, str], Changes | None],
+    finder: ReasonFinder,
+    mask: Mask,
+) -> ShownCandidate:
+    changed = None if version else changes(candidate.parent, candidate.hash)
+    return ShownCandidate(
+        name=candidate.label,
+        hash=candidate.hash,
+        on=on,
+        version=version,
+        lever=candidate.lever,
+        summary=mask(candidate.summary),
+        state="kept" if version else candidate.state,
+        why=mask(candidate.why),
+        audit=mask(candidate.audit),
+        gated=candidate.gated,
+        gained=mask.all(candidate.gained),
+        lost=mask.all(candidate.lost),
+        mended=mask.all(candidate.mended),
+        broke=mask.all(candidate.broke),
+        sources=[f"c{number}" for number in (*candidate.parts, candidate.builds_on) if number],
+        kept_in=None,
+        changes=changed,
+        reasons=[] if version else finder.find(changed, candidate.cases, candidate),
+    )
+
+
+def _find_kept_edits(
+    candidates: Sequence[Candidate], shown: Sequence[ShownCandidate], versions: Sequence[ShownVersion]
+) -> None:
+    """Set `kept_in` for the parts of a kept candidate, and for its forerunners and rivals whose whole edit it holds."""
+    edits = {version["name"]: _edited_lines(version["changes"]) for version in versions}
+    for winner, entry in zip(candidates, shown, strict=True):
+        if not (version := entry["version"]):
+            continue
+        parts, behind = set(winner.parts), {winner.builds_on}
+        for other, row in zip(reversed(candidates), reversed(shown), strict=True):
+            if other.number in parts | behind:
+                parts |= set(other.parts) if other.number in parts else set()
+                behind |= {*other.parts, other.builds_on}
+            related = other.number in behind or (other.state == "dropped" and other.parent == winner.parent)
+            held = related and (lines := _edited_lines(row["changes"], whole=True)) and lines <= edits[version]
+            if not row["version"] and (other.number in parts or held):
+                row["kept_in"] = row["kept_in"] or version
+
+
+def _edited_lines(changes: Changes | None, *, whole: bool = False) -> set[tuple[str, str]]:
+    """Return the added and removed lines, by path. With `whole`, none unless they are all that changed."""
+    if not changes:
+        return set()
+    if whole and (changes["more"] or changes["adapters"] or any(f["more"] or f["note"] for f in changes["files"])):
+        return set()
+    return {(file["path"], line) for file in changes["files"] for line in file["lines"] if line[0] in "+-"}
 
 
 def proposed_on(candidates: Sequence[Candidate], history: History) -> list[str]:
@@ -137,7 +204,7 @@ def proposed_on(candidates: Sequence[Candidate], history: History) -> list[str]:
             holders = [positions[version.follows]]
         if holders:
             floor = next((position for position in holders if position >= floor), holders[-1])
-        places.append(history.versions[floor].version if holders else candidate.parent[:8])
+        places.append(history.versions[floor].version if holders else "files that are no version here")
     return places
 
 
@@ -170,7 +237,10 @@ def _shown_file(file: FileDiff, mask: Mask) -> ShownFile:
         change=file.change,
         added=sum(line.startswith("+") for line in lines),
         removed=sum(line.startswith("-") for line in lines),
-        lines=[line[:1] + mask.cut(line[1:], _LINE_WIDTH) for line in lines[:most]],
+        lines=[line[:1] + mask.cut(line[1:], LINE_WIDTH) for line in lines[:most]],
         more=len(lines[most:]),
         note=file.note,
+        named=[
+            (n, mask.all(ids)) for n, line in enumerate(lines[:most]) if line[0] == "+" and (ids := named_in(line[1:]))
+        ],
     )

@@ -1,7 +1,7 @@
 """Chooses the stored tries that go into a report, and holds their texts."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from hashlib import blake2b
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
@@ -10,11 +10,14 @@ from pydantic_core import to_json
 
 from tuner.core.keys import Mask
 from tuner.core.messages import Message
+from tuner.core.tries import Try
 from tuner.evaluation.tries import Heading, StoredTry, TryStore
 from tuner.project.overview.conversation import Node, markdown_tree, pictures_in
+from tuner.project.overview.names import unnamed
 
 TextIndex = int
 """A place in `TextPool.all`. 0 is the empty text."""
+NameParts = Callable[[Try], list[tuple[str, float]]]
 _LARGEST_PICTURE = 400_000
 _ROOM_FOR_PICTURES = 8_000_000
 _ROOM_FOR_MARKDOWN = 2_000_000
@@ -102,7 +105,7 @@ class TryRow(NamedTuple):
     """One try as the report shows it, with its texts and messages as places in the pool."""
 
     on: str
-    """A version or a candidate."""
+    """A version or a candidate, or else words for what it was."""
     stage: str
     score: float | None
     passed: bool
@@ -114,13 +117,21 @@ class TryRow(NamedTuple):
     tokens: int
     seconds: float
     parts: list[tuple[TextIndex, float]]
+    sureness: dict[str, float | bool]
+    """Those of the trajectory's `confidence`, `first_confidence` and `handed_on` that it has."""
 
 
-def choose(headings: Iterable[Heading], keys: Mapping[str, str], versions: Sequence[str]) -> list[Heading]:
+def choose(
+    headings: Iterable[Heading],
+    keys: Mapping[str, str],
+    versions: Sequence[str],
+    decisive: Collection[tuple[str, str]] = (),
+) -> list[Heading]:
     """Pick the latest try of each case on each system, the most telling first.
 
     Every case gets one before any gets a second, in the order of `keys`: on the latest version that it ran on, then on
     the first, then on the versions between, then on candidates. A try of a case that has since changed is left out.
+    `decisive` holds the cases and systems of tries that decided a candidate, for which a case has as much room again.
     """
     latest: defaultdict[str, dict[str, Heading]] = defaultdict(dict)
     for heading in headings:
@@ -131,7 +142,9 @@ def choose(headings: Iterable[Heading], keys: Mapping[str, str], versions: Seque
     def ranked(tries: Collection[Heading]) -> list[Heading]:
         kept = sorted((t for t in tries if t.system in age), key=lambda t: -age[t.system])
         others = sorted((t for t in tries if t.system not in age), reverse=True)
-        return [*kept[:1], *kept[1:][-1:], *kept[1:-1], *others][:_MOST_OF_A_CASE]
+        order = [*kept[:1], *kept[1:][-1:], *kept[1:-1], *others]
+        linked = [t for t in order[_MOST_OF_A_CASE:] if (t.case, t.system) in decisive]
+        return [*order[:_MOST_OF_A_CASE], *linked[:_MOST_OF_A_CASE]]
 
     ranks = zip_longest(*(ranked(latest[id].values()) for id in keys if id in latest))
     return [heading for heading in chain.from_iterable(ranks) if heading][:MOST_TRIES]
@@ -149,23 +162,24 @@ class TryCache:
     def full(self) -> bool:
         return self._size >= ROOM
 
-    def load(self, store: TryStore, chosen: Sequence[Heading], labels: Mapping[str, str]) -> dict[str, list[TryRow]]:
+    def load(
+        self, store: TryStore, chosen: Sequence[Heading], labels: Mapping[str, str], name_parts: NameParts
+    ) -> dict[str, list[TryRow]]:
         """Unpack the chosen tries, in order until the room is used up, and return them by case."""
         found = defaultdict(list)
         for heading in chosen:
             if heading.number not in self._tries and not self.full and (parts := store.apart(heading.number)):
                 before = self.texts.size
-                self._tries[heading.number] = _try_row(*parts, self.texts)
+                self._tries[heading.number] = _try_row(*parts, self.texts, name_parts)
                 self._size += self.texts.size - before
             if result := self._tries.get(heading.number):
                 # A candidate's tries take its new name when it is kept.
-                found[heading.case].append(result._replace(on=labels.get(heading.system, heading.system[:8])))
+                found[heading.case].append(result._replace(on=labels.get(heading.system, unnamed(result.stage))))
         return found
 
 
-def _try_row(stored: StoredTry, messages: Sequence[dict[str, Any]], texts: TextPool) -> TryRow:
+def _try_row(stored: StoredTry, messages: Sequence[dict[str, Any]], texts: TextPool, name_parts: NameParts) -> TryRow:
     result, trajectory = stored.result, stored.result.trajectory
-    parts = {**trajectory.rewards, **(result.score.parts if result.score else {})}
     return TryRow(
         on="",
         stage=stored.stage,
@@ -177,5 +191,6 @@ def _try_row(stored: StoredTry, messages: Sequence[dict[str, Any]], texts: TextP
         finish=texts.add(trajectory.finish, _WIDTH),
         tokens=result.usage.tokens,
         seconds=round(result.seconds, 2),
-        parts=[(texts.add(name, _WIDTH), round(value, 4)) for name, value in parts.items()],
+        parts=[(texts.add(name, _WIDTH), round(value, 4)) for name, value in name_parts(result)],
+        sureness=trajectory.model_dump(include={"confidence", "first_confidence", "handed_on"}, exclude_none=True),
     )

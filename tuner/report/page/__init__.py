@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypedDict
 from tuner.core.errors import InputError
 from tuner.core.layout import Layout
 from tuner.report.page.assets import asset, joined, policy_hash, shared_script, shared_style
+from tuner.report.page.standing import standing
 from tuner.storage import durable
 from tuner.systems.tracking import covers
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from tuner.project import Project
     from tuner.project.overview import Overview
 
-_SCRIPTS = ("charts", "data", "view", "summary", "scores", "classes", "history", "cases", "case")
+_SCRIPTS = "charts data view words status summary scores classes history compare search cases case"
 
 
 class Written(TypedDict):
@@ -49,7 +50,7 @@ def write_report(project: Project, out: str | PathLike[str] | None = None, *, fo
     own = own_file(project.root).resolve()
     file = own if out is None else _checked(Path(out).resolve(), project)
     overview = project.overview()
-    page = render(overview, refreshed=file == own or (followed and overview["running"]))
+    page = render(overview, project.root, refreshed=file == own or (followed and overview["running"]))
     durable.write_atomic(file, page)
     table = overview["cases"]
     return Written(
@@ -62,12 +63,13 @@ def write_report(project: Project, out: str | PathLike[str] | None = None, *, fo
     )
 
 
-def render(overview: Overview, *, refreshed: bool) -> bytes:
+def render(overview: Overview, root: Path, *, refreshed: bool) -> bytes:
     """Return the page. Users' and models' text enters only as JSON, and its policy lets only its own script run."""
     style = shared_style() + joined("style", ".css") + joined("sections", ".css")
-    own = "".join(asset(f"script/{name}.js") for name in _SCRIPTS)
+    own = "".join(asset(f"script/{name}.js") for name in _SCRIPTS.split())
     script = shared_script() + own + joined("sections", ".js") + asset("script/main.js")
-    data = json.dumps({**overview, "refreshed": refreshed}, ensure_ascii=False, separators=(",", ":"))
+    shown = {**overview, "status": standing(overview["status"], root), "refreshed": refreshed}
+    data = json.dumps(shown, ensure_ascii=False, separators=(",", ":"))
     page = Template(asset("page.html")).substitute(
         style=style,
         style_hash=policy_hash(style),

@@ -1,49 +1,7 @@
-// The table of cases, and its search. Only one page of rows is ever in the document.
+// The table of cases. Only one page of rows is ever in the document.
 
 const PAGE = 20;
-const RESULTS = {
-  passes: ["Passes", (row) => passes(latestScore(row))],
-  misses: ["Misses", (row) => row.outcomes.length > 0 && !passes(latestScore(row))],
-  gained: ["Gained since its first run", (row) => latestScore(row) > row.outcomes[0]?.[1]],
-  lost: ["Lost: was better before", (row) => row.outcomes.some(([, score]) => score > latestScore(row))],
-  difficult: ["Difficult", (row) => row.state === "difficult"],
-  failed: ["Failed to run", (row) => row.state === "failed" || row.tries[0]?.score === null],
-  unrun: ["Not run", (row) => !row.outcomes.length],
-};
-const folded = (text) => text.normalize("NFC").toLowerCase();
 let found = [];
-let searched;
-
-/** Words, and phrases in double quotes. */
-const termsOf = (query) => [...folded(query).matchAll(/"([^"]+)"?|([^\s"]+)/g)].map((match) => match[1] ?? match[2]);
-
-/** Prompts and worked examples are not searched: every case would match them. */
-function searchIndex() {
-  const own = ({ turns, start, feedback }) => [
-    feedback,
-    ...turns.slice(start).flatMap(({ text, calls }) => [text, ...calls.flat()]),
-  ];
-  const places = (row) => [
-    row.class,
-    row.input,
-    row.expected,
-    ...row.facts.map(([, text]) => text),
-    ...row.tries.flatMap(own),
-  ];
-  return (searched ??= { texts: texts.map(folded), ids: cases.map(({ id }) => folded(id)), places: cases.map(places) });
-}
-
-function findCases() {
-  const tests = termsOf(view.q).map((term) => {
-    const { texts, ids, places } = searchIndex();
-    const holds = texts.map((text) => text.includes(term));
-    return (_, at) => ids[at].includes(term) || places[at].some((place) => holds[place]);
-  });
-  if (view.split) tests.push((row) => row.split === view.split);
-  if (view.class) tests.push((row) => className(texts[row.class]) === view.class);
-  if (Object.hasOwn(RESULTS, view.result)) tests.push(RESULTS[view.result][1]);
-  return cases.filter((row, at) => tests.every((test) => test(row, at)));
-}
 
 function caseSection() {
   if (!cases.length) return null;
@@ -59,7 +17,7 @@ function caseSection() {
     const settings = { id: `filter-${name}`, "aria-label": name, onchange: refine(name) };
     return (options.length > 1 || view[name]) && h("select", settings, [["", all], ...options].map(option));
   };
-  const distinct = (read) => [...new Set(cases.map(read))].sort().map((value) => [value, value]);
+  const distinct = (read, name = String) => [...new Set(cases.map(read))].sort().map((value) => [value, name(value)]);
   const tallies = Object.entries(RESULTS).map(([name, [words, test]]) => [name, words, cases.filter(test).length]);
   const search = {
     id: "search",
@@ -92,7 +50,7 @@ function caseSection() {
       filter(
         "split",
         "All splits",
-        distinct((row) => row.split),
+        distinct((row) => row.split, splitName),
       ),
       filter(
         "class",
@@ -105,12 +63,15 @@ function caseSection() {
 }
 
 function showCases(filters) {
-  update("cases", { q: "", split: "", class: "", result: "", page: 0, ...filters });
+  update("cases", { ...Object.fromEntries(FILTERS.map((name) => [name, ""])), page: 0, ...filters });
   byId("cases").scrollIntoView();
 }
 
 function drawResults(holder) {
-  found = findCases();
+  found = findCases(view.replies === "all");
+  const elsewhere = view.q && view.replies !== "all" ? findCases(true).length - found.length : 0;
+  const scope = (replies, words) =>
+    h("p.note", h("button.link", { id: "scope", onclick: () => update("cases", { replies, page: 0 }) }, words));
   const pages = Math.ceil(found.length / PAGE);
   view.page = Math.max(0, Math.min(view.page, pages - 1));
   const rows = found.slice(view.page * PAGE, (view.page + 1) * PAGE);
@@ -127,10 +88,23 @@ function drawResults(holder) {
   const range = pages > 1 && `${whole(view.page * PAGE + 1)} to ${whole(view.page * PAGE + rows.length)} of `;
   fill(
     holder,
+    elsewhere > 0 &&
+      scope("all", `Also show ${count(elsewhere, "case")} where an earlier or a candidate's reply matches`),
+    view.q && view.replies === "all" && scope("", "Search only the latest replies"),
     h("div.results", { "--rows": Math.min(cases.length, PAGE) }, rows.length ? caseTable(rows) : nothing),
     h(
       "div.row",
       h("span.note", { id: "found", role: "status" }, range, count(found.length, "case")),
+      outcomeColumns.length > 0 &&
+        h(
+          "span.row.note.wide",
+          [
+            [1, "passed"],
+            [0, "missed"],
+            [undefined, "not run"],
+          ].map(([score, words]) => h("span", mark(score), ` ${words}`)),
+          isPartial && h("span", "a number is a partial score"),
+        ),
       h(
         "div.row.push",
         cases.length > PAGE && [turn("page-back", "Previous", view.page - 1), turn("page-on", "Next", view.page + 1)],
@@ -139,33 +113,49 @@ function drawResults(holder) {
   );
 }
 
-const scoredSystems = [...new Set(cases.flatMap(({ outcomes }) => outcomes.map(([place]) => place)))].sort(
-  (a, b) => a - b,
-);
-/** The first and the last few. */
+const scoredSystems = [...new Set(cases.flatMap(({ outcomes }) => outcomes.map(([place]) => place)))];
+if (scoredSystems.length && !scoredSystems.includes(systems.length - 1)) scoredSystems.push(systems.length - 1);
+scoredSystems.sort((a, b) => a - b);
+/** The first and the last few, of which the last is the version in place. */
 const outcomeColumns = scoredSystems.filter((_, order) => order === 0 || order >= scoredSystems.length - 4);
+const isPartial = cases.some(({ outcomes }) => outcomes.some(([, score]) => score > 0 && !passes(score)));
 /** A column that is empty, or would only repeat another, is left out. */
 const textColumns = [
   ...(cases.some((row) => row.class !== row.expected) ? [["class.wide", "class", (row) => texts[row.class]]] : []),
   ["input", "input", (row) => texts[row.input]],
   ["answer.wide", "expected", (row) => texts[row.expected]],
-  ["answer.wide", "latest reply", (row) => (row.tries[0] ? replyOf(row.tries[0]) : "")],
-].filter(([, , read]) => cases.some(read));
+  ["answer.reply.wide", "latest reply", (row) => (shownTry(row) ? replyOf(shownTry(row)) : "")],
+].filter(([kind, , read]) => kind === "input" || cases.some(read));
 
 function replyOf({ turns, start }) {
   const last = turns.slice(start).findLast(({ role }) => role === "assistant");
   return last ? texts[last.text] || last.calls.map(([name]) => `${texts[name]}(…)`).join(", ") : "";
 }
 
+/** Says whose reply it is, unless it is that of the version in place. */
+function replySource(row) {
+  const on = row.tries[0]?.on ?? (row.logged && "logged");
+  return on && on !== head?.name && h("span.soft", `${on}: `);
+}
+
 function caseTable(rows) {
   const terms = termsOf(view.q);
-  const scoreOn = (row, place) => row.outcomes.find(([at]) => at === place)?.[1];
+  const text = ([kind, title, read]) => ({
+    title,
+    kind,
+    cell: (row) => [
+      kind.includes("reply") && replySource(row),
+      excerpt(read(row), terms),
+      kind === "input" && matchLines(row, terms),
+    ],
+  });
+  const outcome = (at, kind) => ({ title: systems[at], kind, cell: (row) => mark(scoreOn(row, at)) });
+  const split = (row) => (needsReview(row) ? h("span.warn", { title: "Needs review" }, "review") : row.split);
   const columns = [
     { title: "id", kind: "id", cell: ({ id }) => h("button.link.clip", { title: id }, excerpt(id, terms)) },
-    { title: "split", kind: "split.soft.wide", cell: (row) => row.split },
-    ...textColumns.map(([kind, title, read]) => ({ title, kind, cell: (row) => excerpt(read(row), terms) })),
-    ...outcomeColumns.map((at) => ({ title: systems[at], kind: "outcome.wide", cell: (row) => mark(scoreOn(row, at)) })),
-    { kind: "outcome.latest", cell: (row) => mark(latestScore(row)) },
+    { title: "split", kind: "split.soft.wide", cell: split },
+    ...textColumns.map(text),
+    ...outcomeColumns.map((at) => outcome(at, at === systems.length - 1 ? "outcome" : "outcome.wide")),
   ];
   return caseList(rows, columns, (row) => openCase(row.id));
 }

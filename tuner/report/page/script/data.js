@@ -15,7 +15,7 @@ const spelledOut = ({ text, calls, pictures, ...rest }) => ({
   pictures: pictures.map((place) => texts[place]),
 });
 
-function namedTry([on, stage, score, passed, feedback, places, start, finish, tokens, seconds, parts]) {
+function namedTry([on, stage, score, passed, feedback, places, start, finish, tokens, seconds, parts, sureness]) {
   return {
     on,
     stage,
@@ -28,21 +28,42 @@ function namedTry([on, stage, score, passed, feedback, places, start, finish, to
     tokens,
     seconds,
     parts,
+    ...sureness,
   };
 }
 
-const cases = data.cases.rows.map(([id, class_, split, state, input, expected, facts, outcomes, tries, stored]) => {
-  return { id, class: class_, split, state, input, expected, facts, outcomes, tries: tries.map(namedTry), stored };
-});
+function namedCase([id, class_, split, state, input, expected, facts, outcomes, tries, stored, { logged, ratings }]) {
+  const withTurns = (holder) => ({ ...holder, turns: holder.turns.map((at) => turns[at]) });
+  return {
+    ...{ id, class: class_, split, state, input, expected, facts, outcomes, stored },
+    tries: tries.map(namedTry),
+    logged: logged && { ...withTurns(logged), on: "the trace" },
+    ratings: ratings?.map(withTurns),
+  };
+}
+
+const cases = data.cases.rows.map(namedCase);
 const caseById = new Map(cases.map((row) => [row.id, row]));
 const caseCount = sum(Object.values(data.cases.splits));
 
 const passes = (score) => score >= data.pass_at - 1e-6;
 const mark = (score) => outcomeMark(score, data.pass_at);
-const caseLinks = (ids) => idLinks(ids, openCase, (id) => caseById.has(id));
-const latestScore = (row) => row.outcomes.at(-1)?.[1];
+/** `entry` is the version or the candidate whose try the links open. */
+const caseLinks = (ids, entry) =>
+  idLinks(
+    ids,
+    (id) => openCase(id, entry),
+    (id) => caseById.has(id),
+  );
+const versionNamed = (name) => data.versions.find((version) => version.name === name);
+/** A version's place in `systems`, where content that was restored stands once. */
+const systemOf = (version) => systems.indexOf(data.versions.findLast(({ hash }) => hash === version.hash).name);
+const scoreOn = (row, system) => row.outcomes.find(([at]) => at === system)?.[1];
+/** On the version in place, and never on one that was replaced. */
+const latestScore = (row) => scoreOn(row, systems.length - 1);
+const needsReview = (row) => row.split === "ungradable";
 const isOpen = (candidate) => ["proposed", "passed"].includes(candidate.state);
-const splitName = (split) => (split === "all" ? "all cases" : split);
+const splitName = (split) => ({ all: "all cases", ungradable: "needs review" })[split] ?? split;
 const className = (name) => name || "(no class)";
 
 /** The candidates that did not become versions, by the version that they were proposed on. */
@@ -52,5 +73,6 @@ for (const candidate of data.candidates.filter((candidate) => !candidate.version
 }
 
 function describe(version) {
+  if (version.restores && !version.message) return `${version.restores}, put back`;
   return version.message || (version.origin === "start" ? "the system as it was given" : "edited by hand");
 }

@@ -6,8 +6,14 @@ const TRUNK = PLOT.bottom + 40;
 const TWIG = 13;
 const TWIG_ROWS = 3;
 
-const toneOf = (candidate) => (isOpen(candidate) ? "blue" : candidate.state === "rejected" ? "bad" : "soft");
-const stateOf = (candidate) => (isOpen(candidate) ? "open" : candidate.state);
+const stateOf = (candidate) =>
+  isOpen(candidate) ? "open" : candidate.kept_in ? "merged" : candidate.state === "rejected" ? "rejected" : "unused";
+const toneOf = (candidate) => ({ open: "blue", merged: "good", rejected: "bad", unused: "soft" })[stateOf(candidate)];
+const stateInWords = (candidate) =>
+  ({ open: "undecided", merged: `kept in ${candidate.kept_in}`, rejected: "rejected", unused: "not used" })[
+    stateOf(candidate)
+  ];
+const LEGEND = { open: "undecided", merged: "kept as part of a version", rejected: "rejected", unused: "not used" };
 
 function scoreSection() {
   const splits = Object.keys(data.scores).filter((split) => data.scores[split].points.some(Boolean));
@@ -29,15 +35,17 @@ function scoreSection() {
       h(
         "div.row.legend",
         key("full.ink", "version"),
-        [...states].map(([state, tone]) => key(tone, `${state} candidate`)),
+        h("span", "Candidates:"),
+        [...states].map(([state, tone]) => key(tone, LEGEND[state])),
       ),
     h(
       "p.note",
       splits.some((split) => data.scores[split].points.some((point) => given(point?.passed)))
         ? "Means of partial scores, with 95% intervals. The history gives the cases passed."
-        : "With 95% intervals.",
-      data.outdated.length > 0 && ` Cases or graders have changed since these were scored: ${data.outdated.join(", ")}.`,
-      splits.includes("dev") && " Dev scores lean high, since dev picks the versions.",
+        : "Bars are 95% intervals.",
+      data.outdated.length > 0 &&
+        ` Cases or graders have changed since these were scored: ${data.outdated.join(", ")}.`,
+      splits.includes("dev") && " Dev scores lean high, since those cases decide what is kept.",
     ),
   );
 }
@@ -125,7 +133,7 @@ function drawTwigs(candidates, start, room, rows) {
   const shown = candidates.length > across * rows ? candidates.slice(0, across * rows - 1) : candidates;
   const rest = candidates.slice(shown.length);
   const twig = (candidate, place) => {
-    const tip = `${candidate.name}: ${shorten(candidate.summary, 120)}\n${stateOf(candidate)}${candidate.why && `: ${shorten(candidate.why, 160)}`}`;
+    const tip = `${candidate.name}: ${shorten(candidate.summary, 120)}\n${stateInWords(candidate)}${candidate.why && `: ${shorten(candidate.why, 160)}`}`;
     const onclick = () => showInHistory(candidate);
     return svg(`circle.node.${toneOf(candidate)}`, {
       ...at(place),

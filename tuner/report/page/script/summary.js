@@ -1,103 +1,112 @@
 // The top of the page: where the project stands, and what has been proven.
 
 const VERDICTS = { better: ["Proven better", "good"], worse: ["Proven worse", "bad"], unproven: ["Unproven", "warn"] };
+const FEW_PROOFS = 4;
 const STATES = { completed: "good", difficult: "warn", failed: "bad" };
-const RUNS = {
-  running: ["● Running", "blue"],
-  idle: ["Waiting for cases", "blue"],
-  stalled: ["Run stalled", "warn"],
-  paused: ["Run paused", "warn"],
-  stopped: ["Run unfinished", "warn"],
-  dead: ["Run died", "bad"],
-  blocked: ["Run blocked", "bad"],
-};
 
-function drawBar() {
-  const toggle = (id, words, changes) => {
-    const onclick = () => {
-      Object.assign(view, changes);
-      drawBar();
-      byId(id).focus();
-      saveSoon();
-    };
-    return h("button", { id, onclick }, words);
-  };
-  const jump = (id) => {
-    const onclick = (event) => (event.preventDefault(), byId(id).scrollIntoView());
-    return byId(id) && h("a", { href: `#${id}`, onclick }, id[0].toUpperCase() + id.slice(1));
-  };
-  fill(
-    byId("bar"),
-    h("h1.clip", h("span.soft", "tuner / "), data.name),
-    h("nav", [...sections.keys()].slice(1).map(jump)),
-    h(
-      "div.row.push",
-      runBadge(),
-      h(`time.note.${data.state in RUNS ? "wide" : ""}`, { datetime: data.at }, when(data.at)),
-      follows() && toggle("pause", view.paused ? "Resume updates" : "Pause updates", { paused: !view.paused }),
-      h("span.wide", themeButton(view.theme, (theme) => ((view.theme = theme), save()))),
-    ),
-  );
-}
-
-function runBadge() {
-  if (data.running && !isLive()) return badge("Written during a run", "warn");
-  return data.state in RUNS && badge(...RUNS[data.state]);
-}
+const standingProofs = data.proofs.filter((proof) => !proof.outdated);
+const sameContent = (a, b) => a === b || (versionNamed(a) && versionNamed(a).hash === versionNamed(b)?.hash);
 
 function summarySection() {
-  const proof = data.proofs.findLast((each) => !each.outdated && each.last === data.proofs.at(-1).last);
-  const doing = data.doing && h(`p.doing.${RUNS[data.state][1]}`, data.doing);
+  const { overall } = data;
+  const spansAll = ({ first, last }) => sameContent(first, overall.first) && sameContent(last, overall.last);
+  const proof = standingProofs.findLast((each) => (overall ? spansAll(each) : each.last === data.proofs.at(-1).last));
+  const verdict = proof ? proven(proof) : overall ? described(overall) : unproven();
+  const others = standingProofs.filter((each) => each !== proof && each.first !== each.last && each.split === "test");
   return h(
     "section.card",
     { id: "summary" },
-    h("div.stack.verdict", proof ? proven(proof) : unproven(), besideProof.map((build) => build(proof))),
+    runState && statusBlock(),
+    h(
+      "div.stack.verdict",
+      verdict,
+      others.length > 0 && proofList(others, proof ? "Other proofs" : "Proofs so far"),
+      besideProof.map((build) => build(proof ?? standingProofs.at(-1))),
+    ),
     tiles(),
-    doing,
+    !runState && statusBlock(),
   );
 }
 
+const isAmiss = Boolean(runState) && runState[1] !== "blue";
+/** A gain is only green while it is the news: about the version in place, with nothing amiss since. */
+const isCurrent = (last) => !isAmiss && sameContent(last, head.name);
+const casesOf = ({ cases, split }) => count(cases, split === "test" ? "held-out test case" : "case");
+const flips = (gained, lost) => `${count(gained, "case")} got better and ${whole(lost)} got worse.`;
+
+function ends({ first, last }) {
+  const isShown = first !== last && versionNamed(first) && versionNamed(last) && !sameContent(first, last);
+  const link = { title: "Show what changed", onclick: () => showComparison(first, last) };
+  return isShown ? h("button.link", link, `${first} → ${last}`) : last;
+}
+
+function inPlaceNote(last) {
+  if (!sameContent(last, head.name)) {
+    const copied = data.versions.find((version) => version !== head && version.hash === head.hash);
+    const which = copied ? `${head.name}, which is the same as ${copied.name},` : head.name;
+    return h("p.warn", `${which} is in place now. These figures are for ${last}.`);
+  }
+  if (last !== head.name) return h("p.note", `${head.name} is in place now, and is the same as ${last}.`);
+  return isAmiss && h("p.note", "The last run has added nothing to this result.");
+}
+
 function proven(proof) {
-  const [words, tone] = VERDICTS[proof.verdict] ?? [proof.verdict, "warn"];
-  const on = count(proof.cases, proof.split === "test" ? "held-out test case" : "case");
+  const [words, own] = VERDICTS[proof.verdict] ?? [proof.verdict, "warn"];
+  const tone = own === "good" && !isCurrent(proof.last) ? "soft" : own;
   const changed = proof.low !== proof.high;
-  const level = Number(((proof.confidence ?? 0.95) * 100).toPrecision(4));
-  const held = proof.number > 1 ? `; proof ${proof.number} on these cases` : "";
-  const test = proof.note || `p = ${proof.p.toPrecision(2)}, held to ${Number(proof.alpha.toPrecision(2))}${held}`;
-  const last = data.versions.find((version) => version.name === proof.last);
+  const passed = proof.passed && `${changed ? `${whole(proof.passed.before)} → ` : ""}${whole(proof.passed.after)}`;
   return [
-    h(
-      "div.row",
-      badge(words, tone),
-      h("span.soft", changed ? `${proof.first} → ${proof.last}` : proof.last, ` on ${on}`),
-    ),
+    h("div.row", badge(words, tone), h("span.soft", changed ? ends(proof) : proof.last, ` on ${casesOf(proof)}`)),
     h("p.headline", changed && [percent(proof.before), h("span.soft", " → ")], percent(proof.after)),
-    changed &&
-      h(
-        "p",
-        h(`b.${tone}`, `${signed(proof.after - proof.before)} points`),
-        `, ${level}% interval ${bound(proof.low)} to ${bound(proof.high)}`,
-      ),
-    proof.passed &&
-      h(
-        "p",
-        changed
-          ? `Mean scores; ${whole(proof.passed.before)} → ${whole(proof.passed.after)} passed.`
-          : `Mean score; ${whole(proof.passed.after)} passed.`,
-      ),
-    h(
-      "p.note",
-      changed
-        ? `Gained ${whole(proof.gained.length)}, lost ${whole(proof.lost.length)}; ${test}.`
-        : `No gain: ${test}.`,
-    ),
+    changed && h("p", h(`b.${tone}`, `${signed(proof.after - proof.before)} points`), `, ${intervalOf(proof)}`),
+    passed && h("p", `Mean scores, with partial credit. Cases passed in full: ${passed}.`),
+    h("p.note", changed && `${flips(proof.gained.length, proof.lost.length)} `, luckInWords(proof)),
     given(proof.margin) && marginAnswer(proof),
     proof.unresolved.length > 0 &&
       h("p.note.warn", `${count(proof.unresolved.length, "case")} could not be run, and counted against it.`),
-    last &&
-      last.hash !== head.hash &&
-      h("p.note.warn", `${head.name} is in place now, and this proof says nothing about it.`),
+    inPlaceNote(proof.last),
   ];
+}
+
+/** First to last where no one proof spans them. It has no verdict and no interval, since no test was made. */
+function described(overall) {
+  const { first, last, split, before, after, gained, lost, partial } = overall;
+  const how = sameContent(last, head.name) && !runState && ` \`tuner start --baseline ${first}\` makes one.`;
+  const caveat =
+    split === "test"
+      ? `No single proof compares ${first} with ${last}.${how || ""}`
+      : "These are not held-out cases, so this proves nothing.";
+  return [
+    h("div.row", badge("First to last"), h("span.soft", ends(overall), ` on ${casesOf(overall)}`)),
+    h("p.headline", percent(before), h("span.soft", " → "), percent(after)),
+    h("p", h("b", `${signed(after - before)} points`), partial && " in mean score", `. ${flips(gained, lost)}`),
+    h("p.note", data.proofs.at(-1)?.outdated && "The last proof is out of date. ", withCode(caveat)),
+    inPlaceNote(last),
+  ];
+}
+
+function proofList(proofs, title) {
+  const row = (proof) => {
+    const [words, tone] = VERDICTS[proof.verdict] ?? [proof.verdict, "warn"];
+    return h(
+      "li",
+      { "data-tip": luckInWords(proof) },
+      h("span", ends(proof)),
+      badge(words, tone === "good" && isAmiss ? "soft" : tone),
+      h("span", `${signed(proof.after - proof.before)} points, `, h("span.soft", intervalOf(proof))),
+      given(proof.margin) && marginAnswer(proof),
+    );
+  };
+  const earlier = proofs.length - FEW_PROOFS;
+  return h(
+    "div.proofs",
+    h("p.note", title, earlier > 0 && ` (the history has ${whole(earlier)} more)`),
+    h("ol", proofs.slice(-FEW_PROOFS).map(row)),
+  );
+}
+
+function intervalOf({ confidence = 0.95, low, high }) {
+  return `${Number((confidence * 100).toPrecision(4))}% interval ${bound(low)} to ${bound(high)}`;
 }
 
 /** An interval's end, with enough digits to tell on which side of zero it lies. */
@@ -113,11 +122,23 @@ function unproven() {
   const [split, scored] = current.find(([, scores]) => scores.points.at(-1)) ?? [];
   const next = data.running
     ? "The run ends with a proof on the test cases."
-    : [h("code", "tuner start"), " tunes it, and ends with a proof."];
+    : data.proofs.length
+      ? withCode(
+          `Test cases or graders have changed. \`tuner start --baseline ${data.proofs[0].first}\` makes a new proof.`,
+        )
+      : withCode("`tuner start` tunes it, and ends with a proof.");
   if (!caseCount)
     return [
       h("p.headline", "No cases yet"),
       h("p.soft", h("code", "tuner dataset add FILE"), " adds some to learn from."),
+    ];
+  if (data.cases.splits.ungradable === caseCount)
+    return [
+      h("p.headline", `${count(caseCount, "case needs", "cases need")} review`),
+      h(
+        "p.soft",
+        withCode("Nothing grades them yet. In `tuner review`, approve a reply or write an answer or a rubric."),
+      ),
     ];
   if (!scored && data.outdated.length && !data.running)
     return [
@@ -134,7 +155,7 @@ function unproven() {
     ),
     h("p.headline", percent(score)),
     h("p", `95% interval ${percent(low)} to ${percent(high)}`),
-    given(passed) && h("p", `Mean score; ${whole(passed)} passed.`),
+    given(passed) && h("p", `Mean score, with partial credit. Cases passed in full: ${whole(passed)}.`),
     h("p.note", next),
   ];
 }
@@ -145,7 +166,8 @@ function tiles() {
   const { splits } = data.cases;
   const { total } = data.spending;
   const kept = data.candidates.filter((candidate) => candidate.version).length;
-  const sizes = ["train", "dev", "test", "ungradable"].filter((split) => splits[split]);
+  const sizes = ["train", "dev", "test"].filter((split) => splits[split]);
+  const toReview = splits.ungradable > 0 && `${count(splits.ungradable, "needs", "need")} review`;
   const tokens = `${(tokensOf(total) < 10_000 ? whole : brief)(tokensOf(total))} tokens`;
   return h(
     "dl.tiles",
@@ -156,11 +178,14 @@ function tiles() {
         "p.note",
         data.candidates.length ? `${kept} of ${count(data.candidates.length, "candidate")} kept` : "no candidates yet",
       ),
+      head && data.status.edited && h("p.note.warn", "The working files have unsaved edits."),
     ),
     tile(
       "Cases",
       h("b", whole(caseCount)),
       h("p.note", sizes.map((split) => `${whole(splits[split])} ${split}`).join(", ")),
+      splits.ungradable > 0 &&
+        h("p.note", h("button.link", { onclick: () => showCases({ result: "review" }) }, toReview)),
     ),
     // Rounds and accounts stay on the machine that ran them, so in a clone they would read as nothing done.
     total.calls > 0 && [
@@ -175,7 +200,7 @@ function tiles() {
 }
 
 function trainTile() {
-  const { splits, states } = data.cases;
+  const [{ splits }, states] = [data.cases, data.status.train];
   const others = ["difficult", "failed", "pending"].filter((state) => states[state]);
   return tile(
     "Train cases completed",

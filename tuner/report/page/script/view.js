@@ -1,7 +1,8 @@
 // What the reader has chosen, and where they are. It outlives a reload, which is how the page follows a run.
 
 /** These stand in the address too, so that a link to a search or a case can be passed on. */
-const LINKED = ["q", "split", "class", "result", "case"];
+const FILTERS = ["q", "split", "class", "result", "replies"];
+const LINKED = [...FILTERS, "from", "to", "case"];
 const view = { open: {}, page: 0, ...history.state, ...linked() };
 const sections = new Map();
 const QUIET_MS = 2500;
@@ -14,11 +15,13 @@ function linked() {
   return Object.fromEntries(LINKED.map((name) => [name, found.get(name) ?? ""]));
 }
 
-function save() {
+/** With `push`, the view becomes an entry of its own in the browser's history, so that Back returns from it. */
+function save(push = false) {
   clearTimeout(saving);
   const link = new URLSearchParams(LINKED.filter((name) => view[name]).map((name) => [name, view[name]])).toString();
+  const state = { ...view, place: currentPlace(), pushed: push || history.state?.pushed };
   try {
-    history.replaceState({ ...view, place: currentPlace() }, "", location.href.split("#")[0] + (link && `#${link}`));
+    history[push ? "pushState" : "replaceState"](state, "", location.href.split("#")[0] + (link && `#${link}`));
   } catch {
     // A sandboxed preview allows no history. The page works without it.
   }

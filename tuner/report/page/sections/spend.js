@@ -14,10 +14,16 @@ function spendSection() {
     [whole(spent.calls), whole(tokensOf(spent)), ...(priced ? [costOf(spent)] : [])].map((text) =>
       h("td.number", text),
     );
-  const row = ({ stage, model, spent }) =>
+  const ofStage = (stage) => sum(lines.filter((line) => line.stage === stage).map(({ spent }) => measure(spent)));
+  const sorted = lines.toSorted(
+    (a, b) =>
+      ofStage(b.stage) - ofStage(a.stage) || a.stage.localeCompare(b.stage) || measure(b.spent) - measure(a.spent),
+  );
+  const row = ({ stage, model, spent }, place) =>
     h(
       "tr",
-      h("td", stage, models.length > 1 && h("p.note.clip", model)),
+      h("td.stage", stage !== sorted[place - 1]?.stage && stageName(stage)),
+      models.length > 1 && h("td.soft.model", model),
       h("td.share", meter([[measure(spent) / most, "blue"]])),
       figures(spent),
     );
@@ -30,16 +36,19 @@ function spendSection() {
       "thead",
       h(
         "tr",
-        h("th", { colspan: 2 }, "stage"),
+        h("th", "stage"),
+        models.length > 1 && h("th", "model"),
+        h("th"),
         ["calls", "tokens", ...(priced ? ["cost"] : [])].map((title) => h("th.number", title)),
       ),
     ),
-    h("tbody", lines.toSorted((a, b) => measure(b.spent) - measure(a.spent)).map(row)),
-    h("tfoot", h("tr", h("td", { colspan: 2 }, "In all"), figures(total))),
+    h("tbody", sorted.map(row)),
+    h("tfoot", h("tr", h("td", { colspan: models.length > 1 ? 3 : 2 }, "In all"), figures(total))),
   );
   const notes = [
     limits.length > 0 && `The budget is ${limits.join(", ")}. `,
-    total.unpriced > 0 && `The cost of ${count(total.unpriced, "call")} is unknown: no price, or no reply.`,
+    total.unpriced > 0 &&
+      `The cost of ${count(total.unpriced, "call")} is unknown: the model has no price in tuner.yaml, or gave no reply.`,
   ];
   return card(
     "spend",

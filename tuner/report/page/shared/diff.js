@@ -1,18 +1,21 @@
 // What changed between two systems.
 
-/** `changes` is a `Changes` of `project/overview/lineage.py`. `id` tells this diff from the page's others. */
-function diffView(changes, id = "diff") {
+/**
+ * `changes` is a `Changes` of `project/overview/lineage.py`. `id` tells this diff from the page's others.
+ * `noteAfter(path, place)` may give an element to stand under that line of a file's patch.
+ */
+function diffView(changes, id = "diff", noteAfter = () => null) {
   if (!changes) return h("p.note", "Its files are not on this machine.");
   const { files, more, adapters } = changes;
   if (!files.length && !adapters.length) return h("p.note", "No file changed.");
   return [
-    files.map((file) => fileDiff(file, id)),
+    files.map((file) => fileDiff(file, id, noteAfter)),
     more > 0 && h("p.note", `and ${count(more, "more file")}`),
     adapters.map(adapterDiff),
   ];
 }
 
-function fileDiff({ path, change, added, removed, lines, more, note }, id) {
+function fileDiff({ path, change, added, removed, lines, more, note }, id, noteAfter) {
   const tally = h(
     "span.push",
     added > 0 && h("span.good", `+${whole(added)} `),
@@ -25,7 +28,7 @@ function fileDiff({ path, change, added, removed, lines, more, note }, id) {
       h(
         "pre.patch",
         { "data-scroll": `${id} ${path}` },
-        patchLines(change === "changed" ? lines : lines.slice(1)),
+        patchLines(lines).map((node, place) => [node, noteAfter(path, place)]),
       ),
     (note || more > 0) &&
       h("p.note", note || [`${count(more, "more line")}; `, h("code", "tuner diff --full"), " shows them."]),
@@ -33,7 +36,7 @@ function fileDiff({ path, change, added, removed, lines, more, note }, id) {
 }
 
 function patchLines(lines) {
-  const kinds = { "+": "plus", "-": "minus", "@": "hunk", "\\": "hunk" };
+  const kinds = { "+": "plus", "-": "minus", "\\": "hunk" };
   const partners = new Map();
   for (const run of lines
     .map((line) => line[0])
@@ -45,7 +48,11 @@ function patchLines(lines) {
     }
   }
   return lines.map((line, place) => {
-    const text = line[0] === "@" ? line : line.slice(1);
+    if (line[0] === "@") {
+      const number = Number(line.match(/\+(\d+)/)[1]);
+      return number > 1 && h("div.hunk", `from line ${whole(number)}`);
+    }
+    const text = line.slice(1);
     return h(
       `div.text.${kinds[line[0]] ?? ""}`,
       partners.has(place) ? withChangeMarked(text, partners.get(place).slice(1)) : text,
