@@ -21,6 +21,24 @@ def tuned(tuner, endpoint, folder="."):
     return root
 
 
+def tuned_twice(tuner, endpoint, folder="."):
+    """Two runs, each of which learns two topics. In the second, a rival draft loses the invoices."""
+    topics = {"invoice", "password"}
+
+    def write(shown):
+        missed = {key: numbers for key, numbers in analyst.failures(shown).items() if key[0] in topics}
+        causes = "".join(analyst.cause(numbers, f"No rule covers {topic}.") for (topic, _), numbers in missed.items())
+        drafts = ["\n".join(map("=".join, missed)), "invoice=returns"] if missed else []
+        return causes + "".join(analyst.draft(analyst.edit(text)) for text in drafts) or "<no_draft/>"
+
+    root = analyst.project(tuner, endpoint, folder=folder, write=write)
+    tuner("-C", root, "start")
+    topics |= {"parcel", "refund"}
+    tuner("-C", root, "retry", "--difficult", "--yes")
+    tuner("-C", root, "start")
+    return root
+
+
 def few(tuner, endpoint, rows=None, settings=""):
     return routing.make_project(tuner, endpoint, rows or routing.cases(per_class=1), settings)
 

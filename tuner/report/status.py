@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from tuner.project.status import Status
 
 STATES = ("completed", "difficult", "failed", "pending")
-_SPLITS = ("train", "dev", "test", "ungradable")
+_SPLITS = ("train", "dev", "test")
 _CLASSES = 20
 _STYLES = {
     "running": "green",
@@ -38,7 +38,12 @@ def show_status(terminal: Terminal, status: Status) -> None:
     show_health(terminal, status)
     if status.running and status.pulse:
         terminal.field("Spent", f"{spend(status.pulse.usage)}, {duration(status.pulse.seconds)}")
-    terminal.field("Cases", ", ".join(f"{n:,} {name}" for name in _SPLITS if (n := status.splits[name])) or "none")
+    sizes, to_review = [f"{n:,} {name}" for name in _SPLITS if (n := status.splits[name])], status.splits["ungradable"]
+    terminal.field("Cases", ", ".join(sizes) or ("none that can be graded" if to_review else "none"))
+    if to_review:
+        from tuner.core.case import REVIEW_STEP, need_review
+
+        terminal.field("Review", f"{need_review(to_review)} {REVIEW_STEP}")
     terminal.field("Train", tally(status.cases))
     if status.last_proof:
         show_proof(terminal, status.last_proof)
@@ -65,6 +70,8 @@ def next_step(status: Status) -> str:
         return step
     if not any(status.splits.values()):
         return "`tuner dataset add FILE` adds cases"
+    if status.splits["ungradable"] == sum(status.splits.values()):
+        return "`tuner review` gives the cases an answer or a rubric"
     if status.cases.pending or status.cases.failed:
         return f"`tuner start` runs the {'pending' if status.cases.pending else 'failed'} cases"
     if status.edited:

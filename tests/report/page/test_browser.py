@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 from pathlib import Path
 
 import pytest
@@ -10,11 +11,18 @@ from tests import reports, routing
 from tests.endpoint import Endpoint
 from tuner import Project
 from tuner.cli.main import main
+from tuner.core.layout import Layout
+from tuner.loop.watch.health import Attempt, write_attempt
 from tuner.report.page import write_report
 
 MARKUP = '</script><!--<script>alert(1)</script><img src="x.png" onerror="alert(2)"><b>$data</b>&amp;'
 PIXEL = "data:image/gif;base64,R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
 NO_OVERFLOW = "document.documentElement.scrollWidth <= innerWidth"
+CUT_FILTERS = """() => [...document.querySelectorAll(".filters select")].filter((select) => {
+    const given = select.offsetWidth;
+    select.style.flex = "none";
+    return select.offsetWidth > given;
+}).map((select) => select.id)"""
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +56,8 @@ def test_the_page_gives_the_proof_scores_classes_history_and_spend(visit, file):
     assert page.locator("#history li.rejected").count() > 0
     page.locator("#scores .column").last.click()
     assert "invoice=billing" in page.locator("#history .patch .plus").all_inner_texts()
-    assert {"train", "gate", "proof"} <= set(page.inner_text("#spend").split())
+    assert page.locator("#spend .stage").all_inner_texts().count("Writing and trying prompt drafts") == 1
+    assert "by luck alone is under 0.01%. A proof needs 2.5% or less." in page.inner_text("#summary")
 
 
 def test_search_finds_words_in_inputs_replies_and_ids_and_filters_narrow_it(visit, file):
@@ -65,7 +74,10 @@ def test_search_finds_words_in_inputs_replies_and_ids_and_filters_narrow_it(visi
     assert "No case matches" in page.inner_text("#cases")
     page.fill("#search", "refund unknown")  # Only v01's replies have the second word.
     page.select_option("#filter-split", "dev")
+    assert ids(page) == []
+    page.click("text=Also show 2 cases")
     assert ids(page) == ["refund-3", "refund-4"]
+    assert page.locator("#cases .match").all_inner_texts() == ["reply of v01: unknown"] * 2
     page.fill("#search", "")
     page.select_option("#filter-result", "misses")
     assert ids(page) == ["parcel-3", "parcel-4"]
@@ -95,10 +107,62 @@ def test_a_case_opens_onto_its_trajectories_and_its_link_opens_it_again(visit, f
     assert not page.is_visible("#case")
 
 
+def test_a_link_shows_its_search_and_back_closes_the_open_case(visit, file):
+    page = visit(file, "#q=question", viewport={"width": 1100, "height": 500})
+    assert page.locator("#cases td.id").first.bounding_box()["y"] < 400
+    page.click("#page-on")
+    page.click("#cases td.id")
+    page.keyboard.press("ArrowRight")
+    page.go_back()
+
+    assert (page.is_visible("#case"), ids(page)[0]) == (False, "password-0")
+    page.go_forward()
+    assert page.inner_text("#case-name") == "password-1"
+    page.click("#case-close")
+    page.wait_for_url("**#q=question")
+    page.go_back()
+    assert page.url == "about:blank"
+
+
+def test_after_two_runs_and_a_restore_it_goes_first_to_last_and_explains_each_step(visit, tuner, endpoint):
+    reports.tuned_twice(tuner, endpoint)
+    tuner("restore", "v01")
+    page = visit(reports.written(tuner))
+
+    assert page.inner_text(".headline") == "0.0% → 100.0%"
+    assert page.locator(".verdict .badge").all_inner_texts() == ["First to last", "Proven better", "Proven better"]
+    assert "v04, which is the same as v01, is in place now" in page.inner_text("#summary")
+    assert "Passes on v04" not in page.inner_text("#filter-result")
+    added, removed = (page.locator(f"#compare .{kind}").all_inner_texts for kind in ("plus", "minus"))
+    assert added() == ["invoice=billing", "password=account", "parcel=shipping", "refund=returns"]
+    page.select_option("#compare-from", "v03")
+    page.select_option("#compare-to", "v02")
+    assert (added(), removed()) == ([], ["parcel=shipping", "refund=returns"])
+
+    page.click("#history summary:has-text('was c3')")
+    assert "No rule covers parcel." in page.inner_text("#history .why-box")
+    page.click("#history li.rejected summary")
+    page.click("#history li.rejected dt:text('Train cases lost') + dd button")
+    assert page.inner_text("#case .try summary").split()[:2] == ["c4", "missed"]
+    assert page.inner_text("#case .turn.assistant .text") == "returns"
+
+
+def test_a_gain_is_not_green_above_a_run_that_failed(visit, root, tuner, tmp_path):
+    shutil.copytree(root, tmp_path, dirs_exist_ok=True)
+    write_attempt(Layout(tmp_path), Attempt(ending="error", message="The endpoint answered 401."))
+    page = visit(reports.written(tuner))
+
+    assert "The endpoint answered 401." in page.inner_text("#status")
+    assert "Proven better" in page.inner_text(".verdict")
+    assert page.locator(".verdict .good").count() == 0
+
+
 def test_markup_from_users_and_models_is_shown_as_text(visit, tuner, endpoint):
     pictures = [{"type": "image_url", "image_url": {"url": url}} for url in (PIXEL, f"{endpoint.url}/cat.png")]
     call = {"id": "1", "name": "find", "arguments": json.dumps({"what": "<u>"})}
     looked_up = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": "1", "content": MARKUP}]
+    reply = f"**Bold** [link](javascript:alert(3)) ![cat]({endpoint.url}/cat.png)\n\n- {MARKUP}"
+    logged = {"messages": [{"role": "assistant", "content": reply}], "feedback": [{"name": "stars", "value": 2}]}
     rows = [
         {"id": "<i>one", "input": MARKUP, "expected": MARKUP + "!", "class": MARKUP},
         {"id": "two", "input": "safe\u202egnp.exe \x1b[2J", "expected": "a", "class": "__proto__"},
@@ -109,6 +173,8 @@ def test_markup_from_users_and_models_is_shown_as_text(visit, tuner, endpoint):
     (root / "agents/main.md").write_text(MARKUP + "\n")
     tuner("snapshot", "-m", MARKUP)
     tuner("eval")
+    with (root / "dataset/cases.jsonl").open("a") as cases:
+        cases.write(json.dumps({"id": "four", "input": "from a trace", "logged": logged}) + "\n")
     page = visit(reports.written(tuner))
 
     assert page.locator("#cases td.input").all_text_contents()[:2] == [MARKUP, "safe\\u202egnp.exe \\u001b[2J"]
@@ -126,6 +192,13 @@ def test_markup_from_users_and_models_is_shown_as_text(visit, tuner, endpoint):
     assert page.text_content("#case pre") == 'find {"what": "<u>"}'
     assert page.text_content(".turn.tool .text") == MARKUP
     assert f"An image at {endpoint.url}/cat.png" in page.inner_text("#case")
+
+    page.goto(f"{page.url.partition('#')[0]}#case=four")
+    assert (page.text_content(".markdown strong"), page.text_content(".markdown li")) == ("Bold", MARKUP)
+    assert page.locator("#case :is(a, img)").count() == 0
+    assert all(words in page.inner_text("#case") for words in ("needs review", "stars: 2"))
+    page.click("text=Show as written")
+    assert page.inner_text(".turn.assistant .text") == reply
 
 
 def test_the_policy_refuses_requests_and_markup_even_from_the_pages_own_script(visit, file, endpoint):
@@ -146,9 +219,12 @@ def test_it_follows_the_readers_theme_and_fits_a_phone(visit, file):
     assert page.evaluate(brightness) < 50
     page.locator("#history summary").first.click()
     assert page.evaluate(NO_OVERFLOW)
+    assert page.evaluate(CUT_FILTERS) == []
     page.set_viewport_size({"width": 1200, "height": 700})
+    page.evaluate("scrollTo(0, 600)")
     page.click("#theme")
     assert page.evaluate(brightness) > 200
+    assert page.evaluate("scrollY") == 600
 
 
 def test_an_empty_project_says_what_to_do_first(visit, tuner, endpoint):
@@ -175,6 +251,9 @@ def test_a_refresh_brings_the_training_curve_and_keeps_the_search_the_open_case_
         page.fill("#search", "parcel")
         page.evaluate("document.getElementById('cases').scrollIntoView()")
         before = page.evaluate(top)
+        page.evaluate("() => { for (const _ of [1, 2]) { byId('pause').focus(); byId('pause').click(); } }")
+        page.evaluate("byId('search').focus({preventScroll: true})")
+        assert page.evaluate(top) == before
         train([2.0, math.nan, 1.0])
 
         assert page.evaluate(top) == before

@@ -16,7 +16,9 @@ def test_a_fresh_clone_has_the_scores_the_history_and_the_outcomes(tuner, endpoi
     calls, there = endpoint.calls, reports.data_of(reports.written(tuner, "-C", "clone"))
 
     assert here["proofs"][0]["verdict"] == "better"
-    assert [there[part] == here[part] for part in ("proofs", "scores", "versions")] == [True] * 3
+    for reason in here["versions"][1]["reasons"]:
+        reason["causes"] = []  # The analyst's findings stay on its machine.
+    assert [there[part] == here[part] for part in ("proofs", "scores", "versions", "weave")] == [True] * 4
     assert {(c["name"], c["state"]) for c in there["candidates"]} == {
         (c["name"], c["state"]) for c in here["candidates"]
     }

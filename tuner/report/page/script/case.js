@@ -12,7 +12,7 @@ function openCase(id, entry) {
   const isNew = !byId("case").open;
   if (isNew) save();
   drawCase(id, entry);
-  if (isNew) save(true);
+  save(isNew);
 }
 
 function drawCase(id, entry) {
