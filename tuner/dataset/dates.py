@@ -53,7 +53,8 @@ def split_by_date(readings: Iterable[Reading], column: str) -> Callable[[Draft],
 
 def _date_of(draft: Draft, column: str) -> str:
     variables = draft.content.get("vars", {})
-    return as_text(variables.get(column) or variables.get(plain(column)) or "").strip()
+    logged = draft.content.get("logged", {}).get("at", "")
+    return as_text(variables.get(column) or variables.get(plain(column)) or logged).strip()
 
 
 def _moments(places: dict[str, tuple[Reading, int]]) -> dict[str, float]:

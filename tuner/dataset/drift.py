@@ -47,7 +47,7 @@ class Drift(Record):
 
 
 def drift(store: CaseStore) -> list[Drift]:
-    return [_compare(store, origin) for origin in origins(store.files.sources).values()]
+    return [_compare(store, origin) for origin in origins(store.files.sources).values() if not origin.traces]
 
 
 def require_no_drift(store: CaseStore) -> None:
@@ -118,7 +118,7 @@ def _reread(store: CaseStore, origin: Origin) -> tuple[Drift, bool]:
         matcher = store.read(lambda index: Matcher(index, root, origin.name, store.purged()))
         try:
             reading = Reading(root / origin.file, origin.options, system=SystemInputs.of(root), joined=origin.joined)
-            for outcome, draft, _, moved in matcher.run(reading, prepared(reading, origin.options)):
+            for outcome, draft, _, moved in matcher.run(reading, prepared(reading, origin.options, store.layout)):
                 if outcome == "added":
                     new.append(matcher.claimed[draft.id])
                 elif (outcome == "changed" or (outcome == "kept" and moved)) and not draft.retired:

@@ -2,27 +2,33 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tuner.core.case import Split
+from tuner.core.case import REVIEW_STEP, Split, need_review
 from tuner.core.errors import InputError
 from tuner.core.hashing import hash_file
+from tuner.core.layout import Layout
 from tuner.core.record import Record
 from tuner.core.text import count, some
 from tuner.dataset.change import Change
 from tuner.dataset.dates import split_by_date
-from tuner.dataset.index import in_batches
-from tuner.dataset.lines import Draft
+from tuner.dataset.index import Index, in_batches
+from tuner.dataset.lines import Draft, encode
 from tuner.dataset.matching import Matcher
 from tuner.dataset.options import Options, Origin, locate, origins
+from tuner.dataset.personal import PersonalData
+from tuner.dataset.readers import Table
 from tuner.dataset.reading import Reading, Vet
 from tuner.dataset.store import Added, CaseStore
+from tuner.dataset.traces import Exports
 from tuner.dataset.variables import SystemInputs
 from tuner.storage.logs import append_rows
 
 _PREVIEW = 3
+_COUNTS = ("added", "changed", "unchanged", "kept", "retired", "ungradable", "skipped")
 
 
 class FileReport(Record):
@@ -45,6 +51,9 @@ class Imported(Added):
     """Corrected here, and so not overwritten."""
     retired: int = 0
     ungradable: int = 0
+    """The cases that need review, since they have no answer, rubric or check."""
+    skipped: int = 0
+    """The traces that hold no request, and so gave no case."""
     dry_run: bool = False
     files: list[FileReport] = []
 
@@ -64,9 +73,9 @@ def import_files(
     **options: Any,
 ) -> Imported:
     """Import files together. `options` are the fields of `Options`."""
-    job = _Import(store, Options(**options), overwrite, prune, vet)
+    job = _Import(store, Options(**options), overwrite, prune, vet, Exports(store.layout.root))
     try:
-        with store.lock():
+        with closing(job.exports), store.lock():
             with store.changing("import") as change:
                 reports = job.run(change, list(dict.fromkeys(paths)))
                 if dry_run:
@@ -77,21 +86,27 @@ def import_files(
         pass
     except InputError as error:
         raise InputError(error.message, f"{error.hint} Nothing was imported.".strip()) from None
-    counts = {name: job.counts[name] for name in ("added", "changed", "unchanged", "kept", "retired", "ungradable")}
+    counts = {name: job.counts[name] for name in _COUNTS}
     return Imported(**counts, dry_run=dry_run, files=reports)
 
 
 def prepared(
-    reading: Reading, options: Options, by_date: Callable[[Draft], Split] | None = None
+    reading: Reading, options: Options, layout: Layout, by_date: Callable[[Draft], Split] | None = None
 ) -> Iterator[tuple[int, Draft]]:
-    """Yield the file's cases, with what the options say about ids and splits."""
+    """Yield the file's cases, with what the options say about ids, splits and personal data."""
     prefix, split = options.id_prefix, options.split
+    personal = PersonalData(layout) if options.mask else None
     for number, draft in in_batches(reading):
         if prefix and draft.id:
             reading.revs[prefix + draft.id] = reading.revs.pop(draft.id, 0)
             draft.id = prefix + draft.id
         draft.given = by_date(draft) if by_date else split or draft.given
+        if personal:
+            rev, draft = reading.revs.get(draft.id, 0), personal.mask(draft)
+            reading.revs[draft.id] = rev
         yield number, draft
+    if personal:
+        reading.table.note(personal.summary)
 
 
 @dataclass
@@ -103,6 +118,7 @@ class _Import:
     overwrite: bool
     prune: bool
     vet: Vet | None
+    exports: Exports
     counts: Counter[str] = field(default_factory=Counter)
     origins: list[Origin] = field(default_factory=list)
 
@@ -111,10 +127,15 @@ class _Import:
             raise InputError("--split and --split-by both choose the split.", "Leave one out.")
         known = origins(self.store.files.sources)
         found = {path: self._origin(path, known) for path in paths}
+        for path, origin in found.items():
+            _require_masked_before(change.index, origin, known.get(origin.name))
+            if not origin.options.columns:  # Whoever names a column wants the file read as a table.
+                self.exports.load(path, origin.options.encoding)
         dated = {path: origin.options for path, origin in found.items() if origin.options.split_by}
         rules = {
             column: split_by_date(
-                (Reading(path, options) for path, options in dated.items() if options.split_by == column), column
+                (Reading(self._source(path), options) for path, options in dated.items() if options.split_by == column),
+                column,
             )
             for column in {options.split_by or "" for options in dated.values()}
         }
@@ -122,8 +143,16 @@ class _Import:
             self._file(change, path, origin, known.get(origin.name), rules.get(origin.options.split_by or ""))
             for path, origin in found.items()
         ]
+        if self.counts["skipped"] and not any(report.rows for report in reports):
+            raise InputError(
+                "\n".join(f"{report.file}: {note}" for report in reports for note in report.notes),
+                "If it is a table of cases, name its column with --input.",
+            )
         self.origins = [origin for origin in self.origins if origin != known.get(origin.name)]
         return reports
+
+    def _source(self, path: Path) -> Path | Table:
+        return self.exports.table(path) if path in self.exports else path
 
     def _origin(self, path: Path, known: dict[str, Origin]) -> Origin:
         file = locate(path, self.store.layout.root)
@@ -138,11 +167,14 @@ class _Import:
         self, change: Change, path: Path, origin: Origin, last: Origin | None, by_date: Callable[[Draft], Split] | None
     ) -> FileReport:
         root = self.store.layout.root
-        reading, sha = Reading(path, origin.options, self.vet, SystemInputs.of(root), ask=True), hash_file(path)
+        reading = Reading(self._source(path), origin.options, self.vet, SystemInputs.of(root), ask=True)
+        traces = reading.table.traces
+        sha = "" if traces else hash_file(path)
         matcher = Matcher(change.index, root, origin.name, self.store.purged(), overwrite=self.overwrite)
         counts: Counter[str] = Counter()
         preview, kept = list[dict[str, Any]](), list[str]()
-        for outcome, draft, stored, _ in in_batches(matcher.run(reading, prepared(reading, origin.options, by_date))):
+        drafts = prepared(reading, origin.options, self.store.layout, by_date)
+        for outcome, draft, stored, _ in in_batches(matcher.run(reading, drafts)):
             if by_date and stored and not self.overwrite and (given := Draft.parse(stored.line).given):
                 draft.given = given
                 outcome = "unchanged" if outcome == "changed" and draft.state == stored.state else outcome
@@ -158,7 +190,7 @@ class _Import:
                 if len(preview) < _PREVIEW:
                     preview.append(draft.data())
         change.flush()
-        vanished = [] if reading.native else list(matcher.vanished())
+        vanished = [] if reading.native or (traces and not self.prune) else list(matcher.vanished())
         # A file that format 1 read, and that is still the same, has lost no row: such a case is one read wrongly.
         prune = self.prune or (last is not None and last.joined is None and last.hashes.get(origin.file) == sha)
         for stored in vanished if prune else ():
@@ -168,9 +200,11 @@ class _Import:
         change.flush()
         left = [] if prune else [stored.id for stored in vanished]
         if not reading.native:
-            hashes = {} if left or reading.table.linked else {origin.file: sha}
-            self.origins.append(origin.model_copy(update={"hashes": hashes, "joined": reading.joined}))
-        self.counts += counts
+            hashes = {} if left or traces or reading.table.linked else {origin.file: sha}
+            self.origins.append(
+                origin.model_copy(update={"hashes": hashes, "joined": reading.joined, "traces": traces})
+            )
+        self.counts += counts + Counter(skipped=reading.table.skipped)
         return FileReport(
             file=str(path),
             format=reading.table.format,
@@ -192,7 +226,15 @@ def _notes(counts: Counter[str], kept: list[str], vanished: list[str]) -> Iterat
     if number := counts["purged"]:
         yield f"Left out because they were purged: {count(number, 'row')}."
     if number := counts["ungradable"]:
-        yield (
-            f"No expected answer, rubric or check: {count(number, 'case')}. "
-            "They can never count as completed, unless `graders:` in tuner.yaml grades them."
-        )
+        yield f"{need_review(number)} {REVIEW_STEP}"
+
+
+def _require_masked_before(index: Index, origin: Origin, last: Origin | None) -> None:
+    """Refuse to mask cases that are already stored unmasked, since their earlier revisions would stay as they are."""
+    if origin.options.mask and last and not last.options.mask:
+        mark = b'"source":' + encode({"file": origin.name})[:-1] + b","
+        if ids := [row[0] for row in index.scan("id", "instr(line, ?)", [mark])]:
+            raise InputError(
+                f"{origin.file} was imported without --mask, and the history of its cases would keep their text.",
+                f"Erase them with `tuner dataset purge` ({some(ids, 3)}), and add it with --mask --id-prefix masked-.",
+            )

@@ -190,6 +190,6 @@ class Matcher:
         """Return whether a case came from another file that is still there, and so not from this one, renamed."""
         if (name := self._file(old)) not in self._exists:
             self._exists[name] = bool(name) and any(
-                (self._root / file).is_file() for file in (name, name.rpartition("#")[0])
+                file and (self._root / file).exists() for file in (name, name.rpartition("#")[0])
             )
         return name != self._name and self._exists[name]

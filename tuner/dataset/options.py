@@ -35,6 +35,8 @@ class Options(Record):
     encoding: str | None = None
     checks: list[Check] = []
     tags: list[str] = []
+    mask: bool = False
+    """Replace personal data with placeholders before anything is stored."""
 
     @field_validator("input")
     @classmethod
@@ -68,6 +70,8 @@ class Origin(Record):
     hashes: dict[str, str] = {}
     """Of the file, if its bytes alone show that the cases are as it has them: it refers to no other file, and the
     import left no case that it has lost."""
+    traces: bool = False
+    """An export of traces is not compared with its cases later: a log grows, and the next export has other traces."""
     forgotten: bool = False
 
 

@@ -63,8 +63,8 @@ class Reading:
         self._vet = lru_cache(_SAMPLE)(lambda check: vet and vet(Check.model_validate_json(check)))
         self._faults: list[InputError] = []
         self._unconverted: Counter[str] = Counter()
-        self._rows = self._recognise(self.table.rows)
-        self._convert = self._native if self.native else self._converter()
+        self._rows = self.table.rows if self.table.traces else self._recognise(self.table.rows)
+        self._convert = self._whole if self.native or self.table.traces else self._converter()
 
     def __iter__(self) -> Iterator[tuple[int, Draft]]:
         """Yield the cases. If any row is broken, raise at the end, or at the tenth."""
@@ -218,7 +218,7 @@ class Reading:
                 self.plan, rows, settled | {plain(self._options.split_by or "")}, application=self._system.application
             )
 
-    def _native(self, row: dict[str, Any]) -> Draft:
+    def _whole(self, row: dict[str, Any]) -> Draft:
         data = exporting.from_cells(row) if self.table.cells else row
         draft = Draft.checked(data)
         if self._options.tags or self._options.checks:

@@ -44,6 +44,10 @@ class Table:
     notes: list[str] = field(default_factory=list)
     linked: list[Path] = field(default_factory=list)
     """Other files that the cases were drawn from."""
+    traces: bool = False
+    """Each row is a whole case, made of a trace."""
+    skipped: int = 0
+    """The traces that gave no case, once all rows are read."""
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -70,6 +74,10 @@ def parse_number(text: str) -> float | str:
     return typed
 
 
+def format_of(path: Path) -> str | None:
+    return _FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+
+
 def open_table(
     path: Path,
     columns: tuple[str, ...] = (),
@@ -79,7 +87,9 @@ def open_table(
     ragged: bool = False,
 ) -> Table:
     if path.is_dir():
-        raise InputError(f"{path} is a folder.", f"Name the files in it, such as {path / '*.csv'}.")
+        raise InputError(
+            f"{path} is a folder with no traces in it.", f"Name the files in it, such as {path / '*.csv'}."
+        )
     if not path.is_file():
         near = suggest(path.name, [other.name for other in path.parent.glob("*")])
         raise InputError(f"There is no file {path}.", near if near.endswith("?") else "Check the path.")
@@ -90,8 +100,7 @@ def open_table(
         raise InputError(f"{path} is empty.", "Export it again.")
     if start.startswith(b"version https://git-lfs"):
         raise InputError(f"{path} is only a Git LFS pointer.", "Fetch the file with `git lfs pull`.")
-    format = _FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
-    if format is None:
+    if (format := format_of(path)) is None:
         raise InputError(
             f"{path} is of a kind that tuner does not read.",
             "Save it as .csv, .tsv, .json, .jsonl, .yaml, .xlsx, .parquet or .md.",

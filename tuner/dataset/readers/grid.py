@@ -61,6 +61,8 @@ def named_rows(table: Table, rest: Iterator[Cells], *, ragged: bool) -> Iterator
 def _names(table: Table, number: int, header: list[str]) -> list[str]:
     width = max((place + 1 for place, cell in enumerate(header) if cell.strip()), default=0)
     names = [cell.strip() or f"column_{place + 1}" for place, cell in enumerate(header[:width])]
+    if names[:1] == ["context.span_id"] and names[0] in names[1:]:  # Phoenix's index repeats a column.
+        names[0] = "column_1"
     for name, times in Counter(map(plain, names)).items():
         if times > 1:
             raise table.error(number, f"{times} columns are named '{name}'.", "The header must name each column once.")

@@ -32,7 +32,7 @@ class Text:
     def lines(self) -> Iterator[str]:
         """Yield the lines. A code fence around the whole text, as a chat leaves one, reads as blank lines."""
         fenced = False
-        with self._open() as file:
+        with self.open() as file:
             for number, line in enumerate(iter(partial(file.readline, limits.LINE + 1), ""), 1):
                 if len(line) > limits.LINE:
                     cause = f"{self._table.path}, line {number}, is over the limit of {limits.LINE // limits.MB} MB."
@@ -43,7 +43,7 @@ class Text:
 
     def whole(self, format: str) -> str:
         limits.require_size(self._table.path, self.size, format)
-        with self._open() as file:
+        with self.open() as file:
             text = file.read()
         first, _, rest = text.partition("\n")
         if format != "Markdown" and _FENCE.fullmatch(first) and rest.rstrip().endswith("```"):
@@ -51,10 +51,10 @@ class Text:
         return text
 
     def start(self, size: int) -> str:
-        with self._open() as file:
+        with self.open() as file:
             return file.read(size)
 
-    def _open(self) -> io.TextIOWrapper:
+    def open(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(_bytes(self._table.path), self._encoding)
 
     def _survey(self, wanted: str | None) -> str:

@@ -44,21 +44,26 @@ _ONLY_READ = (".xlsx", ".xls", ".parquet", ".tsv", ".yaml", ".yml", ".md", ".gz"
 @click.option("--id-prefix", metavar="TEXT", help="Put this before the file's own ids.")
 @click.option("--sheet", metavar="NAME", help="The workbook's sheet.")
 @click.option("--encoding", metavar="NAME", help="For text that is not UTF-8, UTF-16 or Windows-1252.")
+@click.option("--mask", is_flag=True, help="Replace names, addresses and other personal data with placeholders.")
 @click.option("--overwrite", is_flag=True, help="Let the file replace corrections that were made here.")
 @click.option("--prune", is_flag=True, help="Retire the cases that the file no longer has.")
 @click.option("--dry-run", is_flag=True, help="Show what would be imported.")
 @pass_app
 def add(app: App, paths: tuple[Path, ...], checks: tuple[str, ...], **options: Any) -> None:
-    """Import cases from files.
+    """Import cases from files, or from exported traces.
 
     Reads CSV, TSV, JSON, JSONL, YAML, xlsx, Parquet and Markdown. Usual column names are recognised; give '' as COL
     for no column, and a.b for a nested field. Flags are remembered for the file's next import.
+
+    Also reads traces from OpenTelemetry, Langfuse, LangSmith, MLflow and coding agents, in files or a folder. A logged
+    reply is kept beside its case, and is not the expected answer unless a person approved it.
 
     \b
     Examples:
       tuner dataset add tickets.csv
       tuner dataset add tickets.csv --input Message --expected Queue --dry-run
       tuner dataset add held-out.jsonl --split test
+      tuner dataset add traces/ --mask
     """
     from tuner.dataset.importing import import_files
     from tuner.dataset.queries import split_sizes
