@@ -109,7 +109,7 @@ def scale(number):
                     file.write((between if place else opening) + json.dumps(span))
                 file.write(closing_)
             tuner = [sys.executable, "-m", "tuner"]
-            subprocess.run([*tuner, "init", f"{root}/p"], check=True, capture_output=True, stdin=subprocess.DEVNULL)
+            subprocess.run([*tuner, "init", f"{root}/p", "--model", "gpt-4o"], check=True, capture_output=True)
             began = time.monotonic()
             command = [*tuner, "-C", f"{root}/p", "dataset", "add", path, "--json"]
             with subprocess.Popen(command, stdout=subprocess.PIPE) as process:

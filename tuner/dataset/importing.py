@@ -1,7 +1,7 @@
 """Imports cases from files: all of them, or none."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 
 from tuner.core.case import REVIEW_STEP, Split, need_review
 from tuner.core.errors import InputError
+from tuner.core.events import Event
 from tuner.core.hashing import hash_file
 from tuner.core.layout import Layout
 from tuner.core.record import Record
@@ -90,6 +91,22 @@ def import_files(
     return Imported(**counts, dry_run=dry_run, files=reports)
 
 
+def import_traces(store: CaseStore, rows: Iterable[Any], options: Options) -> Added | None:
+    """Import the traces in records from Python, such as a data frame of spans. Return None if they hold none."""
+    name = Path("(Python)")
+    with closing(Exports(store.layout.root)) as exports:
+        if not options.columns:
+            exports.load_rows(name, rows)
+        if name not in exports:
+            return None
+        job = _Import(store, options, overwrite=False, prune=False, vet=None, exports=exports)
+        with store.changing("import") as change:
+            report = job.file(change, name, Origin(name=str(name), file=str(name), options=options), None, None)
+    for note in report.notes:
+        store.emit(Event("notice", note))
+    return Added(added=job.counts["added"], changed=job.counts["changed"], unchanged=job.counts["unchanged"])
+
+
 def prepared(
     reading: Reading, options: Options, layout: Layout, by_date: Callable[[Draft], Split] | None = None
 ) -> Iterator[tuple[int, Draft]]:
@@ -140,7 +157,7 @@ class _Import:
             for column in {options.split_by or "" for options in dated.values()}
         }
         reports = [
-            self._file(change, path, origin, known.get(origin.name), rules.get(origin.options.split_by or ""))
+            self.file(change, path, origin, known.get(origin.name), rules.get(origin.options.split_by or ""))
             for path, origin in found.items()
         ]
         if self.counts["skipped"] and not any(report.rows for report in reports):
@@ -163,7 +180,7 @@ class _Import:
             name=name, file=file, options=self.options.over(known[name].options if name in known else Options())
         )
 
-    def _file(
+    def file(
         self, change: Change, path: Path, origin: Origin, last: Origin | None, by_date: Callable[[Draft], Split] | None
     ) -> FileReport:
         root = self.store.layout.root

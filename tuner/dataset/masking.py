@@ -15,7 +15,8 @@ _SECRET_NAME = r"(?:api[_-]?key|access[_-]?key|secret(?:[_-]?key)?|private[_-]?k
 _SECRET_FIELD = re.compile(rf"(?:{_SECRET_NAME}|authorization|cookie|credentials?)$", re.IGNORECASE)
 _SECRET_HINTS = ("key", "secret", "passw", "passphrase", "token", "://", "basic ", "lsv2_", "whsec_", "dapi")
 _SECRET_TEXT = re.compile(
-    rf"""(?P<before>{_SECRET_NAME}\\?["']?(?: ?[=:] ?| is )\\?["']?)(?=[\w+/.~!@#%^*-]*[\d!@#%^*])[\w+/=.~!@#%^*-]{{6,}}"""
+    rf"""(?P<before>{_SECRET_NAME}\\?["']?(?: ?[=:] ?| is )\\?["']?)"""
+    r"""(?=[\w+/.~!@#%^*-]*[\d!@#%^*])[\w+/=.~!@#%^*-]{6,}"""
     r"""(?![\w(\[])|(?P<user>://[^\s:/@"']+:)[^\s/@"']+(?=@)|(?P<scheme>\bBasic )(?=\S*[\d=])[A-Za-z0-9+/]{14,}=*"""
     r"|\b(?:lsv2_[a-z]{2}_|whsec_|dapi(?=[0-9a-f]{32}))\w{20,}",
     re.IGNORECASE,

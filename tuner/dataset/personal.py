@@ -19,7 +19,10 @@ Finder = Callable[[str], list[tuple[str, str]]]
 """Returns each piece of personal data in a text, with its kind."""
 
 _MODELS = ("en_core_web_trf", "en_core_web_lg", "en_core_web_md", "en_core_web_sm")
-_KINDS = ["PERSON", "EMAIL_ADDRESS", "PHONE_NUMBER", "STREET_ADDRESS", "CREDIT_CARD", "IBAN_CODE", "IP_ADDRESS", "CRYPTO", "US_SSN", "US_ITIN", "US_PASSPORT", "US_DRIVER_LICENSE", "US_BANK_NUMBER", "UK_NHS"]
+_KINDS = str.split(
+    "PERSON EMAIL_ADDRESS PHONE_NUMBER STREET_ADDRESS CREDIT_CARD IBAN_CODE IP_ADDRESS CRYPTO US_SSN US_ITIN "
+    "US_PASSPORT US_DRIVER_LICENSE US_BANK_NUMBER UK_NHS"
+)
 _STREET = (
     r"\b\d{1,5}[A-Za-z]?,? (?:[A-Z0-9][\w'.]* ){1,4}"
     r"(?:Street|St|Avenue|Ave|Road|Rd|Lane|Ln|Drive|Dr|Boulevard|Blvd|Court|Ct|Way|Place|Terrace|Square|Close)\b"

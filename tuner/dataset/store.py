@@ -100,6 +100,12 @@ class CaseStore:
         sql = "SELECT class, split, gradable, count(*) FROM cases JOIN seats USING (pos) WHERE active GROUP BY 1, 2, 3"
         return self.query(sql)
 
+    def unreviewed_traces(self) -> list[Entry]:
+        """Return the active cases that came from traces and have no answer, rubric or check."""
+        waiting = "NOT gradable AND json_type(CAST(line AS TEXT), '$.logged') NOT NULL"
+        sql = f"SELECT {_ENTRY} FROM cases JOIN seats USING (pos) WHERE active AND {waiting}"
+        return list(map(Entry.of, self.query(sql)))
+
     def find(self, ids: Sequence[str]) -> list[Entry]:
         """Return the entries of the active cases among these ids."""
         wanted = "id IN (SELECT value FROM json_each(?))"
@@ -137,12 +143,18 @@ class CaseStore:
 
         A `Case`'s split counts as given only if it was set on the record.
         """
-        from tuner.dataset.rows import draft_rows, rows_of
+        from tuner.dataset.importing import import_traces
+        from tuner.dataset.personal import PersonalData
+        from tuner.dataset.rows import as_data, draft_rows, rows_of
 
-        made, reading = draft_rows(rows_of(cases), Options(**options), SystemInputs.of(self.layout.root), ask=True)
+        rows, flags = rows_of(cases), Options(**options)
+        if imported := import_traces(self, (as_data(row) for row in rows if isinstance(row, dict)), flags):
+            return imported
+        made, reading = draft_rows(rows, flags, SystemInputs.of(self.layout.root), ask=True)
         for note in reading.table.notes if reading else ():
             self.emit(Event("notice", note))
-        return self.add_drafts([draft for _, draft in made], by)
+        drafts = [draft for _, draft in made]
+        return self.add_drafts(map(PersonalData(self.layout).mask, drafts) if flags.mask else drafts, by)
 
     def add_drafts(self, given: Iterable[Draft], by: str) -> Added:
         added = changed = 0

@@ -44,10 +44,10 @@ class Status(Health):
 
 
 def by_split(workspace: Workspace) -> dict[str, list[Entry]]:
-    place = _placing(workspace)
+    place, waiting = _placing(workspace), set(_left_by_graders(workspace))
     splits: dict[str, list[Entry]] = {name: [] for name in _PLACES}
     for entry in workspace.cases.entries():
-        splits[place(entry.split, entry.gradable)].append(entry)
+        splits["ungradable" if entry in waiting else place(entry.split, entry.gradable)].append(entry)
     return splits
 
 
@@ -59,6 +59,19 @@ def _placing(workspace: Workspace) -> Callable[[str, bool], str]:
 
 def _has_graders(workspace: Workspace) -> bool:
     return bool(workspace.settings.graders or workspace.graders)
+
+
+def _grades_traces(workspace: Workspace) -> bool:
+    if not workspace.settings.graders:
+        return bool(workspace.graders)
+    from tuner.graders.grading import grades_traces
+
+    return bool(workspace.graders) or any(map(grades_traces, workspace.settings.graders))
+
+
+def _left_by_graders(workspace: Workspace) -> list[Entry]:
+    """List the traces that need review although the project has graders."""
+    return workspace.cases.unreviewed_traces() if _has_graders(workspace) and not _grades_traces(workspace) else []
 
 
 def read_health(workspace: Workspace) -> Health:
@@ -118,7 +131,7 @@ def watch_status(workspace: Workspace, every: float) -> Iterator[Status]:
 def _counts(workspace: Workspace, system: str | None) -> dict[str, Any]:
     """Return the case counts, cached until a case or a round changes so that a large project answers quickly."""
     file = workspace.layout.indexes / "counts.json"
-    stamp = [workspace.cases.stamp(), workspace.rounds.stamp(), _has_graders(workspace)]
+    stamp = [workspace.cases.stamp(), workspace.rounds.stamp(), _has_graders(workspace), _grades_traces(workspace)]
     stamp += [workspace.layout.state.stat().st_ino, workspace.runs.of_branch(), system]
     with suppress(OSError, ValueError, KeyError, TypeError):
         if (known := json.loads(file.read_bytes()))["stamp"] == stamp:
@@ -137,10 +150,14 @@ def _count_afresh(workspace: Workspace, system: str | None) -> dict[str, Any]:
         splits[place(split, gradable)] += number
         if place(split, gradable) == "train":
             train[name, "pending"] += number
+    for entry in (waiting := set(_left_by_graders(workspace))):
+        splits[entry.split] -= 1
+        splits["ungradable"] += 1
+        train[entry.class_, "pending"] -= entry.split == "train"
     for entry in workspace.cases.find([id for id, _ in states]):
-        if place(entry.split, entry.gradable) == "train":
+        if place(entry.split, entry.gradable) == "train" and entry not in waiting:
             train[entry.class_, "pending"] -= 1
             train[entry.class_, states.get((entry.id, entry.key), "pending")] += 1
-    total, classes = tally(train)
+    total, classes = tally(+train)
     by_class = {name: counted.model_dump() for name, counted in classes.items()}
     return {"cases": total.model_dump(), "classes": by_class, "splits": splits}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from tuner.core.case import SPLITS, Case, as_text
+from tuner.core.case import REVIEW_STEP, SPLITS, Case, Logged, as_text, need_review
 from tuner.core.config.settings import SMALL
 from tuner.core.messages import Message
 from tuner.core.text import clip, count
@@ -37,6 +37,8 @@ def listing(out: Terminal, cases: Sequence[Case], total: int) -> None:
     out.table(list(columns), zip(*columns.values(), strict=True))
     if total > len(cases):
         out.line((f"{len(cases):,} of {count(total, 'case')}. --limit 0 lists them all.", "dim"))
+    if waiting := sum(not case.gradable and case.status == "active" for case in cases):
+        out.line((f"{'Of those shown, ' if total > len(cases) else ''}{need_review(waiting)} {REVIEW_STEP}", "yellow"))
 
 
 def case(out: Terminal, shown: Case, latest: int, notes: Sequence["Note"]) -> None:
@@ -62,13 +64,26 @@ def fields(out: Terminal, shown: Case, indent: str = "", width: int | None = Non
         ("complexity", shown.complexity),
         ("tags", ", ".join(shown.tags)),
         ("group", shown.group),
+        *(_logged(shown.logged) if shown.logged else ()),
     ]
     for label, text in rows:
         if text:
             text = clip(text, width) if width else text.replace("\n", "\n" + " " * 11)
             out.line((f"{indent}{label:<10} ", "dim"), text)
     if not shown.gradable:
-        out.line((f"{indent}It has no expected answer, rubric or check.", "yellow"))
+        out.line((f"{indent}It needs review: it has no expected answer, rubric or check.", "yellow"))
+
+
+def _logged(logged: Logged) -> list[tuple[str, str]]:
+    rows = [("trace", ", ".join(filter(None, [f"{logged.format} {logged.trace}".strip(), logged.at, logged.model])))]
+    for message in logged.messages:
+        label = "result" if message.role == "tool" else "called" if message.tool_calls else "replied"
+        rows.append((label, clip(_said(message), 300) if label == "result" else _said(message)))
+    rows.append(("error", logged.error))
+    for given in logged.feedback:
+        said = " ".join(filter(None, ["" if given.value is None else as_text(given.value), given.comment]))
+        rows.append(("feedback", f"{given.name}: {said}" + ("" if given.by == "unknown" else f" (by a {given.by})")))
+    return rows
 
 
 def log(out: Terminal, rows: Sequence["LogRow"]) -> None:
@@ -99,11 +114,12 @@ def stats(out: Terminal, counts: "Stats") -> None:
     out.line((f"{totals(counts.splits)}.", "bold"))
     for number, text in (
         (counts.retired, "retired"),
-        (counts.ungradable, "with no answer, rubric or check (`tuner dataset list --ungradable`)"),
         (counts.contested, "with a duplicate in another split, left out of gate and proof (`tuner dataset check`)"),
     ):
         if number:
             out.line(f"{number:,} {text}.")
+    if counts.ungradable:
+        out.line((f"{need_review(counts.ungradable)} {REVIEW_STEP}", "yellow"))
 
 
 def edited(out: Terminal, result: "Edited", verb: str) -> None:
@@ -130,7 +146,7 @@ def generated(out: Terminal, result: "Generated") -> None:
 def _grading(shown: Case) -> str:
     ways = [check.type for check in shown.checks] + (["rubric"] if shown.rubric else [])
     return clip(", ".join(dict.fromkeys(ways)), 24) or (
-        "(nothing)" if shown.answer is None else f'"{clip(shown.answer, 22)}"'
+        "(needs review)" if shown.answer is None else f'"{clip(shown.answer, 22)}"'
     )
 
 
@@ -150,6 +166,8 @@ def _changes(row: "LogRow") -> str:
 def imported(out: Terminal, result: "Imported", sizes: dict[str, int]) -> None:
     for report in result.files:
         _file(out, report, result.dry_run)
+    if result.ungradable and len(result.files) > 1:
+        out.line((f"In all, {need_review(result.ungradable)}", "yellow"))
     counts = {"added": result.added, "changed": result.changed, "unchanged": result.unchanged}
     counts |= {name: number for name, number in (("kept", result.kept), ("retired", result.retired)) if number}
     summary = ", ".join(f"{number:,} {name}" for name, number in counts.items())

@@ -127,7 +127,7 @@ class Exports:
         self._joined = True
 
     def _cases(self, table: Table, source: int) -> Iterator[Row]:
-        made, empty, number = set[str](), list[str](), 0
+        made, empty, number, repeats = set[str](), list[str](), 0, 0
         for number, (trace, spans) in enumerate(self._traces(source), 1):
             session = next((s.session for s in spans if s.session and s.session not in self._crowded), "")
             try:
@@ -138,9 +138,12 @@ class Exports:
                 tools = sorted({span.name.removeprefix("execute_tool ") for span in spans if span.kind == "tool"})
                 empty.append(trace.lstrip("#") + (f" (which calls {', '.join(tools)})" if tools else ""))
             for case in cases:
+                repeats += case["id"] in made
                 if case["id"] not in made:
                     made.add(case["id"])
                     yield number, rewritten(case, self._without_secrets)
+        if repeats:
+            table.note(f"Logged more than once, and taken once: {count(repeats, 'request')}.")
         table.skipped = len(empty)
         if empty:
             cause = f"No case was made of {len(empty):,} of {count(number, 'trace')}, for want of a user's request"

@@ -36,7 +36,7 @@ class ToolCalls:
 
     def ran(self, span: Span) -> None:
         arguments = span.input if span.input not in EMPTY else next((e[2].get("content") for e in span.events), None)
-        call = {"id": span.call, "name": _TOOL_NOISE.sub("", span.name), "arguments": as_text(arguments or {})}
+        call = {"id": span.call, "name": _TOOL_NOISE.sub("", span.name), "arguments": as_text(parsed(arguments) or {})}
         free = [known for known in self._calls if "ran" not in known]
         same = [known for known in free if parsed(known["arguments"]) == parsed(call["arguments"])]
         known = self._find(call, free, [], by_name=True) or next(iter(same if arguments else ()), None)

@@ -11,7 +11,11 @@ from tuner.core.errors import InputError
 from tuner.dataset.readers import Table, limits
 from tuner.dataset.readers.text import Text
 
-WRAPPERS = ["resourceSpans", "resource_spans", "batches", "scopeSpans", "scope_spans", "instrumentationLibrarySpans", "spans", "resourceLogs", "resource_logs", "scopeLogs", "scope_logs", "logRecords", "log_records", "data", "result", "trace", "traces", "observations", "scores", "batch", "runs", "post", "patch"]
+WRAPPERS = str.split(
+    "resourceSpans resource_spans batches scopeSpans scope_spans instrumentationLibrarySpans spans resourceLogs "
+    "resource_logs scopeLogs scope_logs logRecords log_records data result trace traces observations scores batch "
+    "runs post patch"
+)
 """The fields under which exports nest their records. Each record names its own trace."""
 
 _BETWEEN = re.compile(r"(?:[\s,\ufeff]+|//[^\n]*|```[\w-]*)*")

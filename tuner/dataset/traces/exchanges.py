@@ -120,17 +120,17 @@ class _Tree:
         last = max(self.calls, key=lambda call: (call.span.end, call.span.start), default=None)
         around = [s for s in self._own if s.id not in self._all and (not last or s.id in self.above[last.span.id])]
         around.sort(key=lambda span: (len(self.above[span.id]), -span.end))
-        error = next((s.error for s in self.spans[::-1] if s.error and s.error != "failed"), "failed")
-        failed = any(span.error for span in (around[:2] or ([last.span] if last else [])))
-        reply, replier = self._reply(around, last, since, failed)
+        reply, replier = self._reply(around, last, since)
         followed = self._steps(since, outer)
         if reply and not (followed and followed[-1]["role"] == "assistant" and text_of(followed[-1]) == reply):
             followed.append({"role": "assistant", "content": reply})
         system = (call.system if call else "") or (_system(outer, _messages(outer.input, "user")) if outer else "")
-        same = [last.span.id] if last and last.reply == reply else []
-        replied = {"trace", replier, *same, *(span.id for span in around[:2])}
-        failed = failed or (not reply and any(span.error for span in self.spans))
-        return Exchange(request, followed, self.spans, variables, system, error if failed else "", replied)
+        whole = [span for span in around if span is outer or span.id in ("trace", replier) or _is_root(span)]
+        replied = {"trace", *(span.id for span in whole), *([last.span.id] if last and last.reply == reply else [])}
+        # A step that failed is no failure of a trace that went on to reply.
+        errors = [span.error for span in (self.spans if not reply or any(s.error for s in whole) else ()) if span.error]
+        error = next((told for told in errors[::-1] if told != "failed"), "".join(errors[:1]))
+        return Exchange(request, followed, self.spans, variables, system, error, replied)
 
     def _find_outer(self) -> tuple[Span, Turns, Turns, Data] | None:
         """Find the outermost step that was given the user's request, and that the first model call is part of."""
@@ -156,14 +156,14 @@ class _Tree:
         bare = len(ending) > 8 and len(last.asked) < len(first.asked) and ending in first.asked
         return next(call for call in calls if call.asked == last.asked) if bare else first
 
-    def _reply(self, around: list[Span], last: _Call | None, since: Turns, failed: bool) -> tuple[str, str]:
+    def _reply(self, around: list[Span], last: _Call | None, since: Turns) -> tuple[str, str]:
         """Return the reply that the user got, and the id of the span that has it."""
         said = last.reply if last else ""
         for span in around:
             output = [event[2] for event in span.events if event[1]] if span.output in EMPTY else span.output
-            if reply := reply_in(output, said):
+            if (reply := reply_in(output, said)) or span.error:
                 return reply, span.id
-        if last and not failed:
+        if last:
             return said, last.span.id
         return (text_of(since[-1]) if since and since[-1]["role"] == "assistant" else ""), ""
 
@@ -241,6 +241,11 @@ def _cut(turns: Turns) -> tuple[Turns, Turns]:
 def _system(span: Span, turns: Turns) -> str:
     told = read_messages(span.system, "system", held=True) or [turn for turn in turns if turn["role"] == "system"]
     return "\n\n".join(map(text_of, told)) or word(mapping(span.output), "instructions")
+
+
+def _is_root(span: Span) -> bool:
+    """Whether a span has no parent. One that is known only from its feedback may have."""
+    return not span.parent and bool(span.start)
 
 
 def _has_history(call: _Call) -> bool:

@@ -140,9 +140,9 @@ def _spoken(role: str, said: list[Data], calls: list[Data]) -> Iterator[Data]:
 
 def _content(part: Data) -> list[Data]:
     """Return a part as text or an image. Any other attachment is only named."""
-    if isinstance(text := next((part[n] for n in ("text", "content", "refusal") if part.get(n) is not None), 0), str):
-        if part.get("type") != "blob":
-            return [{"type": "text", "text": text}] if text else []
+    text = next((part[name] for name in ("text", "content", "refusal") if part.get(name) is not None), None)
+    if isinstance(text, str) and part.get("type") != "blob":
+        return [{"type": "text", "text": text}] if text else []
     source = first(part, "image_url", "image", "source", "inline_data", "inlineData") or part
     source = mapping(source).get("image", source)
     url = source if isinstance(source, str) else word(source, "url", "uri")

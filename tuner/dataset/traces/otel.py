@@ -10,14 +10,28 @@ from tuner.dataset.traces.record import EMPTY, Data, Kind, Span, first, mapping,
 
 FORMAT = "OpenTelemetry"
 
-_INPUTS = ["gen_ai.input.messages", "llm.input_messages", "gen_ai.prompt", "llm.prompts", "ai.prompt.messages", "ai.prompt", "gen_ai.tool.call.arguments", "gen_ai.tool.args", "ai.toolCall.args", "tool_arguments", "gcp.vertex.agent.tool_call_args", "gcp.vertex.agent.llm_request", "langfuse.observation.input", "langfuse.trace.input", "mlflow.spanInputs", "traceloop.entity.input", "input.value", "genkit:input", "lk.user_input", "lk.input_text", "input"]
-_OUTPUTS = ["gen_ai.output.messages", "llm.output_messages", "gen_ai.completion", "llm.completions", "gen_ai.tool.call.result", "gen_ai.output", "ai.toolCall.result", "tool_response", "gcp.vertex.agent.tool_response", "gcp.vertex.agent.llm_response", "langfuse.observation.output", "langfuse.trace.output", "mlflow.spanOutputs", "traceloop.entity.output", "output.value", "final_result", "genkit:output", "lk.response.text", "output"]
+_INPUTS = str.split(
+    "gen_ai.input.messages llm.input_messages gen_ai.prompt llm.prompts ai.prompt.messages ai.prompt "
+    "gen_ai.tool.call.arguments gen_ai.tool.args ai.toolCall.args tool_arguments gcp.vertex.agent.tool_call_args "
+    "gcp.vertex.agent.llm_request langfuse.observation.input langfuse.trace.input mlflow.spanInputs "
+    "traceloop.entity.input input.value genkit:input lk.user_input lk.input_text input"
+)
+_OUTPUTS = str.split(
+    "gen_ai.output.messages llm.output_messages gen_ai.completion llm.completions gen_ai.tool.call.result "
+    "gen_ai.output ai.toolCall.result tool_response gcp.vertex.agent.tool_response gcp.vertex.agent.llm_response "
+    "langfuse.observation.output langfuse.trace.output mlflow.spanOutputs traceloop.entity.output output.value "
+    "final_result genkit:output lk.response.text output"
+)
 _INDEXED = re.compile(
     r"(llm\.(?:input_messages|output_messages|prompts|completions)|gen_ai\.(?:prompt|completion))\.(\d.*)"
 )
-_KIND_NAMES = ["openinference.span.kind", "mlflow.spanType", "langfuse.observation.type", "langsmith.span.kind", "gen_ai.operation.name", "traceloop.span.kind", "llm.request.type", "ai.operationId"]
+_KIND_NAMES = str.split(
+    "openinference.span.kind mlflow.spanType langfuse.observation.type langsmith.span.kind gen_ai.operation.name "
+    "traceloop.span.kind llm.request.type ai.operationId"
+)
 _KINDS: dict[Kind, str] = {
-    "model": r"llm|chat(?:_model|\.completions)?|(?:text_)?completions?|generat(?:ion|e_content)|call_llm|.*\.do[gs]\w+",
+    "model": r"llm|chat(?:_model|\.completions)?|(?:text_)?completions?|"
+    r"generat(?:ion|e_content)|call_llm|.*\.do[gs]\w+",
     "tool": r"tool|execute_tool|ai\.toolcall",
     "search": r"(?:ai\.)?embed.*|retriev\w+|rerank\w*|guardrail|evaluator",
 }

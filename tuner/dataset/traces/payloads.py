@@ -8,8 +8,14 @@ from tuner.dataset.chat import Turns
 from tuner.dataset.traces.messages import from_text, read_messages, text_of
 from tuner.dataset.traces.record import EMPTY, Data, first, mapping, parsed
 
-_REQUESTS = ["question", "query", "user_input", "userInput", "user_message", "userMessage", "user_query", "user_prompt", "user_msg", "input", "input_text", "message", "prompt", "task", "request", "text", "query_str", "msg", "content", "inputs"]
-_REPLIES = ["final_answer", "final_output", "final_response", "answer", "output", "response", "reply", "result", "completion", "generation", "raw", "text", "content", "message", "outputs"]
+_REQUESTS = str.split(
+    "question query user_input userInput user_message userMessage user_query user_prompt user_msg input input_text "
+    "message prompt task request text query_str msg content inputs"
+)
+_REPLIES = str.split(
+    "final_answer final_output final_response answer output response reply result completion generation raw text "
+    "content message outputs"
+)
 _HISTORIES = ("chat_history", "history", "message_history", "conversation", "conversation_history")
 _NO_VARIABLE = re.compile(r"(?:^|_)(?:id|model|system|instructions|stream|temperature|tokens|self|top_p)$|Id$")
 

@@ -10,7 +10,7 @@ from tuner.dataset.traces.record import Data, Span, first, mapping, objects, par
 CORRECTION = "correction"
 """The name that feedback gets when its value is the reply as it should have been."""
 
-_OBSERVATIONS = ["SPAN", "GENERATION", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL"]
+_OBSERVATIONS = str.split("SPAN GENERATION EVENT AGENT TOOL CHAIN RETRIEVER EVALUATOR EMBEDDING GUARDRAIL")
 _RATERS: dict[str, Literal["person", "model", "program"]] = {
     **dict.fromkeys(("annotation", "app", "human"), "person"),
     **dict.fromkeys(("eval", "model", "auto_eval", "llm", "llm_judge", "ai_judge"), "model"),

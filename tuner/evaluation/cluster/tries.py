@@ -226,5 +226,6 @@ class ClusterGrading(Grading):
     def _score(self, grader: BaseGrader, case: Case, trajectory: Trajectory, model: Model) -> Score:
         if (bundle := self._bundle(grader)) is None:
             return super()._score(grader, case, trajectory, model)
+        case = case.model_copy(update={"logged": None})
         score: Score = self._sender.send(bundle, model, _grade, grader, case, trajectory)
         return score
