@@ -119,7 +119,9 @@ MLFLOW = {
     },
 }
 EXPORTS = {
-    "genai.json": otlp({"gen_ai.operation.name": "chat", "gen_ai.input.messages": _PARTS, "gen_ai.output.messages": [ANSWER]}),
+    "genai.json": otlp(
+        {"gen_ai.operation.name": "chat", "gen_ai.input.messages": _PARTS, "gen_ai.output.messages": [ANSWER]}
+    ),
     "events.json": otlp(
         {"gen_ai.operation.name": "chat"}, events=[{"name": name, "attributes": pairs(body)} for name, body in _EVENTS]
     ),
@@ -154,7 +156,9 @@ EXPORTS = {
     },
     "console.txt": "\n".join(json.dumps(row, indent=4) for row in (chat(CHAT, REPLY, parent="b0"), span("b0", {}))),
     "vercel.jsonl": [
-        span("b2", {"ai.toolCall.name": "find_order", "ai.toolCall.args": ARGUMENTS, "ai.toolCall.result": RESULT}, "b1"),
+        span(
+            "b2", {"ai.toolCall.name": "find_order", "ai.toolCall.args": ARGUMENTS, "ai.toolCall.result": RESULT}, "b1"
+        ),
         span("b1", {"ai.prompt": json.dumps({"system": SYSTEM, "prompt": ASKED}), "ai.response.text": REPLY}),
     ],
     "phoenix.csv": table([_PHOENIX], ["context.span_id", *_PHOENIX]),
@@ -178,7 +182,11 @@ EXPORTS = {
     ],
     "codex.jsonl": [
         {"type": "session_meta", "payload": {"id": "s1"}},
-        codex(type="message", role="user", content=[{"type": "input_text", "text": "<environment_context>/a</environment_context>"}]),
+        codex(
+            type="message",
+            role="user",
+            content=[{"type": "input_text", "text": "<environment_context>/a</environment_context>"}],
+        ),
         codex(type="message", role="user", content=[{"type": "input_text", "text": ASKED}]),
         {"type": "event_msg", "payload": {"type": "user_message", "message": ASKED}},
         codex(type="reasoning", summary=[]),
@@ -198,4 +206,4 @@ EXPORTS = {
             },
         ],
     },
-}  # fmt: skip
+}
