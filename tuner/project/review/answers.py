@@ -23,7 +23,7 @@ _LONGEST_LABEL = 60
 _MOST_WORDS = 4
 _SENTENCE = re.compile(r"\n|[!?。\uff01\uff1f\uff0c]|[.,]\s|\s.*\.$")
 _FENCE = re.compile(r"\A```(?:json)?\s*\n(.*)```\Z", re.DOTALL)
-NO_JUDGE = "Add `judge:` to tuner.yaml before the next run."
+NO_JUDGE = "Add a judge to tuner.yaml before the next run."
 
 
 class Approval(NamedTuple):

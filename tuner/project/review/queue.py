@@ -43,11 +43,11 @@ class Survey:
     def traces(self) -> Reasons:
         """A spread of the traces, with those that went wrong in production at every other place."""
         logged = {id: case.logged for id, case in self.active.items() if case.logged}
-        rows = {id: {"feedback": [{f.name or "value": f.value} for f in log.feedback]} for id, log in logged.items()}
+        rows = {id: {f.name or "feedback": f.value for f in log.feedback} for id, log in logged.items()}
         feedback, order = Feedback(rows.values(), (), "", quiz=False), spread([self.active[id] for id in logged])
         wrong = {id: "It got poor feedback in production." for id in order if feedback.against(rows[id])}
         wrong |= {id: "It ended in an error in production." for id in order if logged[id].error}
-        return _in_turn(wrong, {id: "One of a spread of your traces." for id in order if id not in wrong})
+        return _in_turn(wrong, {id: "It was picked to cover the range of your traces." for id in order if id not in wrong})
 
     @cached_property
     def words(self) -> dict[str, str]:
@@ -65,7 +65,7 @@ def reasons(workspace: Workspace, survey: Survey, store: RatingStore) -> dict[st
     ungraded = needs_review(workspace, list(survey.active.values()))
     return {
         "disagreement": {id: why for id, why in disagreements(store).items() if id in survey.active},
-        "difficult": {r.case: f"Tuning gave up on it: {clip(r.why, 200)}" for r in rounds if r.state == "difficult"},
+        "difficult": {r.case: f"Tuning could not mend it ({clip(r.why, 200).rstrip('.')})." for r in rounds if r.state == "difficult"},
         "label": survey.labels,
         "judge": _judges_doubts(workspace, train, store.ratings()),
         "trace": survey.traces,

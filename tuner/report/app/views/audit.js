@@ -42,9 +42,9 @@ function showItem(place) {
       ? [
           h("div.stack.body", asked(item), conversation(item.turns), reference && h("div.wanted", reference)),
           h(
-            "footer.stack",
-            verdictBox(`${item.id} note`, item.mine, (passed, note) => rateBlind(item, passed, note)),
+            "div.stack.foot",
             h("p.note", "You are not shown which version gave this reply, or how it was graded."),
+            verdictBox(`${item.id} note`, item.mine, (passed, note) => rateBlind(item, passed, note)),
           ),
         ]
       : auditEnd(items.length - rated),

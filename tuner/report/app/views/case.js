@@ -148,8 +148,8 @@ function caseVerdict(item, reply) {
     item.split !== "train" && "This case is held out, so your note will not steer tuning.",
   ];
   return h(
-    "footer.stack",
-    verdictBox(`${item.id} note`, mine, (passed, note) => rateCase(item, reply, passed, note)),
+    "div.stack.foot",
     hints.some(Boolean) && h("p.note", { id: "hint" }, hints.filter(Boolean).join(" ")),
+    verdictBox(`${item.id} note`, mine, (passed, note) => rateCase(item, reply, passed, note)),
   );
 }

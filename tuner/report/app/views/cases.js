@@ -94,7 +94,7 @@ function goTo(place, reply = null) {
   if (!desk.listed) return;
   Object.assign(desk, { place, reply, editing: null });
   drawDesk();
-  scrollTo(0, 0);
+  scrollTo(0, Math.min(scrollY, desk.panel.offsetTop - byId("main").offsetTop - 20));
   const near = (most) => desk.rows.slice(Math.max(place - 2, 0), place + most).map(({ id }) => id);
   const absent = (id) => !desk.cases.has(id) && !loading.has(id);
   if (near(AHEAD / 2).some(absent)) loadCases(near(AHEAD).filter(absent));
