@@ -203,3 +203,23 @@ def test_two_peoples_ratings_and_corrections_merge_in_git_and_their_agreement_is
         "For the answer, second wrote “second” and first wrote “first”.",
     ]
     assert project.verify().ok
+
+
+def test_rating_and_approving_beside_a_run_that_has_no_judge_lets_it_finish(tuner, endpoint):
+    root = routing.make_project(tuner, endpoint, routing.cases(3), "workers: 1\n")
+    with Project(root) as project:
+        project.dataset.add([trace("label", "billing", "invoice question"), trace("free", LONG)])
+        review = project.review("first")
+
+        def script(body):
+            if endpoint.calls == 1:
+                assert project.workspace.running
+                rate(review, "label", True)
+                rate(review, "free", True)
+            return routing.learner(body)
+
+        endpoint.script = script
+        tuner("start")
+        assert len(review.done()) == 2
+        assert project.workspace.rounds.of_case("label")
+    assert "no judge is configured" in tuner("start", code=2).err

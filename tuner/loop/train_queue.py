@@ -37,8 +37,10 @@ class TrainQueue:
         cases = self._engine.cases
         if (stamp := cases.stamp()) == self.stamp:
             return
+        # A run cannot take on a judge, so a rubric that is written meanwhile waits for the next `start` to ask for one.
+        waits, can_grade = bool(self.stamp) and not self._engine.settings.judge, self._engine.grading.can_grade
         self.stamp = stamp
-        self.pools = load_pools(cases, self._engine.grading.can_grade, self._run.seed)
+        self.pools = load_pools(cases, lambda case: can_grade(case) and not (waits and case.rubric), self._run.seed)
         self.cases = select(self.pools.train, self._run.selection)
         known, keys = self._store.current(), {case.id: case.key for case in self.cases}
         self.rounds = {id: known.get((id, key)) or Round(case=id, key=key) for id, key in keys.items()}

@@ -23,7 +23,6 @@ _LONGEST_LABEL = 60
 _MOST_WORDS = 4
 _SENTENCE = re.compile(r"\n|[!?。\uff01\uff1f\uff0c]|[.,]\s|\s.*\.$")
 _FENCE = re.compile(r"\A```(?:json)?\s*\n(.*)```\Z", re.DOTALL)
-NO_JUDGE = "Add a judge to tuner.yaml before the next run."
 
 
 class Approval(NamedTuple):
@@ -47,10 +46,14 @@ def approval(workspace: Workspace, reply: str, turns: Sequence[Message]) -> Appr
         if "rubric" not in fields:
             return Approval(fields, "A pass makes this reply the expected answer.")
         sentence = "A pass makes this reply the reference that a judge compares later replies with."
-        return Approval(fields, sentence if workspace.settings.judge else f"{sentence} {NO_JUDGE}")
+        return Approval(fields, f"{sentence} {judge_hint(workspace)}".strip())
     if calls := [{"name": call.name} for turn in turns for call in turn.tool_calls]:
         return Approval({"checks": [{"type": "tool_calls", "calls": calls}]}, "A pass requires calls to these tools.")
     return None
+
+
+def judge_hint(workspace: Workspace) -> str:
+    return "" if workspace.settings.judge else "Add a judge to tuner.yaml before the next run."
 
 
 def answer_fields(workspace: Workspace, text: str) -> Fields:

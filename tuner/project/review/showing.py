@@ -10,7 +10,7 @@ from tuner.core.messages import Message
 from tuner.dataset.ratings import Rating
 from tuner.loop.workspace import Workspace
 from tuner.project.overview.conversation import ShownMessage, shown_message
-from tuner.project.review.answers import approval, needs_review, one_line
+from tuner.project.review.answers import approval, judge_hint, needs_review, one_line
 from tuner.project.review.replies import CaseReply, replies_to
 
 Shown = dict[str, Any]
@@ -51,6 +51,7 @@ def shown_case(workspace: Workspace, case: Case, ratings: Sequence[Rating], mask
         "class": mask(case.class_),
         "retired": case.status == "retired",
         "needs_review": ungraded,
+        "judge_hint": judge_hint(workspace),
         "logged": mask.all(logged),
         "replies": replies,
     }

@@ -56,7 +56,10 @@ function verdictBox(key, mine, give) {
   };
   const settings = { rows: 1, placeholder, "aria-label": "Note", "data-key": key, onkeydown, onblur };
   const note = draftBox("note", key, mine?.note ?? "", settings);
-  const buttons = [keyButton("pass", "Pass", "p", () => decide(true)), keyButton("fail", "Fail", "f", () => decide(false))];
+  const buttons = [
+    keyButton("pass", "Pass", "p", () => decide(true)),
+    keyButton("fail", "Fail", "f", () => decide(false)),
+  ];
   buttons.forEach((button, place) => (button.ariaPressed = String(mine?.passed === (place === 0))));
   return h("div.verdict", note, buttons);
 }

@@ -20,7 +20,10 @@ async function drawAgreement() {
   const link = disagreements > 0 && h("a", { id: "disputed", href: "#cases?show=disagreement" }, open);
   const measured = () => [
     plainTable(["Raters", "Replies", "Same verdict", "95% interval", "Kappa"], pairs.map(pair)),
-    h("p.note", "Only replies that both rated count. Kappa is 0 for the agreement that chance gives, and 1 for full agreement."),
+    h(
+      "p.note",
+      "Only replies that both rated count. Kappa is 0 for the agreement that chance gives, and 1 for full agreement.",
+    ),
   ];
   const none = "No reply has been rated by two people yet. Commit dataset/, and merge a colleague's ratings in git.";
   return h(

@@ -5,16 +5,23 @@ const sample = { audit: "", items: [], place: 0, done: [] };
 async function drawAudit(params) {
   const audits = await api("audits");
   if (!audits.length) {
-    const about = "An audit has people rate two versions' test replies, without knowing which is which. Begin one with ";
+    const about =
+      "An audit has people rate two versions' test replies, without knowing which is which. Begin one with ";
     return h("div.narrow", card("no-audit", "Audit", null, empty(about, h("code", "tuner audit A B --size 200"), ".")));
   }
   const { id: audit } =
-    audits.find(({ id }) => id === params.get("id")) ?? audits.findLast(({ size, rated }) => rated < size) ?? audits.at(-1);
+    audits.find(({ id }) => id === params.get("id")) ??
+    audits.findLast(({ size, rated }) => rated < size) ??
+    audits.at(-1);
   const [items, done] = await Promise.all([api("audit_replies", { audit }), api("done", { audit })]);
   Object.assign(sample, { audit, items, done, panel: h("section.card", { id: "case" }) });
   showItem(nextUnrated(-1));
   const link = ({ id, size, rated }, place) =>
-    h(id === audit ? "b" : "a", { href: id !== audit && `#audit?id=${id}` }, `Audit ${place + 1} (${rated} of ${size})`);
+    h(
+      id === audit ? "b" : "a",
+      { href: id !== audit && `#audit?id=${id}` },
+      `Audit ${place + 1} (${rated} of ${size})`,
+    );
   return h("div.narrow.stack", audits.length > 1 && h("nav.row", audits.map(link)), sample.panel);
 }
 
@@ -78,7 +85,11 @@ function auditEnd(left) {
     await sending;
     if (outbox.length) return; // The banner says why, and a result without those ratings would be another.
     const result = await api("audit_result", { id: sample.audit }).catch((error) => ({ summary: error.message }));
-    fill(end, h("p", { id: "result" }, h("b", result.summary)), result.remarks?.map((remark) => h("p", remark)));
+    fill(
+      end,
+      h("p", { id: "result" }, h("b", result.summary)),
+      result.remarks?.map((remark) => h("p", remark)),
+    );
   };
   const end = h(
     "div.empty.stack",

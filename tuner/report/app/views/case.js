@@ -32,7 +32,8 @@ function casePanel(row) {
     h(
       "div.stack.body",
       why.length > 0 && h("p.why", { id: "why" }, why.join(" ")),
-      item.logged?.system && h("details.prompt", h("summary.row.note", "Logged system prompt"), h("p.text", item.logged.system)),
+      item.logged?.system &&
+        h("details.prompt", h("summary.row.note", "Logged system prompt"), h("p.text", item.logged.system)),
       asked(item),
       item.replies.length > 1 && replyChoice(item, reply),
       reply ? replyBlock(item, reply) : h("p.soft", noReply(item)),
@@ -46,7 +47,9 @@ function endOfList() {
   if (desk.cut) return h("p.empty", h("button", { onclick: () => listCases() }, "List the next cases"));
   if (desk.rows.length) return empty("That was the last case of this list.");
   const filtered = desk.filter.search || desk.filter.split || desk.filter.show !== "new";
-  return filtered ? empty("No case matches.") : empty("No case is waiting for you. Add some with ", h("code", "tuner dataset add"), ".");
+  return filtered
+    ? empty("No case matches.")
+    : empty("No case is waiting for you. Add some with ", h("code", "tuner dataset add"), ".");
 }
 
 function noReply({ split }) {
@@ -57,7 +60,7 @@ function noReply({ split }) {
 /** The reply that raters dispute, or the one that a trace is listed for, or else the latest. */
 function firstReply({ replies }, { reasons }) {
   const disputed = replies.find(({ ratings }) => new Set(ratings.map(({ passed }) => passed)).size > 1);
-  return disputed ?? (reasons[0]?.[0] === "trace" && replies.find(({ source }) => source === "logged") || replies[0]);
+  return disputed ?? ((reasons[0]?.[0] === "trace" && replies.find(({ source }) => source === "logged")) || replies[0]);
 }
 
 function replyChoice({ replies }, open) {
@@ -74,11 +77,17 @@ function replyBlock(item, { turns, source, grade, ratings }) {
   const remark = (mark, text) => h("div.remark", mark, h("span.text.soft", text));
   const feedback = ({ name, value, comment }) => {
     const score = value === null ? "" : JSON.stringify(value);
-    return remark(badge("logged feedback"), [[name, score].filter(Boolean).join(": "), comment].filter(Boolean).join(" · "));
+    return remark(
+      badge("logged feedback"),
+      [[name, score].filter(Boolean).join(": "), comment].filter(Boolean).join(" · "),
+    );
   };
   // Agreement means something only if each gave a verdict before seeing the other's.
   const sees = ratings.some(({ rater }) => rater === session.rater) || desk.filter.show === "disagreement";
-  const origin = { logged: ["Logged reply", logged?.model].filter(Boolean).join(" · "), rated: "A reply that was rated" };
+  const origin = {
+    logged: ["Logged reply", logged?.model].filter(Boolean).join(" · "),
+    rated: "A reply that was rated",
+  };
   return [
     conversation(turns),
     h(
@@ -86,9 +95,18 @@ function replyBlock(item, { turns, source, grade, ratings }) {
       item.replies.length === 1 && h("p.note", origin[source] ?? `Reply of ${source}`),
       logged?.error && remark(badge("error", "bad"), logged.error),
       logged && logged.feedback.map(feedback),
-      grade && remark(grade.passed === null ? badge("No grade", "warn") : verdictBadge(grade.passed, "The grader"), grade.feedback),
-      sees && ratings.map(({ rater, passed, note }) => remark(verdictBadge(passed, rater === session.rater ? "You" : rater), note)),
-      !sees && ratings.length > 0 && h("p.note", `Rated by ${count(ratings.length, "other")}. Their verdicts show after yours.`),
+      grade &&
+        remark(
+          grade.passed === null ? badge("No grade", "warn") : verdictBadge(grade.passed, "The grader"),
+          grade.feedback,
+        ),
+      sees &&
+        ratings.map(({ rater, passed, note }) =>
+          remark(verdictBadge(passed, rater === session.rater ? "You" : rater), note),
+        ),
+      !sees &&
+        ratings.length > 0 &&
+        h("p.note", `Rated by ${count(ratings.length, "other")}. Their verdicts show after yours.`),
     ),
   ];
 }
@@ -105,7 +123,9 @@ function editButtons(item, reply) {
   return h(
     "div.row",
     keyButton("edit-expected", item.expected ? "Correct the answer" : "Write an answer", "e", () => open("expected")),
-    reply?.text && reply.text !== item.expected && keyButton("adopt", "Start from this reply", "a", () => open("expected", reply.text)),
+    reply?.text &&
+      reply.text !== item.expected &&
+      keyButton("adopt", "Start from this reply", "a", () => open("expected", reply.text)),
     keyButton("edit-rubric", item.rubric ? "Edit the rubric" : "Write a rubric", "r", () => open("rubric")),
     keyButton("retire", item.retired ? "Bring back" : "Retire", "x", () => retireCase(item)),
   );
@@ -115,7 +135,8 @@ function editor(item, field) {
   const [title, help] = EDITORS[field];
   const done = () => editCase(item, field, box.value.trim());
   const onkeydown = (event) => {
-    const saves = event.key === "Enter" && (event.ctrlKey || event.metaKey || (field === "expected" && !event.shiftKey));
+    const saves =
+      event.key === "Enter" && (event.ctrlKey || event.metaKey || (field === "expected" && !event.shiftKey));
     if (event.isComposing || !(saves || event.key === "Escape")) return;
     event.preventDefault();
     if (saves) done();
@@ -130,6 +151,7 @@ function editor(item, field) {
       h("button.primary", { onclick: done }, "Save"),
       h("button", { onclick: () => closeEditor(item, field) }, "Cancel"),
       h("span.note.wide", help),
+      field === "rubric" && h("span.note.warn", item.judge_hint),
     ),
   ];
 }

@@ -77,7 +77,11 @@ async function listCases(first = null) {
     for (const option of desk.show.options) fill(option, `${LISTS[option.value]} (${whole(counts[option.value])})`);
     goTo(first === null ? 0 : placeOf(first));
   } catch (error) {
-    if (listing === listings) fill(desk.panel, problem(error, () => listCases(first)));
+    if (listing === listings)
+      fill(
+        desk.panel,
+        problem(error, () => listCases(first)),
+      );
   }
 }
 
@@ -150,9 +154,20 @@ function act(item, mark, change, name, args, what, typed) {
 function rateCase(item, reply, passed, note) {
   const change = ({ replies }) => {
     const rated = replies.find(({ id }) => id === reply.id);
-    rated.ratings = [...rated.ratings.filter(({ rater }) => rater !== session.rater), { rater: session.rater, passed, note }];
+    rated.ratings = [
+      ...rated.ratings.filter(({ rater }) => rater !== session.rater),
+      { rater: session.rater, passed, note },
+    ];
   };
-  act(item, passed ? "passed" : "failed", change, "rate", { reply: reply.id, passed, note }, passed ? "Pass" : "Fail", note);
+  act(
+    item,
+    passed ? "passed" : "failed",
+    change,
+    "rate",
+    { reply: reply.id, passed, note },
+    passed ? "Pass" : "Fail",
+    note,
+  );
   goTo(desk.place + 1);
 }
 
