@@ -17,7 +17,7 @@ from benchmarks.weights.projects import add, banking77, tuner
 
 CHEAP, DEAR = "intfloat/e5-small-v2", "sentence-transformers/all-mpnet-base-v2"
 PRICES = {CHEAP: {"input": 0.021, "output": 0}, DEAR: {"input": 0.085, "output": 0}}
-SETTINGS = {"levers": ["weights"], "budget": {"prices": PRICES}, "gate": {"max_cases": 64}}
+SETTINGS = {"levers": ["weights"], "weights": {"steps": 1}, "budget": {"prices": PRICES}, "gate": {"max_cases": 64}}
 
 
 def cases(data: Path, *, small: bool) -> list[dict[str, str]]:
