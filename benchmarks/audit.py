@@ -25,7 +25,7 @@ import numpy as np
 from tests.endpoint import Endpoint
 from tuner import Project
 from tuner.cli.main import main as command_line
-from tuner.evaluation.audit import Population, Span, estimate, level, shuffled
+from tuner.evaluation.audit import Population, Span, estimate, level, sampling_order, shuffled
 from tuner.evaluation.statistics import paired_interval, z_score
 from tuner.project.audit.draws import read_draws
 
@@ -55,10 +55,11 @@ def simulate(kinds, cases, size, copies, draws, looks=1):
     random, gains = np.random.default_rng(0), np.array([*kinds, (0, 0)])
     shares = [*kinds.values(), 1 - sum(kinds.values())]
     truth, above, below = gains[:, 1] @ shares, 0, 0
-    for _ in range(draws):
+    for seed in range(draws):
         predicted, judged = gains[np.repeat(random.choice(len(gains), cases // copies, p=shares), copies)].T
         population = Population(np.arange(cases) // copies, predicted, {})
-        rated = [(place, Span(judged[place], judged[place])) for place in random.permutation(cases)[: size * looks]]
+        order = sampling_order(dict(enumerate(predicted.tolist())), str(seed))
+        rated = [(place, Span(judged[place], judged[place])) for place in order[: size * looks]]
         found = [estimate(population, dict(rated[: size * k]), level(k)) for k in range(1, looks + 1)]
         above += any(each.low > truth for each in found)
         below += any(each.high < truth for each in found)
@@ -137,16 +138,20 @@ def repeat_audit(draw, gains, draws):
     """Yield, for each draw, the intervals of the audit and of three ways to use as many ratings without the grader."""
     places = {id: place for place, id in enumerate(draw.cases)}
     units, predicted = zip(*((case.unit, case.gain) for case in draw.cases.values()), strict=True)
-    settled, differing = {places[id]: Span(0, 0) for id in draw.same}, places.keys() - set(draw.same)
-    for seed in range(draws):
-        order = shuffled(places, str(seed))
-        drawn = [id for id in order if id in differing][: RATINGS // 2]
-        sample = {places[id]: Span(gains[id], gains[id]) for id in drawn}
-        plain = [gains[id] for id in order[: RATINGS // 2]]
-        spread = z_score(0.025) * stdev(plain) / math.sqrt(len(plain))
+    settled = {places[id]: Span(0, 0) for id in draw.same}
+    differing, size = {id: case.gain for id, case in draw.cases.items() if places[id] not in settled}, RATINGS // 2
+
+    def interval(predicted, order):
+        sample = {places[id]: Span(gains[id], gains[id]) for id in order[:size]}
+        return estimate(Population(units, predicted, settled), sample, level(1))[1:]
+
+    for seed in map(str, range(draws)):
+        uniform = shuffled(places, seed)
+        plain = [gains[id] for id in uniform[:size]]
+        spread = z_score(0.025) * stdev(plain) / math.sqrt(size)
         yield (
-            estimate(Population(units, predicted, settled), sample, level(1))[1:],
-            estimate(Population(units, [0] * len(units), settled), sample, level(1))[1:],
+            interval(predicted, sampling_order(differing, seed)),
+            interval([0] * len(units), [id for id in uniform if id in differing]),
             paired_interval([[gain] for gain in plain]),
             (fmean(plain) - spread, fmean(plain) + spread),
         )

@@ -1,21 +1,24 @@
 """Estimates a gain as people judge it, from their ratings of a random sample and the grader's scores on all cases.
 
-This is prediction-powered inference with a tuned weight on the grader (PPI++; Angelopoulos, Duchi and Zrnic, 2023).
+This is prediction-powered inference with a tuned weight on the grader (PPI++), in two strata.
 The interval is of the gain on future cases like these, as the proof's is.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tuner.core.hashing import digest
+from tuner.core.hashing import hash_bytes
 from tuner.evaluation.proof import ALPHA, Verdict, least_gain
 from tuner.evaluation.statistics import z_score
 
 Values = NDArray[np.float64]
+Places = NDArray[np.intp]
+_FLIP = 0.5
+"""The grader sees a case as won or lost if its score moves this much."""
 _FIRST_LOOK = 0.8
 """The share of the allowed error that an audit's first look spends. Later looks share the rest."""
 
@@ -51,9 +54,28 @@ class Population:
     """By place, the cases that need no rating: both replies are the same, or one is missing."""
 
 
+class _Stratum(NamedTuple):
+    """Cases that are sampled at one rate, and those of them that were."""
+
+    cases: Places
+    rated: Places
+
+
+def sampling_order(predicted: Mapping[str, float], seed: str) -> list[str]:
+    """Put cases in the order in which an audit takes them, given each one's gain by the grader.
+
+    Those that the grader sees as won or lost come at twice the rate, since it can be twice as wrong about them.
+    """
+    turns: dict[str, float] = {}
+    for flipped, rate in ((False, 1), (True, 2)):
+        ids = shuffled((id for id, gain in predicted.items() if (abs(gain) >= _FLIP) == flipped), seed)
+        turns |= {id: place / (rate * len(ids)) for place, id in enumerate(ids)}
+    return sorted(turns, key=turns.__getitem__)
+
+
 def shuffled(names: Iterable[str], seed: str) -> list[str]:
     """Put names in a random order that only the seed decides, so that a larger sample holds a smaller one."""
-    return sorted(names, key=lambda name: digest(seed, name))
+    return sorted(names, key=lambda name: hash_bytes(f"{seed}\0{name}".encode(errors="surrogatepass")))
 
 
 def span_of(before: float | None, after: float | None) -> Span:
@@ -69,44 +91,42 @@ def level(look: int, number: int = 1) -> float:
 
 
 def estimate(population: Population, sample: dict[int, Span], alpha: float) -> Estimate:
-    """Estimate the gain from a uniform sample of the cases that are not settled, given by place.
+    """Estimate the gain from the first cases of `sampling_order`, given by place.
 
     Each end of the interval takes every missing rating at its worst. So leaving some out cannot make a claim.
     """
     units, predicted = np.unique(population.units, return_inverse=True)[1], np.array(population.predicted, float)
-    known = population.settled | sample
-    spans = np.zeros((len(units), 2))
+    known, places = population.settled | sample, np.arange(len(units))
+    spans = np.tile([-1.0, 1.0], (len(units), 1))
     spans[list(known)] = list(known.values())
-    is_open, rated = np.ones(len(units), bool), np.array(list(sample), int)
-    is_open[list(population.settled)] = False
-    least, low = _lower_bound(units, predicted * is_open, spans[:, 0], is_open, rated, alpha)
-    most, high = _lower_bound(units, -predicted * is_open, -spans[:, 1], is_open, rated, alpha)
+    is_open, is_rated = ~np.isin(places, list(population.settled)), np.isin(places, list(sample))
+    members = [is_open & ((abs(predicted) >= _FLIP) == flipped) for flipped in (False, True)]
+    strata = [_Stratum(places[each], places[each & is_rated]) for each in members if (each & is_rated).any()]
+    least, low = _lower_bound(units, predicted, spans[:, 0], strata, alpha)
+    most, high = _lower_bound(units, -predicted, -spans[:, 1], strata, alpha)
     return Estimate((least - most) / 2, low + 0.0, 0.0 - high)
 
 
 def _lower_bound(
-    units: NDArray[np.intp],
-    predicted: Values,
-    gains: Values,
-    is_open: NDArray[np.bool_],
-    rated: NDArray[np.intp],
-    alpha: float,
+    units: Places, predicted: Values, gains: Values, strata: Sequence[_Stratum], alpha: float
 ) -> tuple[float, float]:
-    """Return the estimate and its lower bound. `gains` counts only where a case is rated or not open."""
+    """Return the estimate and its lower bound. Within the strata, `gains` is read only where a case is rated."""
     sizes = np.bincount(units)
-    if len(rated) == is_open.sum():  # The grader has nothing to add, and the proof's own test applies.
+    if all(len(rated) == len(cases) for cases, rated in strata):  # Nothing is left to predict, as in a proof.
         by_unit = np.split(gains[np.argsort(units)], np.cumsum(sizes)[:-1])
         return float(gains.mean()), least_gain([unit.tolist() for unit in by_unit], alpha)[1]
-    weight, weights = _grader_weights(predicted[rated], gains[rated])
-    correction, scale = (gains[rated] - weight * predicted[rated]).mean(), is_open.sum() / len(rated)
-    values = np.where(is_open, weight * predicted + correction, gains)
+    values, unseen = gains.copy(), []
+    for cases, rated in strata:
+        weight, weights = _grader_weights(predicted[rated], gains[rated])
+        values[cases] = weight * predicted[cases] + (gains[rated] - weight * predicted[rated]).mean()
+        errors, stands_for = gains[rated] - weights * predicted[rated], len(cases) / len(rated)
+        unseen.append(-stands_for * (1 + values[cases].max()))
+        values[rated] += stands_for * (errors - errors.mean())
     gain = float(np.clip(values.mean(), -1, 1))
-    errors = gains[rated] - weights * predicted[rated]
-    values[rated] += scale * (errors - errors.mean())
-    deviations = np.bincount(units, values - values.mean())
-    unseen_rating = -scale * (1 + weight * predicted.max() + correction)
-    unseen_unit = -(1 + gain) * (sizes**2).sum() / len(units)
-    drop = _plausible_drop(deviations, min(unseen_rating, unseen_unit), _quantile(units[rated], alpha))
+    # The worst that may have gone unseen is a rated case that is lost, or a whole unit that is.
+    worst = min(*unseen, -(1 + gain) * (sizes**2).sum() / len(units))
+    quantile = _quantile(units[np.concatenate([stratum.rated for stratum in strata])], alpha)
+    drop = _plausible_drop(np.bincount(units, values - values.mean()).astype(float), worst, quantile)
     return gain, max(gain - drop * len(sizes) / len(units), -1.0)
 
 
@@ -122,7 +142,7 @@ def _grader_weights(predicted: Values, gains: Values) -> tuple[float, Values]:
     return float(np.clip(whole, 0, 1)), np.clip((x @ y - own * x * y) / (x @ x - own * x * x + 1), 0, 1)
 
 
-def _quantile(rated_units: NDArray[np.intp], alpha: float) -> float:
+def _quantile(rated_units: Places, alpha: float) -> float:
     """Return Student's quantile, to first order, for as many independent cases as the rated ones amount to."""
     freedom = max(len(rated_units) ** 2 / (np.bincount(rated_units) ** 2).sum() - 1, 1e-3)
     normal = z_score(alpha)

@@ -15,7 +15,7 @@ from tuner.core.tries import Trajectory
 from tuner.core.variables import shown_vars
 from tuner.dataset.audits import AuditItem, add_items
 from tuner.dataset.sheets import comparable
-from tuner.evaluation.audit import shuffled
+from tuner.evaluation.audit import sampling_order
 from tuner.evaluation.heldout import ALL_SPENT, able_to_prove
 from tuner.evaluation.pairs import Pair, Side, compare_resolved
 from tuner.evaluation.proof import unit_of
@@ -84,8 +84,9 @@ def draw_sample(workspace: Workspace, engine: Engine, first: Version, last: Vers
     audit, pairs, number = audit_id(first, last), *_compare(engine, first, last)
     mask = report_mask(known_keys(workspace))
     items = {pair.case.id: _items_of(pair, audit, mask) for pair in pairs if not pair.error}
-    differing = [id for id, (one, other) in items.items() if one.id != other.id]
-    sample = shuffled(differing, digest(audit, engine.settings.seed))[: size // 2]
+    gains = {pair.case.id: _gain(pair) for pair in pairs}
+    differing = {id: gains[id] for id, (one, other) in items.items() if one.id != other.id}
+    sample = sampling_order(differing, digest(audit, engine.settings.seed))[: size // 2]
     units = {name: place for place, name in enumerate(dict.fromkeys(unit_of(pair.case) for pair in pairs))}
     resolved = [pair for pair in pairs if not pair.error]
     draw = Draw(
@@ -95,7 +96,7 @@ def draw_sample(workspace: Workspace, engine: Engine, first: Version, last: Vers
         number=number,
         tested=hash_test_split(workspace),
         graded=(fmean(p.before.tries[0].value for p in resolved), fmean(p.after.tries[0].value for p in resolved)),
-        cases={p.case.id: DrawnCase(p.case.key, units[unit_of(p.case)], _gain(p)) for p in pairs},
+        cases={p.case.id: DrawnCase(p.case.key, units[unit_of(p.case)], gains[p.case.id]) for p in pairs},
         same=sorted(items.keys() - set(differing)),
         unresolved=[pair.case.id for pair in pairs if pair.error],
         sample={id: (items[id][0].id, items[id][1].id) for id in sample},
