@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.audit import GRADERS, simulate
-from tuner.evaluation.audit import Population, Span, estimate, level, shuffled, span_of
+from tuner.evaluation.audit import Population, Span, estimate, level, sampling_order, span_of
 
 
 def estimate_of(gains, predicted, size, units=None, settled=None, blank=()):
@@ -20,11 +20,11 @@ def test_the_interval_covers_the_gain_however_wrong_the_grader_is(grader, cases,
     assert simulate(GRADERS[grader], cases, size, copies, draws=200).covered >= 0.94
 
 
-def test_a_good_grader_narrows_the_interval_and_a_backwards_one_is_ignored():
-    gains = np.random.default_rng(0).choice([-1, 0, 0, 1], 1000).tolist()
+def test_a_good_grader_narrows_the_interval_and_a_backwards_one_does_not_move_it():
+    gains = [1, 1, -1, *[0] * 7] * 100
     alone, helped, backwards = (estimate_of(gains, [g * sign for g in gains], 100) for sign in (0, 1, -1))
     assert helped.high - helped.low < 0.7 * (alone.high - alone.low)
-    assert backwards == pytest.approx(alone)
+    assert [alone.gain, helped.gain, backwards.gain] == pytest.approx([0.1] * 3)
 
 
 @pytest.mark.parametrize("size", [1, 2, 10, 100])
@@ -62,6 +62,8 @@ def test_any_number_of_looks_stays_within_the_level_of_a_proof():
     assert level(1, number=2) == level(1) / 2
 
 
-def test_the_order_of_a_sample_follows_from_the_seed_alone():
-    names = list(map(str, range(50)))
-    assert shuffled(names, "a") == shuffled(names[::-1], "a") != shuffled(names, "b")
+def test_a_sample_follows_from_its_seed_and_takes_the_graders_flips_at_twice_the_rate():
+    gains = {str(n): float(n < 200) for n in range(1000)}
+    order = sampling_order(gains, "a")
+    assert order == sampling_order(dict(reversed(gains.items())), "a") != sampling_order(gains, "b")
+    assert sum(gains[id] for id in order[:120]) == 40
