@@ -1,19 +1,25 @@
 """The choice of model: makes the same system with another model, for a search to race and tune."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 from tuner.agent.app.upstream import FAMILIES, exported_origins
 from tuner.core.config.agents import AgentsConfig
-from tuner.core.config.models import ModelSpec, named_model, split_name
+from tuner.core.config.edit import with_key
+from tuner.core.config.models import ModelSpec, Provider, named_model, split_name
 from tuner.core.errors import InputError, suggest
 from tuner.core.system import System
+from tuner.levers.cascade import apart
+from tuner.levers.entries import free_name, with_entry, with_provider
 from tuner.levers.without_examples import apart_from_examples
+from tuner.models.encoder.detect import runs_on_encoder
 from tuner.models.providers import traits
 
-LEVER = "model"
+LEVER, CASCADE = "model", "cascade"
+"""The levers that only a search has."""
 _INHERITED = ("temperature", "top_p", "max_tokens", "stop")
 """What a model that agents.yaml does not define takes over from the one that it replaces."""
 
@@ -30,16 +36,16 @@ def starting_points(system: System, names: Sequence[str], root: Path) -> dict[st
     found: dict[str, list[System]] = {}
     for name in names:
         changed = with_model(system, name, root)
-        if all(changed.hash != earlier[0].hash for earlier in found.values()):
-            bare = apart_from_examples(changed)[0]
-            found[name] = [changed] if bare.hash == changed.hash else [changed, bare]
+        bare = apart_from_examples(changed)[0]
+        if all(bare.hash != earlier[-1].hash for earlier in found.values()):
+            found[name] = [bare] if bare.hash == changed.hash or runs_on_encoder(bare, root) else [changed, bare]
     return found
 
 
 def with_model(system: System, name: str, root: Path) -> System:
     """Return the system with that model in place of its own, less what only the old model could use."""
     old = model_in_place(system.config)
-    system, key = _with_entry(system, name)
+    system, key = _with_named(apart(system), name)
     config = system.config
     if key == old:
         return system
@@ -47,15 +53,16 @@ def with_model(system: System, name: str, root: Path) -> System:
         return system.with_key(("app", "model"), key)
     takes_labels = traits(config.routes[key].provider, root).trainable
     replaced = {name: agent for name, agent in config.agents.items() if agent.model == old}
-    for agent in replaced:
-        system = system.with_key(("agents", agent, "adapter"), None)
-        system = system if takes_labels else system.with_key(("agents", agent, "labels"), None)
-        system = system.with_key(("agents", agent, "model"), key)
+    changes = {"adapter": None, "model": key} | ({} if takes_labels else {"labels": None})
+    document = system.document
+    for agent, (setting, value) in product(replaced, changes.items()):
+        document = with_key(document, ("agents", agent, setting), value)
+    system = system.changed({document.name: document.raw})
     unused = {agent.adapter for agent in replaced.values()} - {agent.adapter for agent in system.config.agents.values()}
     return system.changed({path: None for folder in unused if folder for path in system.under(folder)})
 
 
-def _with_entry(system: System, name: str) -> tuple[System, str]:
+def _with_named(system: System, name: str) -> tuple[System, str]:
     """Return the system with the model under `models:`, and its key there."""
     config = system.config
     if name in config.models:
@@ -66,10 +73,11 @@ def _with_entry(system: System, name: str) -> tuple[System, str]:
     same = (key for key, model in config.models.items() if (model.provider, model.name) == (spec.provider, spec.name))
     if key := next(same, None):
         return system, key
-    key = _unused(re.sub(r"[^\w.-]+", "-", spec.name.rstrip("/").rpartition("/")[2]), config.models)
+    short = re.sub(r"[^\w.-]+", "-", spec.name.rstrip("/").rpartition("/")[2])
+    key = free_name(short, lambda key: key not in config.models)
     old = config.models[in_place].compact() if (in_place := model_in_place(config)) else {}
     entry = {"provider": spec.provider, "name": spec.name} | {each: old[each] for each in _INHERITED if each in old}
-    return _added(system, "models", key, entry), key
+    return with_entry(system, "models", key, entry), key
 
 
 def _place(system: System, name: str) -> tuple[System, ModelSpec]:
@@ -103,16 +111,6 @@ def _with_own_provider(system: System, family: str, url: str, name: str) -> tupl
     config, variables = system.config, FAMILIES[family].addresses
     if not (config.app and config.app.env.keys() & variables.keys()):
         return system, ModelSpec(provider=family, name=name)
-    key = _unused("app", config.providers)
-    provider = {"type": family, "base_url": url, "api_key_env": FAMILIES[family].keys[0]}
-    return _added(system, "providers", key, provider), ModelSpec(provider=key, name=name)
-
-
-def _added(system: System, section: str, key: str, value: object) -> System:
-    if system.document.data.get(section):
-        return system.with_key((section, key), value)
-    return system.with_key((section,), {key: value})
-
-
-def _unused(key: str, taken: Collection[str]) -> str:
-    return next(name for name in (key, *(f"{key}-{n}" for n in range(2, len(taken) + 2))) if name not in taken)
+    provider = Provider(type=family, base_url=url, api_key_env=FAMILIES[family].keys[0])
+    system, key = with_provider(system, "app", provider)
+    return system, ModelSpec(provider=key, name=name)

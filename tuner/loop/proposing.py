@@ -10,7 +10,7 @@ from tuner.core.hashing import derive_seed
 from tuner.core.protocols import Candidate, Draft, Lever, LeverContext, Proposal, Pruning, UserEdit
 from tuner.core.system import System
 from tuner.levers import loading
-from tuner.levers.model import LEVER
+from tuner.levers.model import CASCADE, LEVER
 from tuner.loop.deciding import count_empty_steps
 from tuner.loop.engine import Engine
 from tuner.loop.reserve import Reserve
@@ -30,6 +30,8 @@ def usable_levers(
 ) -> tuple[dict[str, Lever], dict[str, str]]:
     """Return by name the levers that can run, and for each of the others the reason."""
     named = engine.settings.levers if run.levers is None else run.levers
+    if named is not None and run.search:  # The search applies these two itself.
+        named = [name for name in named if name not in (LEVER, CASCADE)]
     continuous = bool(run.continuous or run.cycle)  # Also while such a run is being finished.
     return loading.usable_levers(named, engine.context, system, cases, continuous=continuous)
 

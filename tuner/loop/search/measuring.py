@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from statistics import fmean
 from typing import Any
 
@@ -10,14 +10,18 @@ from tuner.core.case import Case
 from tuner.core.config.models import Route
 from tuner.core.config.variables import expand
 from tuner.core.errors import InputError
+from tuner.core.events import Event
 from tuner.core.system import System
 from tuner.core.text import count, some
 from tuner.core.tries import Try
+from tuner.evaluation.cascade import fit, unseen
 from tuner.evaluation.effort import effort, uses
 from tuner.evaluation.heldout import look_number, record_use
 from tuner.evaluation.holding import Bar
-from tuner.evaluation.pairs import Pair, Side, compare_resolved, numbered_draws
+from tuner.evaluation.pairs import Pair, Side, UndecidedError, compare_resolved, numbered_draws
 from tuner.evaluation.proof import ALPHA
+from tuner.levers.cascade import joined
+from tuner.levers.model import CASCADE
 from tuner.loop.engine import Engine
 from tuner.loop.pools import Pools
 from tuner.loop.search.state import Goal, Point
@@ -103,6 +107,20 @@ class Measurer:
             "merit": fmean(pair.difference for pair in pairs),
             "tokens": fmean(pair.after.tokens for pair in resolved),
         }
+
+    def cascade(self, model: str, cheap: System, dear: System) -> System | None:
+        """Join two systems, and fit the threshold on the dev cases. Where that cannot be done, a notice says why."""
+        engine, why = self.engine, "its confidence does not tell its right answers from its wrong ones"
+        cases = unseen(self.all_cases, engine.versions.history.versions) if self.pools.gates_on_dev else []
+        try:
+            if not cases:
+                why = "there are no dev cases to fit its threshold on"
+            elif found := fit(joined(cheap, dear), partial(engine.runner.run, stage=CASCADE), cases, self.bar):
+                return found.system
+        except (InputError, UndecidedError) as error:
+            why = error.message
+        engine.emit(Event("notice", f"No cascade from {model}: {why.rstrip('.')}."))
+        return None
 
     def _compare(self, system: System, name: str, cases: Sequence[Case]) -> list[Pair]:
         engine, draws = self.engine, numbered_draws(self.engine.settings.gate.trials)

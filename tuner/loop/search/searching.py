@@ -8,7 +8,7 @@ from tuner.core.hashing import digest
 from tuner.core.protocols import Candidate, Draft
 from tuner.core.system import System
 from tuner.core.text import money
-from tuner.levers.model import LEVER, model_in_place, starting_points
+from tuner.levers.model import CASCADE, LEVER, model_in_place, starting_points
 from tuner.levers.without_examples import apart_from_examples
 from tuner.loop.engine import Engine
 from tuner.loop.loop import Loop, follow_corrections
@@ -146,8 +146,22 @@ class SearchLoop(Loop):
         if point is None:
             self._score(tuning.model, system, tuning.kept)
         elif not ((self.run.step or self._has_levers(system, point)) and self._loop_for(tuning).move()):
+            self._try_cascade(tuning)
             self.search.tuned = [*self.search.tuned, tuning.model]
             self._set_tuning(None)
+
+    def _try_cascade(self, tuning: Tuning) -> None:
+        """Let the best system with this model hand what it is unsure of to a version that holds."""
+        engine, search = self.engine, self.search
+        named = engine.settings.levers if self.run.levers is None else self.run.levers
+        own = [point for point in search.points if point.model == tuning.model and point.number]
+        cheap = max(filter(search.would_win, own), key=lambda point: point.score, default=None)
+        if not cheap or any(CASCADE in point.levers for point in own) or not (named is None or CASCADE in named):
+            return
+        dear = min((point for point in search.points if point.holds and not point.number), key=search.price)
+        parts = candidate.parts if (candidate := self.runs.candidate(cheap.number or 0)) else []
+        if system := self._measurer.cascade(tuning.model, *(engine.versions.system(p.hash) for p in (cheap, dear))):
+            self._score(tuning.model, system, parts)
 
     def _has_levers(self, system: System, point: Point) -> bool:
         """Whether a lever can still help. Once the system holds or costs too much, only a training can.
@@ -184,15 +198,17 @@ class SearchLoop(Loop):
     def _score(self, model: str, system: System, kept: Sequence[int] = ()) -> None:
         """Put a system with another model through the gate and the audit, as a candidate to replace the head."""
         engine, parts = self.engine, [part for number in kept if (part := self.runs.candidate(number))]
-        bare = system.hash == self._starts[model][-1].hash and len(self._starts[model]) > 1
-        summary = "; ".join([f"the model {model}" + ", without the examples" * bare, *(p.summary for p in parts)])
-        draft = Draft(system, summary, list(dict.fromkeys(id for part in parts for id in part.cases)))
+        levers, said = [part.lever for part in parts], [f"the model {model}", *(part.summary for part in parts)]
+        if len(starts := self._starts[model]) > 1 and system.hash == starts[-1].hash:
+            levers, said = ["no examples"], [*said, "without the examples"]
+        if cascade := system.config.cascade:
+            levers, said = [*levers, CASCADE], [*said, f"handing on below a confidence of {cascade.threshold}"]
+        draft = Draft(system, "; ".join(said), list(dict.fromkeys(id for part in parts for id in part.cases)))
         (candidate,) = as_candidates(
             self.runs, engine.evidence, engine.versions.system(self._head.hash), {LEVER: [draft]}
         )
         engine.emit(Event("phase", "gate"))
-        levers = ["no examples"] if bare else list(dict.fromkeys(part.lever for part in parts))
-        point, figures = self._measurer.measure(system, candidate.label, model, levers)
+        point, figures = self._measurer.measure(system, candidate.label, model, list(dict.fromkeys(levers)))
         candidate = candidate.model_copy(update=figures | {"parts": list(kept)})
         if point.holds and self.search.would_win(point):
             candidate = self.decider.audited(candidate, self.queue.pools)

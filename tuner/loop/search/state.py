@@ -34,7 +34,8 @@ class Point(Record):
 
     @property
     def label(self) -> str:
-        return " + ".join([self.model, *self.levers])
+        handed = "" if self.effort.handed_on is None else f" (hands on {self.effort.handed_on:.0%})"
+        return " + ".join([self.model, *self.levers]) + handed
 
     @property
     def number(self) -> int | None:
