@@ -1,13 +1,13 @@
 """`start --goal`: the search for a cheaper or faster system, on scripted models."""
 
-import json
 import shutil
 from pathlib import Path
 
 import pytest
 
+from benchmarks.cost_simulation import Sizes, run, template
 from tests.endpoint import Raw
-from tests.routing import TOPICS, cases, learner, make_project
+from tests.routing import TOPICS, cases, learner, make_project, write_cases
 from tuner import Project
 
 LABELS = {word: label for label, words in TOPICS.items() for word in words}
@@ -153,6 +153,52 @@ def test_the_first_version_teaches_where_cases_have_no_answer(tuner, endpoint):
     assert tried(tuner(*SEARCH, "small").json)[-1] == ("small + examples", True)
 
 
+def test_a_model_that_knows_when_it_is_right_ends_in_a_cascade(tuner, endpoint, root):
+    def sure_of_billing(body):
+        if not body.get("logprobs"):
+            return models(body)
+        sure = body["messages"][-1]["content"].split()[0] in TOPICS["billing"]
+        token = {"token": "billing", "logprob": -0.01 if sure else -2}
+        choice = {"message": {"content": "billing"}, "finish_reason": "stop", "logprobs": {"content": [token]}}
+        return Raw(200, {"choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 1}})
+
+    endpoint.script = sure_of_billing
+    summary = tuner(*SEARCH, "dull", "--lever", "cascade").json
+    assert tried(summary)[1:] == [("dull", False), ("dull + cascade", True)]
+    effort = summary["proof"]["effort"]
+    assert effort["after"]["handed_on"] == 0.75 and summary["proof"]["within_margin"]
+    assert effort["after"]["cost"] == pytest.approx(0.76 * effort["before"]["cost"])
+
+
+APP = """\
+import json, os, urllib.request
+def answer(text):
+    asked = json.dumps({"model": "scripted", "messages": [{"role": "user", "content": text}]}).encode()
+    url, headers = os.environ["OPENAI_BASE_URL"] + "/chat/completions", {"Content-Type": "application/json"}
+    return json.load(urllib.request.urlopen(urllib.request.Request(url, asked, headers)))["choices"][0]["message"]["content"]
+"""
+
+
+def test_an_application_with_its_own_provider_gets_the_model_through_the_proxy(tuner, endpoint, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", endpoint.url)
+    endpoint.script = models
+    for name, text in {"app.py": APP, "agents.yaml": "app:\n  python: app.py:answer\n", "tuner.yaml": ""}.items():
+        Path(name).write_text(text)
+    tuner("dataset", "add", write_cases("cases.jsonl", rows()[::2]))
+    Path("tuner.yaml").write_text(SETTINGS.replace("scripted", "unused"))
+    assert "a price for scripted" in tuner(*SEARCH, "twin", code=2).err and endpoint.calls == 1
+    Path("tuner.yaml").write_text(SETTINGS)
+    effort = tuner(*SEARCH, "twin").json["proof"]["effort"]
+    assert effort["before"]["cost"] == pytest.approx(2 * effort["after"]["cost"])
+    assert "model: twin" in Path("agents.yaml").read_text() and endpoint.requests[-1]["model"] == "twin"
+
+
+def test_in_a_simulation_models_past_the_margin_may_fool_dev_but_not_the_proof(tmp_path):
+    cases = template(tmp_path / "cases", Sizes(dev=8, test=40))
+    switched, claimed = zip(*(run(cases, 0.15, 5, 0.151, seed) for seed in range(3)), strict=True)
+    assert any(switched) and not any(claimed)
+
+
 def test_latency_goes_by_the_times_of_the_stored_replies(tuner):
     Path("timed.py").write_text(
         "from tuner.core.messages import Reply\n"
@@ -167,8 +213,7 @@ def test_latency_goes_by_the_times_of_the_stored_replies(tuner):
         "providers: {p: {type: 'timed.py:Timed'}}\nagents: {main: {model: slow}}\n"
         "models: {slow: {provider: p, name: '2'}, near: {provider: p, name: '1.9'}, fast: {provider: p, name: '0.5'}}\n"
     )
-    Path("cases.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows()))
-    tuner("dataset", "add", "cases.jsonl")
+    tuner("dataset", "add", write_cases("cases.jsonl", rows()))
     assert tuner("start", "--goal", "latency", "--models", "near", "--json").json["frontier"]["chosen"] is None
     effort = tuner("start", "--goal", "latency", "--json").json["proof"]["effort"]
     assert (effort["before"]["median_seconds"], effort["after"]["median_seconds"]) == (2, 0.5)

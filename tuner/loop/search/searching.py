@@ -154,7 +154,7 @@ class SearchLoop(Loop):
         """Let the best system with this model hand what it is unsure of to a version that holds."""
         engine, search = self.engine, self.search
         named = engine.settings.levers if self.run.levers is None else self.run.levers
-        own = [point for point in search.points if point.model == tuning.model and point.number]
+        own = [point for point in search.points if point.model == tuning.model and point.number and point.score]
         cheap = max(filter(search.would_win, own), key=lambda point: point.score, default=None)
         if not cheap or any(CASCADE in point.levers for point in own) or not (named is None or CASCADE in named):
             return
