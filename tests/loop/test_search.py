@@ -132,7 +132,7 @@ def test_a_change_of_model_waits_for_approval_and_a_refusal_brings_the_next_best
 
     with Project(root, on_event=decide) as project:
         project.start(goal="cost", models=["small", "twin"], margin=0.4, approve=True)
-    assert asked == ["the model small", "the model twin"]
+    assert asked == ["switch to small", "switch to twin"]
     assert "model: twin" in (root / "agents.yaml").read_text()
 
 

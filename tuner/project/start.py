@@ -1,8 +1,8 @@
 """`start`: open or resume a run, say what the user should know, run the loop, and sum it up."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from collections.abc import Mapping, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
@@ -36,9 +36,9 @@ from tuner.loop.watch.outlets import EventsTarget, Outlets
 from tuner.loop.workspace import Workspace
 from tuner.models.backend import OutageError
 from tuner.models.ledger import Ledger, Line, Spent
+from tuner.project.committing import committing
 from tuner.project.goal import changes_goal, margin_warnings, repeats_search, require_searchable, set_goal
 from tuner.project.status import Status, read_status
-from tuner.systems.commits import Committer
 from tuner.systems.history import Version
 from tuner.systems.tracking import covers
 
@@ -132,7 +132,7 @@ def _tune_and_prove(workspace: Workspace, engine: Engine, options: Options) -> O
     if latest and is_done(latest, run, queue, system):
         if run.approve != latest.approve:  # The next run takes it from there.
             workspace.runs.put(latest.model_copy(update={"approve": run.approve}))
-        with _committing(workspace, latest) if run.commit else nullcontext():
+        with committing(workspace, latest) if run.commit else nullcontext():
             return _outcome(workspace, latest, queue, skipped, "nothing to do")
     if skipped and not usable and run.baseline is None and run.first == head.id and not run.step:
         reasons = " ".join(f"{name}: {why}." for name, why in skipped.items())
@@ -141,7 +141,7 @@ def _tune_and_prove(workspace: Workspace, engine: Engine, options: Options) -> O
         )
     _require_ready(engine, run, queue, system, usable)
     require_searchable(engine, run, queue, system)
-    with _committing(workspace, run) if run.commit else nullcontext():
+    with committing(workspace, run) if run.commit else nullcontext():
         if latest and not latest.ended and run is not latest and engine.versions.history.row(latest.first):
             engine.emit(Event("notice", "The unfinished run had another goal, and is left without its proof."))
             close_candidates(engine, latest, workspace.runs, "a run with another goal began")
@@ -289,29 +289,3 @@ def baseline_system(engine: Engine, run: Run) -> System | None:
         cause = f"The baseline, {version.version}, cannot be run. {error.message}"
         raise InputError(cause, f"{error.hint} {_OTHER}".strip()) from None
     return system
-
-
-@contextmanager
-def _committing(workspace: Workspace, run: Run) -> Iterator[None]:
-    """Commit each kept version to git. Raises at once if no commit could be made; later trouble is a warning."""
-    committer = Committer(workspace.versions)
-
-    def hear(event: Event) -> None:
-        if event.kind == "version":
-            _catch_up(workspace, committer, run)
-
-    _catch_up(workspace, committer, run)
-    with workspace.listening(hear):
-        yield
-    _catch_up(workspace, committer, run)
-
-
-def _catch_up(workspace: Workspace, committer: Committer, run: Run) -> None:
-    try:
-        for commit in committer.catch_up(run.first):
-            large = f" Left out, as 1 MB or more: {some(commit.too_large, 3)}." if commit.too_large else ""
-            text = f"Committed {commit.version} as {commit.hash[:7]}.{large}"
-            workspace.emit(Event("notice", text, {"version": commit.version, "commit": commit.hash}))
-    except (TunerError, OSError) as error:
-        text = f"A kept version is not committed yet. {error} The run tries again, and so does `tuner start --commit`."
-        workspace.emit(Event("warning", text))

@@ -198,7 +198,7 @@ class SearchLoop(Loop):
     def _score(self, model: str, system: System, kept: Sequence[int] = ()) -> None:
         """Put a system with another model through the gate and the audit, as a candidate to replace the head."""
         engine, parts = self.engine, [part for number in kept if (part := self.runs.candidate(number))]
-        levers, said = [part.lever for part in parts], [f"the model {model}", *(part.summary for part in parts)]
+        levers, said = [part.lever for part in parts], [f"switch to {model}", *(part.summary for part in parts)]
         if len(starts := self._starts[model]) > 1 and system.hash == starts[-1].hash:
             levers, said = ["no examples"], [*said, "without the examples"]
         if cascade := system.config.cascade:

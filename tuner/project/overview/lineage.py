@@ -204,7 +204,9 @@ def proposed_on(candidates: Sequence[Candidate], history: History) -> list[str]:
             holders = [positions[version.follows]]
         if holders:
             floor = next((position for position in holders if position >= floor), holders[-1])
-        places.append(history.versions[floor].version if holders else "files that are no version here")
+        places.append(
+            history.versions[floor].version if holders or candidate.model else "files that are no version here"
+        )
     return places
 
 

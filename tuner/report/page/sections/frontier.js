@@ -61,6 +61,7 @@
         `g.${tone(point)}`,
         svg(`circle.node.${point.holds ? "full" : ""}`, { cx, cy, r: marked ? 7 : 5, "data-tip": tip, onclick: open(point) }),
         marked && label(point.name === found.chosen ? found.version : point.name, cx, cy - 12, "middle", "value"),
+        !marked && found.points.length <= 12 && label(point.name, cx, cy - 10),
       );
     };
     return [
@@ -74,7 +75,7 @@
       ]),
       label(byCost ? "cost of 1,000 requests" : "median time of a request", (AREA.left + width) / 2, AREA.bottom + 36),
       svg("g.blue", line("curve.leap", AREA.left, y(floor), width, y(floor))),
-      svg("g.soft", svg("path.curve.raw", { d: steps.join("") })),
+      svg("path.steps", { d: steps.join("") }),
       found.points.map(dot),
     ];
   }
