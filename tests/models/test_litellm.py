@@ -8,10 +8,16 @@ import pytest
 
 from tests.endpoint import Raw
 from tests.models.rig import Rig, completion, in_turn, request
+from tuner.core.config.models import EmbeddingSpec, Provider, Route
 from tuner.core.errors import InputError, LimitError, OutsideError, TunerError
+from tuner.core.events import ignore
 from tuner.core.messages import Message, ToolSpec
 from tuner.core.record import Record
+from tuner.core.stop import Stop
+from tuner.models.embeddings import embed
 from tuner.models.litellm import _imported
+from tuner.models.serving import ServingClient
+from tuner.models.session import Session
 from tuner.models.structured import ask
 
 needs_litellm = pytest.mark.skipif(not find_spec("litellm"), reason="needs the litellm extra")
@@ -149,3 +155,14 @@ def test_a_stream_is_passed_on_and_judged_like_any_reply(tmp_path, endpoint, fin
         with pytest.raises(OutsideError):
             rig.ask(on_text=pieces.append)
     assert (pieces, rig.meter.spent.tokens, rig.meter.spent.unpriced) == (["a", "b"], 9 if finish == "stop" else 0, 1)
+
+
+@pytest.mark.parametrize("kind", ["ollama", pytest.param("litellm", marks=needs_litellm)])
+def test_it_embeds_as_an_endpoint_does(tmp_path, endpoint, kind):
+    data = [{"object": "embedding", "index": n, "embedding": row} for n, row in enumerate([[0.0, 2.0], [5.0, 0.0]])]
+    endpoint.script = lambda body: Raw(200, {"data": data, "model": "vec", "usage": {"prompt_tokens": 7}})
+    provider = Provider(type=kind, base_url=endpoint.url, options={"api_key": "k"} if kind == "litellm" else {})
+    route = Route(provider, EmbeddingSpec(provider=kind, name="openai/vec"))
+    model = Session(ServingClient(Stop(), ignore, tmp_path), {"e": route}, "", "test")
+    assert embed(model, "e", ["a", "b"]).tolist() == [[0, 1], [1, 0]]
+    assert (endpoint.requests[0]["input"], model.usage.input_tokens) == (["a", "b"], 7)
