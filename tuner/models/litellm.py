@@ -88,8 +88,11 @@ class LiteLLM:
     def _embed(self, request: Request, seconds: float) -> Reply:
         litellm, began = _imported(), time.monotonic()
         sent = embeddings.write_request(self._route.model, request)
+        arguments = self._arguments(sent, seconds)
+        if "base_url" in arguments:  # Only `completion` knows that name. `embedding` would call the usual address.
+            arguments["api_base"] = arguments.pop("base_url")
         try:
-            response = litellm.embedding(**self._arguments(sent, seconds))
+            response = litellm.embedding(**arguments)
         except Exception as error:
             raise self._error(error, sent, seconds) from None
         try:
