@@ -1,16 +1,9 @@
 # The system: this file, agents/ and adapters/ are versioned as one.
-providers:
-  local:
-    type: local
-
 models:
-  small:
-    provider: local
-    name: HuggingFaceTB/SmolLM2-135M-Instruct
-    temperature: 0
-    max_tokens: 8  # a queue's name is one or two tokens
+  small: sentence-transformers/all-MiniLM-L6-v2
 
+# An encoder needs no prompt. Until it is trained, it picks the queue whose name is nearest to the message.
 agents:
   main:
     model: small
-    prompt: agents/main.md
+    labels: [billing, shipping, returns, account, bug, product, privacy, sales]

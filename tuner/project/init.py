@@ -45,6 +45,8 @@ agents:
 """
 _KEY = "api_key_env: {}  # the variable that holds the key, in .env or the environment"
 _PATH = re.compile(r"[\w.~:/\\-]*([/\\][\w.-]+|\.[A-Za-z]\w{0,7})|(\S+ ){0,2}\S*\w[/\\][^\n/\\]*\.(md|txt)", re.ASCII)
+_CASES_OF = {"support-lora": "support"}
+"""The starters that share another's cases."""
 _OLLAMA_PORT = 11434
 _SETTINGS = """\
 # How to tune. Every key is optional.
@@ -76,7 +78,7 @@ def from_starter(folder: Path, name: str) -> None:
     source = starters()[name]
     paths = [path.relative_to(source) for path in sorted(source.rglob("*")) if path.is_file()]
     files = {path.as_posix(): (source / path).read_bytes() for path in paths if not any(map(is_litter, path.parts))}
-    lines = (source.parents[1] / "dataset" / f"{name}.jsonl").read_bytes().splitlines()
+    lines = (source.parents[1] / "dataset" / f"{_CASES_OF.get(name, name)}.jsonl").read_bytes().splitlines()
     create(folder, files, [Case.model_validate_json(line) for line in lines])
 
 

@@ -104,7 +104,10 @@ class Classifiers:
         encoder, source = self._encoder, self._encoder.source
         classifier = self.trained(request.adapter) if request.adapter else _untrained(request, encoder)
         answers, began = classifier.answers, time.perf_counter()
-        picks, confidences = decide(_held_to(request.labels, answers, classifier.scores(encoder, texts)), answers.sizes)
+        scores = classifier.scores(encoder, texts)
+        if request.labels:
+            scores = scores.masked_fill(~torch.tensor(allowed_labels(request.labels, answers)), -math.inf)
+        picks, confidences = decide(scores, answers.sizes)
         seconds = (time.perf_counter() - began) / len(texts)
         for picked, confidence, length in zip(
             picks.tolist(), confidences.tolist(), encoder.lengths(texts), strict=True
@@ -133,12 +136,10 @@ def _text(request: Request) -> str:
     return "\n".join(reversed([message.text for message in asked if message.role == "user"]))
 
 
-def _held_to(labels: Sequence[str], answers: AnswerSet, scores: Tensor) -> Tensor:
-    """Rule out what the head has learnt but the agent's `labels` no longer list."""
-    if not labels:
-        return scores
+def allowed_labels(labels: Sequence[str], answers: AnswerSet) -> list[bool]:
+    """Tell for each label that the head has learnt whether the agent's `labels` still list it."""
     listed = {label.casefold() for label in labels}
     if not any(allowed := [label.casefold() in listed for label in answers.labels]):
         hint = "Remove `labels`, or remove the adapter and train a new one."
         raise InputError("The encoder has learnt none of the agent's `labels`.", hint)
-    return scores.masked_fill(~torch.tensor(allowed), -math.inf)
+    return allowed

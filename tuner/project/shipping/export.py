@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -12,16 +13,19 @@ from tuner.core.adapters import CONFIG, WEIGHTS, adapter_hash
 from tuner.core.config.agents import Agent
 from tuner.core.errors import InputError, TunerError, suggest
 from tuner.core.events import Event
+from tuner.core.messages import Adapter
 from tuner.core.record import Record
 from tuner.core.system import System
 from tuner.loop.workspace import Workspace
 from tuner.models.connection import open_connection
+from tuner.models.encoder.detect import is_encoder
 from tuner.models.local.backend import LocalBackend
 from tuner.models.local.hardware import ROUNDINGS
 from tuner.models.local.plain import TEMPLATE, plain_use
 from tuner.models.providers import traits
 from tuner.models.wire import chat
 from tuner.project.shipping.card import Card, make_card
+from tuner.project.shipping.encoder import outputs_file
 from tuner.project.shipping.readme import Contents, Form, readme
 from tuner.project.shipping.release import Release, take, warn_if_behind
 from tuner.storage import durable
@@ -57,7 +61,8 @@ def export(
     release = take(workspace, name, with_weights=form != "prompts")
     refuse_keys(release.root, texts_of(release.system), version=release.version.version)
     version, chosen = release.version, _agent(release, agent)
-    form = form or ("adapter" if chosen and chosen.adapter else "prompts")
+    encoder = bool(chosen and is_encoder(release.system.config.routes[chosen.model], release.root))
+    form = form or (("merged" if encoder else "adapter") if chosen and chosen.adapter else "prompts")
     folder = _destination(workspace, release, out or Path(f"{version.version}-{form}"))
     warn_if_behind(workspace, name, release)
     card = make_card(workspace, version, _adapter_hash(release.system, chosen))
@@ -66,7 +71,7 @@ def export(
             contents = Contents(form, release, chosen)
         else:
             contents = _write_weights(form, release, chosen, dtype or "float32", staging)
-        for path, data in [*_prompt_files(release, chosen), ("README.md", readme(contents, card).encode())]:
+        for path, data in [*_prompt_files(release, None if encoder else chosen), ("README.md", readme(contents, card).encode())]:
             runs = path.startswith("system/") and path.removeprefix("system/") in version.executable
             with durable.replacing(staging / path, executable=runs) as file:
                 file.write(data)
@@ -116,6 +121,8 @@ def _write_weights(form: Form, release: Release, agent: Agent | None, dtype: str
     backend = open_connection(route, release.root).batched if traits(route.provider, release.root).trainable else None
     if not isinstance(backend, LocalBackend):
         raise InputError(f"The adapter '{adapter.name}' needs a local model.", "--as prompts exports the rest.")
+    if backend.is_encoder:
+        return _write_encoder(Contents(form, release, agent, backend.source, dtype), backend, adapter, folder)
     if form == "merged":
         from tuner.models.local.merging import save_merged
 
@@ -129,6 +136,19 @@ def _write_weights(form: Form, release: Release, agent: Agent | None, dtype: str
         durable.write_atomic(folder / TEMPLATE, template.encode())
     use = plain_use(backend.base, backend.route.model.params)
     return Contents(form, release, agent, backend.source, backend.placement.weights, use)
+
+
+def _write_encoder(contents: Contents, backend: LocalBackend, adapter: Adapter, folder: Path) -> Contents:
+    if contents.form != "merged" or contents.dtype != "float32":
+        raise InputError("An encoder is exported whole, with its head, in float32.", "Leave out --as and --dtype.")
+    backend.load(adapter)
+    from tuner.models.encoder.saving import save_encoder
+
+    labels = labels_of(contents.release.system, contents.agent) if contents.agent else []
+    answers = save_encoder(backend.source, adapter, labels, folder)
+    name, outputs = outputs_file(answers)
+    durable.write_atomic(folder / name, _json(outputs))
+    return replace(contents, answers=answers)
 
 
 def _adapter_hash(system: System, agent: Agent | None) -> str | None:

@@ -1,0 +1,46 @@
+"""A trained encoder as a plain sentence-transformers model, whose last module is the head."""
+
+import shutil
+from collections.abc import Sequence
+from itertools import compress
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from sentence_transformers.base.modules import Dense, Normalize
+
+from tuner.core.answers import AnswerSet, of_labels
+from tuner.core.errors import TunerError
+from tuner.core.messages import Adapter
+from tuner.models.encoder.classifier import allowed_labels, read_classifier
+from tuner.models.encoder.model import Encoder
+from tuner.models.local.source import Source
+
+
+def save_encoder(source: Source, adapter: Adapter, labels: Sequence[str], folder: Path) -> AnswerSet:
+    """Save the model with its adapter folded in, so that `encode` gives a score for each option of the returned set.
+
+    If the agent lists `labels`, the head keeps only those.
+    """
+    encoder = Encoder(source, "cpu")  # Not `load_encoder`: a shared one must not change.
+    classifier, model = read_classifier(adapter, encoder), encoder.model
+    assert classifier.head
+    answers, weight, bias = classifier.answers, classifier.head.weight, classifier.head.bias
+    if labels:
+        allowed = allowed_labels(labels, answers)
+        answers, weight, bias = of_labels([*compress(answers.labels, allowed)]), weight[allowed], bias[allowed]
+    with encoder.using(None), torch.no_grad():
+        for layer in classifier.lora.layers.values() if classifier.lora else ():
+            layer.merge(safe_merge=True)
+        if not isinstance(model[-1], Normalize):
+            model.append(Normalize())
+        model.append(Dense(weight.shape[1], len(bias), activation_function=None, init_weight=weight, init_bias=bias))
+        if encoder.prefix:
+            model.prompts["classification"], model.default_prompt_name = encoder.prefix, "classification"
+        try:
+            model.save(str(folder), create_model_card=False)
+        except SafetensorError as error:  # Also what a full disk comes out as.
+            raise TunerError(f"The encoder could not be written: {error}.", "Check the free space.") from error
+    for weights in folder.rglob("*.safetensors"):  # As they are written, a server under another user cannot read them.
+        shutil.copymode(folder / "modules.json", weights)
+    return answers

@@ -1,0 +1,62 @@
+"""How to use an exported encoder without tuner: the file that names its outputs, and the code for its README."""
+
+from tuner.core.answers import AnswerSet
+
+_LOAD = """\
+import json
+from pathlib import Path
+
+from sentence_transformers import SentenceTransformer
+
+model = SentenceTransformer(".")
+"""
+_LABELS = """\
+labels = json.loads(Path("labels.json").read_text(encoding="utf-8"))
+
+
+def ask(text):
+    confidence, best = model.encode(text, convert_to_tensor=True).softmax(0).max(0)
+    return labels[best], confidence.item()"""
+_FIELDS = """\
+fields = json.loads(Path("fields.json").read_text(encoding="utf-8"))
+
+
+def ask(text):
+    sizes = [size for field in fields for size in field["sizes"]]
+    parts = iter(model.encode(text, convert_to_tensor=True).split(sizes))
+    whole, confidence = {"": {}}, 1.0
+    for field in fields:
+        picks = []
+        for _ in field["sizes"]:
+            chance, best = next(parts).softmax(0).max(0)
+            confidence *= chance.item()
+            picks.append(best.item())
+        if field["many"]:  # A yes or no for each value.
+            found = [value for value, yes in zip(field["values"], picks) if yes]
+        else:  # The option after the last value is to leave the field out.
+            found = field["values"][picks[0] : picks[0] + 1]
+        if found or not field["optional"]:
+            *above, last = "", *field["path"]
+            place = whole
+            for key in above:
+                place = place.setdefault(key, {})
+            place[last] = found if field["many"] else found[0]
+    return whole[""], confidence"""
+
+
+def outputs_file(answers: AnswerSet) -> tuple[str, object]:
+    """Return the name and the content of the file that says what each of the model's outputs stands for."""
+    if answers.labels:
+        return "labels.json", answers.labels
+    return "fields.json", [choice.model_dump() | {"sizes": choice.sizes} for choice in answers.choices]
+
+
+def usage(answers: AnswerSet) -> list[str]:
+    """Write the README's paragraphs on using the export."""
+    return [
+        "This is a sentence-transformers model whose last module is the head, so `encode` gives a score for each "
+        f"option in `{outputs_file(answers)[0]}`. `ask` returns the answer and its confidence. From this folder:",
+        f"```python\n{_LOAD}{_LABELS if answers.labels else _FIELDS}\n```",
+        "tuner gave the encoder no prompt. Its text was the case's variables, if any, and then all that the user "
+        "said, with a line break between them. `system/` has the version's other files.",
+    ]
