@@ -41,7 +41,7 @@ def test_commands_options_starters_levers_splits_and_paths_complete_outside_a_pr
     assert complete("tuner sta") == ["start", "status"]
     assert complete("tuner dataset su") == ["suspects"]
     assert complete("tuner eval --fr") == ["--fresh"]
-    assert complete("tuner init --example s") == ["support"]
+    assert complete("tuner init --example s") == ["support", "support-lora"]
     assert complete("tuner init --provider ol") == ["ollama"]
     assert complete("tuner start --lever ") == ["prose", "examples", "memory", "weights"]
     assert complete("tuner eval --split t") == ["train", "test"]

@@ -102,7 +102,8 @@ def _show_adapter(terminal: Terminal, adapter: AdapterDiff) -> None:
 
 def _facts(side: AdapterInfo) -> dict[str, str]:
     size = None if side.size is None else f"{side.size / 1e6:.1f} MB" if side.size >= 1e5 else f"{side.size:,} bytes"
-    facts = {"base": side.base, "rank": side.rank, "size": size, "tensors": side.tensors}
+    rank = "none" if side.rank is None and side.tensors else side.rank  # An encoder's head alone has no rank.
+    facts = {"base": side.base, "rank": rank, "size": size, "tensors": side.tensors}
     return {name: "unknown" if value is None else str(value) for name, value in facts.items()}
 
 

@@ -23,7 +23,7 @@ from tuner.report.terminal import Terminal
 @click.option(
     "--example",
     type=STARTER,
-    help="A starter with its cases: support, tools, code, coding, flaky, own-app or personas.",
+    help="A starter with its cases: support, support-lora, tools, code, coding, flaky, own-app or personas.",
 )
 @click.option(
     "--model",

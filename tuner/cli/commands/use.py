@@ -21,7 +21,7 @@ from tuner.report.versions import show_export, show_serving
     "--as",
     "form",
     type=click.Choice(["prompts", "adapter", "merged"]),
-    help="What to write (default: the adapter if there is one, or else the prompts).",
+    help="What to write (default: the adapter if there is one, or else the prompts; a trained encoder is merged).",
 )
 @click.option("-o", "--out", type=FOLDER, help="A new or empty folder (default: such as v03-adapter).")
 @click.option("--agent", metavar="NAME", help="Whose adapter and messages (default: the agent that cases go to).")

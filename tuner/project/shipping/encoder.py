@@ -51,8 +51,10 @@ def outputs_file(answers: AnswerSet) -> tuple[str, object]:
     return "fields.json", [choice.model_dump() | {"sizes": choice.sizes} for choice in answers.choices]
 
 
-def usage(answers: AnswerSet) -> list[str]:
-    """Write the README's paragraphs on using the export."""
+def encoder_usage(answers: AnswerSet | None) -> list[str]:
+    """Write the README's paragraphs on using the export. Without `answers`, it holds no weights."""
+    if answers is None:
+        return ["`system/` has the version's files, without the encoder. `tuner export` writes a trained one whole."]
     return [
         "This is a sentence-transformers model whose last module is the head, so `encode` gives a score for each "
         f"option in `{outputs_file(answers)[0]}`. `ask` returns the answer and its confidence. From this folder:",

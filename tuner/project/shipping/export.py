@@ -68,10 +68,13 @@ def export(
     card = make_card(workspace, version, _adapter_hash(release.system, chosen))
     with durable.building(folder) as staging:
         if form == "prompts":
-            contents = Contents(form, release, chosen)
+            contents = Contents(form, release, chosen, encoder=encoder)
         else:
             contents = _write_weights(form, release, chosen, dtype or "float32", staging)
-        for path, data in [*_prompt_files(release, None if encoder else chosen), ("README.md", readme(contents, card).encode())]:
+        for path, data in [
+            *_prompt_files(release, None if encoder else chosen),
+            ("README.md", readme(contents, card).encode()),
+        ]:
             runs = path.startswith("system/") and path.removeprefix("system/") in version.executable
             with durable.replacing(staging / path, executable=runs) as file:
                 file.write(data)
@@ -148,7 +151,7 @@ def _write_encoder(contents: Contents, backend: LocalBackend, adapter: Adapter, 
     answers = save_encoder(backend.source, adapter, labels, folder)
     name, outputs = outputs_file(answers)
     durable.write_atomic(folder / name, _json(outputs))
-    return replace(contents, answers=answers)
+    return replace(contents, answers=answers, encoder=True)
 
 
 def _adapter_hash(system: System, agent: Agent | None) -> str | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Literal
 
+from tuner.core.answers import AnswerSet
 from tuner.core.config.agents import Agent
 from tuner.core.config.models import Route
 from tuner.core.messages import Params
@@ -14,11 +15,13 @@ from tuner.core.text import count
 from tuner.models.local.plain import TEMPLATE, PlainUse
 from tuner.models.local.source import Source
 from tuner.project.shipping.card import Card, Claim, Training
+from tuner.project.shipping.encoder import encoder_usage
 from tuner.project.shipping.release import Release
 
 Form = Literal["prompts", "adapter", "merged"]
 
 _TITLES = {"prompts": "prompt files", "adapter": "LoRA adapter", "merged": "merged model"}
+_METHODS = {"head": "A head fitted", "fine-tuning": "Fine-tuning"}
 _ROLES = {
     "test": "held out",
     "dev": "used to choose between candidates",
@@ -61,6 +64,9 @@ class Contents:
     """The base model, if weights are exported. The fields after it are about those."""
     dtype: str = ""
     use: PlainUse | None = None
+    answers: AnswerSet | None = None
+    """What an exported encoder chooses from."""
+    encoder: bool = False
 
     @property
     def route(self) -> Route | None:
@@ -84,9 +90,11 @@ def readme(contents: Contents, card: Card) -> str:
 
 def _front_matter(contents: Contents) -> Iterator[str]:
     if source := contents.source:
-        library = "peft" if contents.form == "adapter" else "transformers"
+        library, task = "peft" if contents.form == "adapter" else "transformers", "text-generation"
+        if contents.encoder:
+            library, task = "sentence-transformers", "text-classification"
         base = f"base_model: {json.dumps(source.name)}\n" if source.from_hub else ""
-        yield f"---\n{base}library_name: {library}\npipeline_tag: text-generation\n---"
+        yield f"---\n{base}library_name: {library}\npipeline_tag: {task}\n---"
 
 
 def _identity(contents: Contents) -> Iterator[str]:
@@ -99,7 +107,11 @@ def _identity(contents: Contents) -> Iterator[str]:
     elif route:
         name = PurePath(route.model.name)
         yield f"Model: {_code(name.name if name.is_absolute() else route.model.name)}."
-    if route and (params := route.model.params.model_dump(exclude={"extra"}, exclude_defaults=True)):
+    if (
+        route
+        and not contents.encoder
+        and (params := route.model.params.model_dump(exclude={"extra"}, exclude_defaults=True))
+    ):
         yield f"Sampling: {', '.join(_code(f'{name}={json.dumps(value)}') for name, value in params.items())}."
 
 
@@ -151,7 +163,8 @@ def _training(training: Training) -> str:
     curve, ends = ("Mean reward", training.rewards) if training.rewards else ("Loss", training.losses)
     settings = training.settings | ({} if training.seed is None else {"seed": training.seed})
     sentences = [
-        f"{training.method.upper()} on {count(training.cases, 'case')}" + (f" ({sources})" if sources else ""),
+        f"{_METHODS.get(training.method, training.method.upper())} on {count(training.cases, 'case')}"
+        + (f" ({sources})" if sources else ""),
         ends and f"{curve} {ends[0]:.3g} at the first step, {ends[1]:.3g} at the last",
         training.ran_on and f"Ran on {training.ran_on}",
         settings and _code(" ".join(f"{name}={json.dumps(value)}" for name, value in settings.items())),
@@ -160,6 +173,9 @@ def _training(training: Training) -> str:
 
 
 def _use(contents: Contents, card: Card) -> Iterator[str]:
+    if contents.encoder:
+        yield from encoder_usage(contents.answers)
+        return
     text = "`system/` has the version's files at their paths, without adapters."
     if any(map(is_place, contents.release.system.files)):
         text += " One that is named `FILE#NAME` has the text of the string NAME in that file."
