@@ -55,8 +55,11 @@ class Grader(Protocol):
         """Score a try, or raise `OutsideError` where it cannot tell. `model` reaches the `judge`."""
 
 
-Role = Literal["main", "spare", "trim"]
-"""A spare is gated only if its step has no winner yet. A trim counts as cheaper however little it saves."""
+Role = Literal["main", "spare", "trim", "fit"]
+"""A spare is gated only if its step has no winner yet. A trim counts as cheaper however little it saves.
+
+A fit gives an untrained encoder its head, and with that its confidence, so it only has to be no worse.
+"""
 
 
 class Approval(Record):

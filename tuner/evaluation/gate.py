@@ -73,6 +73,8 @@ class Gate:
     """Whether it has gained on train cases."""
     tie: bool = False
     """Whether its gain on train cases is beyond doubt, so that gaining as much as it loses here is enough."""
+    fits: bool = False
+    """Whether it is an encoder's first head, which only has to be no worse."""
 
     def baseline(self, parent: System) -> list[Measure]:
         """Measure the parent on the gate's cases."""
@@ -108,6 +110,8 @@ class Gate:
             return self.ruling(pairs, True, self._evidence(differences))
         if keeps(differences, self.settings, tie=self.tie):
             return self.ruling(pairs, True, "no worse, after a clear gain on train cases")
+        if self.fits and keeps(differences, self.settings, cheaper=True):
+            return self.ruling(pairs, True, "no worse, and it now gives a confidence")
         # Where both miss everything, the shorter prompt may merely have lost what the task needs.
         cheaper = self._is_cheaper(pairs, CHEAPER) and any(pair.after.score for pair in pairs)
         if keeps(differences, self.settings, cheaper=cheaper):
@@ -122,7 +126,7 @@ class Gate:
 
     def _hopeless(self, hopes: Sequence[float], pairs: Sequence[Pair], bar: float | None) -> str:
         """Say why the candidate can no longer win, given each case's difference or the best that it may yet be."""
-        cheaper = self._is_cheaper(pairs, 1)
+        cheaper = self.fits or self._is_cheaper(pairs, 1)
         if self.noisy and self.settings.rule == "strict":  # A loss is not one until it has been seen again.
             hopes = [max(hope, 0) for hope in hopes] if sum(hopes) > -EPSILON else hopes
         elif self.noisy and self.raced:  # A loss by chance will count for this much, once its case has run again.
@@ -197,9 +201,8 @@ def gate_for(candidate: Candidate, runner: Runner, settings: GateSettings, cases
     """Make a candidate's gate. What it has won on train cases lowers the bar, unless the user has set one."""
     raced = candidate.train_gain > 0 and not settings.has_threshold
     tie = raced and sign_test(len(candidate.mended), len(candidate.broke)) <= _BEYOND_DOUBT
-    return Gate(
-        runner, settings.on_net_gain() if raced else settings, cases, noisy, candidate.role == "trim", raced, tie
-    )
+    trims, fits = candidate.role == "trim", candidate.role == "fit" and not settings.has_threshold
+    return Gate(runner, settings.on_net_gain() if raced else settings, cases, noisy, trims, raced, tie, fits)
 
 
 def clear_win(

@@ -72,7 +72,8 @@ class EncoderSteps:
         }
         own = {id: change for id, change in changes.items() if not labelled.rows[id].by_teacher}
         mended, broke = ([id for id in own if own[id] == change] for change in (1, -1))
-        return replace(draft, mended=mended, broke=broke, train_gain=fmean(own.values() or [0]))
+        gain = fmean(own.values() or [0])
+        return replace(draft, mended=mended, broke=broke, train_gain=gain, role="fit" if gain >= 0 else "main")
 
     def _fine_tuned(self, labelled: Labelled, ground: Mapping[str, str]) -> Draft:
         context, objects, rows = self._context, self._system.objects, list(labelled.rows.values())

@@ -8,7 +8,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from itertools import takewhile
 
 import safetensors.torch
@@ -53,7 +53,7 @@ def write_classifier(classifier: Classifier, encoder: Encoder) -> dict[str, byte
         "revision": source.revision,
         "answers": classifier.answers.compact(),
     }
-    tensors = {"head.weight": head.weight, "head.bias": head.bias} | (lora.weights if lora else {})
+    tensors = {f"head.{name}": tensor for name, tensor in vars(head).items()} | (lora.weights if lora else {})
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     return {CONFIG: config_bytes(config), WEIGHTS: safetensors.torch.save(plain, metadata={"format": "pt"})}
 
@@ -66,12 +66,12 @@ def read_classifier(adapter: Adapter, encoder: Encoder) -> Classifier:
             raise ValueError("it has no head")
         answers = AnswerSet.model_validate(config["answers"])
         tensors = safetensors.torch.load(adapter.files[WEIGHTS].read_bytes())
-        head = Head(tensors.pop("head.weight"), tensors.pop("head.bias"))
-        if head.weight.shape != (sum(answers.sizes), encoder.model.get_embedding_dimension()):
-            raise ValueError("its head does not fit its answers and this model")
+        head = Head(*(tensors.pop(f"head.{part.name}") for part in fields(Head)))
+        if head(torch.ones(1, encoder.model.get_embedding_dimension())).shape != (1, sum(answers.sizes)):
+            raise ValueError("its head does not fit its answers")
         with encoder.using(None):
             lora = replace(load_lora(encoder.network, config, tensors), hash=adapter.hash) if tensors else None
-    except (OSError, ValueError, TypeError, KeyError, AttributeError, SafetensorError) as error:
+    except (OSError, ValueError, TypeError, KeyError, AttributeError, RuntimeError, SafetensorError) as error:
         raise InputError(
             f"The adapter '{adapter.name}' cannot be used with '{encoder.source.name}': {error}.",
             "Use the model that it was trained on, or remove the adapter and train a new one.",

@@ -1,29 +1,37 @@
-"""The head: one linear layer from an embedding to a score for each option, scaled so that its confidence is honest."""
+"""The head: kernel ridge regression from an embedding to a score for each option, with calibrated confidence."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-_FOLDS = 5
-_PENALTY = 0.02
-_SCALES = torch.logspace(-1.5, 1.5, 121)
+SHARPNESS = 3.0
+"""A text counts `exp(SHARPNESS * (cosine - 1))` times towards the answer of a support row."""
+_SHRINKAGE = 0.9
+_RIDGE = 0.03
+_MOST_SUPPORT = 2000
+_SCALES = torch.logspace(-1, 2.3, 133)
 
 
 @dataclass(frozen=True)
 class Head:
-    """A linear layer. Its outputs are the options of one decision after another."""
+    """Scores the options of one decision after another, by how near a text is to the train texts that pick them."""
 
-    weight: Tensor
-    bias: Tensor
+    centre: Tensor
+    whitening: Tensor
+    """Shrinks the directions in which texts with the same answer differ."""
+    support: Tensor
+    """The whitened embeddings of train texts."""
+    weights: Tensor
+    """What each of those adds to each option."""
 
     def __call__(self, vectors: Tensor) -> Tensor:
-        return functional.linear(vectors, self.weight, self.bias)
+        return _kernel(functional.normalize((vectors - self.centre) @ self.whitening), self.support) @ self.weights
 
     def scaled(self, scales: Tensor) -> "Head":
-        return Head(self.weight * scales[:, None], self.bias * scales)
+        return replace(self, weights=self.weights * scales)
 
 
 def decide(scores: Tensor, sizes: Sequence[int]) -> tuple[Tensor, Tensor]:
@@ -32,41 +40,32 @@ def decide(scores: Tensor, sizes: Sequence[int]) -> tuple[Tensor, Tensor]:
     return torch.stack([b.indices for b in best], dim=1), torch.stack([b.values for b in best]).prod(dim=0)
 
 
-def cross_entropy(scores: Tensor, picks: Tensor, sizes: Sequence[int]) -> Tensor:
-    """Return the mean over rows of the loss of all their decisions."""
-    parts = scores.split(list(sizes), dim=1)
-    return torch.stack([functional.cross_entropy(part, picks[:, at]) for at, part in enumerate(parts)]).sum()
-
-
 def fit_head(vectors: Tensor, picks: Tensor, sizes: Sequence[int]) -> Head:
-    """Fit a logistic regression for each decision. `picks` has a row for each vector and a column for each decision."""
-    # A model that was not trained for likeness puts all texts close together, so they are spread out first.
+    """Fit a head in closed form. `picks` has a row for each vector, and a column for each decision."""
+    wanted = torch.cat([functional.one_hot(picks[:, at], size) for at, size in enumerate(sizes)], dim=1).double()
     centre = vectors.mean(dim=0)
-    spread = (vectors - centre).norm(dim=1).mean().clamp(min=1e-6)
-    rows = (vectors - centre) / spread
-    weight = torch.zeros(sum(sizes), rows.shape[1], requires_grad=True)
-    bias = torch.zeros(sum(sizes), requires_grad=True)
-    optimiser = torch.optim.LBFGS([weight, bias], max_iter=60, history_size=10, line_search_fn="strong_wolfe")
-
-    def loss() -> Tensor:
-        optimiser.zero_grad()
-        penalty = _PENALTY * (weight.square().sum() + bias.square().sum()) / (2 * len(rows))
-        total = cross_entropy(functional.linear(rows, weight, bias), picks, sizes) + penalty
-        total.backward()
-        return total
-
-    with torch.enable_grad():
-        optimiser.step(loss)
-    return Head(weight.detach() / spread, bias.detach() - weight.detach() @ centre / spread)
+    whitening = _whitening((vectors - centre).double(), wanted).float()
+    rows = functional.normalize((vectors - centre) @ whitening)
+    if len(rows) <= _MOST_SUPPORT:
+        support, left, right = rows, _kernel(rows, rows).double() + _RIDGE * torch.eye(len(rows)), wanted
+    else:  # Least squares on all rows, with the kernel centred on only some (Nyström's method).
+        support = rows[_in_turns(picks)[:_MOST_SUPPORT]]
+        left, right = _RIDGE * (_kernel(support, support).double() + _RIDGE * torch.eye(len(support))), torch.zeros(())
+        for some, theirs in zip(rows.split(_MOST_SUPPORT), wanted.split(_MOST_SUPPORT), strict=True):
+            near = _kernel(some, support).double()
+            left, right = left + near.T @ near, right + near.T @ theirs
+    return Head(centre, whitening, support, torch.linalg.solve(left, right).float())
 
 
-def out_of_fold(vectors: Tensor, picks: Tensor, sizes: Sequence[int]) -> Tensor:
-    """Score each row by a head that was fitted without it. Rows with the same answer are spread over the folds."""
-    order = torch.tensor(sorted(range(len(picks)), key=picks.tolist().__getitem__))
-    folds = order.argsort() % _FOLDS
-    scores = torch.zeros(len(picks), sum(sizes))
-    for fold in folds.unique() if len(picks) > 1 else ():
-        scores[folds == fold] = fit_head(vectors[folds != fold], picks[folds != fold], sizes)(vectors[folds == fold])
+def out_of_fold(vectors: Tensor, picks: Tensor, sizes: Sequence[int], scored: Sequence[int]) -> Tensor:
+    """Score each of the rows `scored` by a head that was fitted without it (cross-validation)."""
+    rows = torch.tensor(scored)
+    folds = by_answer(picks[rows]).argsort() % (10 if len(picks) <= _MOST_SUPPORT else 3)
+    scores = torch.zeros(len(rows), sum(sizes))
+    for fold in range(int(folds.max()) + 1):
+        others = torch.ones(len(picks), dtype=torch.bool).index_fill(0, rows[folds == fold], False)
+        if others.any():
+            scores[folds == fold] = fit_head(vectors[others], picks[others], sizes)(vectors[rows[folds == fold]])
     return scores
 
 
@@ -81,3 +80,28 @@ def calibration(scores: Tensor, picks: Tensor, sizes: Sequence[int]) -> Tensor:
         sure = ((part * scale).softmax(dim=1).amax(dim=1).clamp(max=1 - 1e-6) for scale in _SCALES)
         found.append(_SCALES[torch.stack([functional.binary_cross_entropy(each, right) for each in sure]).argmin()])
     return torch.stack(found).repeat_interleave(torch.tensor(sizes))
+
+
+def by_answer(picks: Tensor) -> Tensor:
+    """Order the rows so that equal answers lie together. Every n-th is then a stratified sample."""
+    return picks.unique(dim=0, return_inverse=True)[1].argsort(stable=True)
+
+
+def _in_turns(picks: Tensor) -> Tensor:
+    """Order the rows with the answers taking turns, so that a common one does not crowd out a rare one."""
+    sizes = picks.unique(dim=0, return_counts=True)[1]
+    return by_answer(picks)[torch.cat([torch.arange(size) for size in sizes.tolist()]).argsort(stable=True)]
+
+
+def _kernel(rows: Tensor, support: Tensor) -> Tensor:
+    return (SHARPNESS * (rows @ support.T - 1)).exp()
+
+
+def _whitening(centred: Tensor, wanted: Tensor) -> Tensor:
+    """Invert the root of the covariance within an option, as a mean over decisions and shrunk towards the identity."""
+    sums, decisions = wanted.T @ centred, wanted[0].sum()
+    between = (sums.T / wanted.sum(dim=0).clamp(min=1)) @ sums / decisions
+    within, identity = centred.T @ centred - between, torch.eye(centred.shape[1], dtype=centred.dtype)
+    shrunk = (1 - _SHRINKAGE) * within / within.diagonal().mean().clamp(min=1e-9) + _SHRINKAGE * identity
+    whitening: Tensor = torch.linalg.solve_triangular(torch.linalg.cholesky(shrunk), identity, upper=False).T
+    return whitening

@@ -37,6 +37,9 @@ class Encoder:
         # E5 models were trained with this prefix, and most of them do not say so in their files.
         own = self.model.prompts.get(self.model.default_prompt_name)
         self.prefix: str = own or ("query: " if _E5.search(source.name) else "")
+        self.longest: int = self.model.max_seq_length
+        """The most tokens that it reads of a text."""
+        self._afresh: dict[tuple[str | None, tuple[str, ...]], dict[str, Tensor]] = {}
         self._known: dict[tuple[str | None, str], Tensor] = {}
         self._lock = threading.RLock()
 
@@ -54,18 +57,22 @@ class Encoder:
     def embed(self, texts: Sequence[str], lora: Lora | None = None, *, afresh: bool = False) -> Tensor:
         """Return a row for each text, on the CPU. A text that is too long for the model is read from its start.
 
-        A vector's last bits depend on the batch that it was in. With `afresh` none is reused, so that they follow from
-        these texts alone.
+        A vector's last bits depend on the batch that it was in. With `afresh` they follow from these texts alone,
+        whatever was embedded before.
         """
         mark = lora and lora.hash
         with self.using(lora), torch.no_grad():
-            found = {} if afresh else {text: self._known[mark, text] for text in texts if (mark, text) in self._known}
+            if afresh:
+                found = self._afresh.get((mark, tuple(texts)), {})
+            else:
+                found = {text: self._known[mark, text] for text in texts if (mark, text) in self._known}
             if missing := [text for text in dict.fromkeys(texts) if text not in found]:
                 found |= zip(missing, self.forward(missing).cpu(), strict=True)
-            if lora is None or mark:
+            if missing and (lora is None or mark):  # An adapter that is in training has no hash.
                 if len(self._known) > _KEPT_EMBEDDINGS:
-                    self._known.clear()
+                    self._known, self._afresh = {}, {}
                 self._known |= {(mark, text): found[text] for text in missing}
+                self._afresh |= {(mark, tuple(texts)): found} if afresh else {}
         return torch.stack([found[text] for text in texts])
 
     def forward(self, texts: Sequence[str]) -> Tensor:
@@ -89,7 +96,7 @@ class Encoder:
         """Count the tokens that the model reads of each text."""
         with self._lock:
             prefixed = [self.prefix + text for text in texts]
-            tokens = self.model.tokenizer(prefixed, truncation=True, max_length=self.model.max_seq_length)
+            tokens = self.model.tokenizer(prefixed, truncation=True, max_length=self.longest)
         return list(map(len, tokens["input_ids"]))
 
 

@@ -1,8 +1,9 @@
-"""Trains an encoder to choose answers: a head on its frozen embeddings, or a LoRA adapter together with a head."""
+"""Trains an encoder to choose answers: a head on its embeddings as they are, or a LoRA adapter and then a head."""
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -13,43 +14,42 @@ from tuner.core.config.models import Route
 from tuner.core.config.weights import WeightsSettings
 from tuner.core.hashing import derive_seed, digest
 from tuner.models.encoder.classifier import Classifier, write_classifier
-from tuner.models.encoder.head import Head, calibration, cross_entropy, decide, fit_head, out_of_fold
+from tuner.models.encoder.head import by_answer, calibration, decide, fit_head, out_of_fold
 from tuner.models.encoder.model import Encoder
 from tuner.models.encoder.names import in_words, name_scores
 from tuner.models.local.backend import LocalBackend
-from tuner.models.local.lora import adaptable, build_lora
+from tuner.models.local.lora import Lora, adaptable, build_lora
 from tuner.models.training.learner import Trainer
 from tuner.models.training.records import FittedHead, LabelledText, Progress, StepMetrics, Trained
 from tuner.models.training.schedule import rate_factor
 
-_EPOCHS, _BATCH, _RATE = 8, 32, 5e-4
-_WORK = 5e13
-"""The floating-point operations that a fine-tuning on a CPU may take by default: about ten minutes on two cores."""
+_EPOCHS, _BATCH, _RATE, _TEMPERATURE = 4, 32, 1e-3, 0.07
+_WORK = 3e13
+"""The floating-point operations that fine-tuning on a CPU may take by default: some minutes on two cores."""
 _GPU_SPEED = 30
-_ENOUGH_TO_CALIBRATE = 20
+_ENOUGH_TO_CALIBRATE, _MOST_TO_CALIBRATE = 20, 300
 _AT_ONCE = 512
 
+Counted = Callable[[int, int], None]
 
-def train_head(
-    route: Route, answers: AnswerSet, rows: Sequence[LabelledText], progress: Callable[[int, int], None]
-) -> FittedHead:
+
+def train_head(route: Route, answers: AnswerSet, rows: Sequence[LabelledText], progress: Counted) -> FittedHead:
     """Fit a head on the encoder as it is, and calibrate it by cross-validation."""
     encoder, sizes = LocalBackend(route).encoder, answers.sizes
-    taught = [*rows, *_names(answers, rows)]
-    vectors, picks = _embed(encoder, taught, progress), torch.tensor([row.picks for row in taught])
-    unseen, checked = out_of_fold(vectors, picks, sizes), _trusted(rows, range(len(rows)))
-    head = fit_head(vectors, picks, sizes).scaled(calibration(unseen[checked], picks[checked], sizes))
+    texts, picks = _with_names(answers, rows)
+    vectors, trusted = _embed(encoder, texts, None, progress), _trusted(rows)
+    unseen = out_of_fold(vectors, picks, sizes, range(len(rows)))
+    head = fit_head(vectors, picks, sizes).scaled(calibration(unseen[trusted], picks[trusted], sizes))
 
     def right(scores: Tensor) -> list[bool]:
-        return list((decide(scores, sizes)[0] == picks).all(dim=1)[: len(rows)].tolist())
+        return list((decide(scores, sizes)[0] == picks[: len(rows)]).all(dim=1).tolist())
 
-    cut = sum(length >= encoder.model.max_seq_length for length in encoder.lengths([row.text for row in rows]))
     return FittedHead(
         files=write_classifier(Classifier(answers, head), encoder),
         right=right(unseen),
-        right_untrained=right(name_scores(encoder, answers, vectors)),
-        cut=cut,
-        longest=encoder.model.max_seq_length,
+        right_untrained=right(name_scores(encoder, answers, vectors[: len(rows)])),
+        cut=sum(length >= encoder.longest for length in encoder.lengths(texts[: len(rows)])),
+        longest=encoder.longest,
     )
 
 
@@ -62,68 +62,106 @@ def fine_tune(
     checkpoints: Path,
     progress: Progress,
 ) -> Trained:
-    """Train a LoRA adapter and a head together. Called again with the same arguments, it resumes."""
+    """Train a LoRA adapter to bring texts with the same answer together, and fit a head on it. It resumes.
+
+    The adapter makes its own rows look easy. So some are kept from it, and confidence is calibrated on those.
+    """
     backend = LocalBackend(route)
     encoder, sizes = backend.encoder, answers.sizes
-    taught = [*rows, *_names(answers, rows)]
-    picks, device = torch.tensor([row.picks for row in taught]), encoder.model.device
-    batches = _batches(encoder, taught, settings, seed)
-    start = fit_head(_embed(encoder, taught, lambda *_: progress([], len(batches))), picks, sizes)
-    head = Head(start.weight.to(device).requires_grad_(), start.bias.to(device).requires_grad_())
-    config = {"r": settings.rank, "lora_alpha": settings.alpha, "target_modules": _targets(encoder)}
+    texts, picks = _with_names(answers, rows)
+    aside = _set_aside(_trusted(rows), picks)
+    learnt = sorted(set(range(len(texts))) - set(aside)) or aside
+    batches = _batches(encoder, [texts[at] for at in learnt], settings, seed)
+    device = encoder.model.device
+    bank = _embed(encoder, texts, None, lambda *_: progress([], len(batches)))[learnt].to(device)
+    config = {"r": settings.rank, "lora_alpha": settings.alpha, "target_modules": sorted(_layers(encoder))}
     with encoder.using(None):
         lora = build_lora(encoder.network, config, derive_seed(seed, "weights"))
-    trainer = Trainer([*lora.tensors, head.weight, head.bias], settings, encoder.source)
+    trainer = Trainer(lora.tensors, settings, encoder.source, state=[bank])
 
     def take(earlier: list[StepMetrics]) -> StepMetrics:
         batch = batches[len(earlier)]
-        with encoder.using(lora), torch.enable_grad():
-            loss = cross_entropy(
-                head(encoder.forward([taught[at].text for at in batch])), picks[batch].to(device), sizes
-            )
+        with _training(encoder, lora, derive_seed(seed, "dropout", len(earlier))):
+            vectors = encoder.forward([texts[learnt[at]] for at in batch])
+            loss = contrastive_loss(vectors, batch, bank, picks[learnt].to(device))
             loss.backward()
         rate = (settings.learning_rate or _RATE) * rate_factor(len(earlier), len(batches), settings.warmup)
-        return trainer.descend(loss.item(), rate)
+        metrics = trainer.descend(loss.item(), rate)
+        bank[batch] = vectors.detach()
+        return metrics
 
-    key = digest(backend.identity, answers.compact(), [row.compact() for row in rows], settings.recipe, seed)
+    key = digest(backend.identity, texts, picks.tolist(), batches, learnt, settings.recipe, seed)
     steps = trainer.run(len(batches), take, checkpoints / f"{key}.pt", progress)
+    vectors = _embed(encoder, texts, lora, lambda *_: progress(steps, len(steps)))
+    scales = calibration(out_of_fold(vectors, picks, sizes, aside), picks[aside], sizes)
+    head = fit_head(vectors, picks, sizes).scaled(scales)
     return Trained(write_classifier(Classifier(answers, head, lora), encoder), steps)
 
 
-def _names(answers: AnswerSet, rows: Sequence[LabelledText]) -> list[LabelledText]:
-    """Make each listed label that no case has an example of itself, so that it can still be chosen."""
+def contrastive_loss(vectors: Tensor, batch: list[int], bank: Tensor, picks: Tensor) -> Tensor:
+    """Return the supervised contrastive loss of the rows `batch`, against the latest embeddings of all other rows."""
+    itself = torch.nn.functional.one_hot(torch.tensor(batch, device=bank.device), len(bank)).bool()
+    logits = (vectors @ bank.T / _TEMPERATURE).masked_fill(itself, -1e4)
+    alike = ((column[batch, None] == column) & ~itself for column in picks.T)
+    wanted = torch.stack([each / each.sum(dim=1, keepdim=True).clamp(min=1) for each in alike]).mean(dim=0)
+    return -(wanted * logits.log_softmax(dim=1)).sum(dim=1).mean()
+
+
+@contextmanager
+def _training(encoder: Encoder, lora: Lora, seed: int) -> Iterator[None]:
+    """Attach the adapter, and turn on gradients and a dropout that follows from the seed."""
+    with encoder.using(lora), torch.enable_grad(), torch.random.fork_rng():
+        torch.manual_seed(seed)
+        try:
+            encoder.model.train()
+            yield
+        finally:
+            encoder.model.eval()
+
+
+def _with_names(answers: AnswerSet, rows: Sequence[LabelledText]) -> tuple[list[str], Tensor]:
+    """Return the texts and picks of the rows, and then of each label's name, which is one more example of it."""
     seen = {row.picks[0] for row in rows}
-    return [LabelledText(text=in_words(label), picks=[n]) for n, label in enumerate(answers.labels) if n not in seen]
+    named = [(label, n) for n, label in enumerate(answers.labels) if n not in seen or any(map(str.isalpha, label))]
+    texts = [*(row.text for row in rows), *(in_words(label) for label, _ in named)]
+    return texts, torch.tensor([*(row.picks for row in rows), *([n] for _, n in named)])
 
 
-def _trusted(rows: Sequence[LabelledText], among: Sequence[int]) -> list[int]:
+def _trusted(rows: Sequence[LabelledText]) -> list[int]:
     """Choose the rows to calibrate on. A teacher's labels count only if there are too few others."""
-    given = [at for at in among if not rows[at].by_teacher]
-    return given if len(given) >= _ENOUGH_TO_CALIBRATE else list(among)
+    given = [at for at, row in enumerate(rows) if not row.by_teacher]
+    return given if len(given) >= _ENOUGH_TO_CALIBRATE else list(range(len(rows)))
 
 
-def _embed(encoder: Encoder, rows: Sequence[LabelledText], progress: Callable[[int, int], None]) -> Tensor:
+def _set_aside(among: list[int], picks: Tensor) -> list[int]:
+    """Choose a tenth of these rows, or up to a quarter if they are few, spread evenly over the answers."""
+    size = min(max(len(among) // 10, _ENOUGH_TO_CALIBRATE), _MOST_TO_CALIBRATE, math.ceil(len(among) / 4))
+    order = by_answer(picks[among]).tolist()
+    return [among[order[(2 * n + 1) * len(order) // (2 * size)]] for n in range(size)]
+
+
+def _embed(encoder: Encoder, texts: Sequence[str], lora: Lora | None, progress: Counted) -> Tensor:
     parts = []
-    for first in range(0, len(rows), _AT_ONCE):
-        parts.append(encoder.embed([row.text for row in rows[first : first + _AT_ONCE]], afresh=True))
-        progress(first + len(parts[-1]), len(rows))
+    for first in range(0, len(texts), _AT_ONCE):
+        parts.append(encoder.embed(texts[first : first + _AT_ONCE], lora, afresh=True))
+        progress(first + len(parts[-1]), len(texts))
     return torch.cat(parts)
 
 
-def _targets(encoder: Encoder) -> list[str]:
-    """Name the layers to adapt, without BERT's pooler, which embeddings do not pass through."""
-    return sorted(name for name in adaptable(encoder.network) if not name.startswith("pooler"))
+def _layers(encoder: Encoder) -> dict[str, int]:
+    """Count the weights of each layer to adapt. Embeddings do not pass through BERT's pooler."""
+    found = adaptable(encoder.network).items()
+    return {name: layer.weight.numel() for name, layer in found if not name.startswith("pooler")}
 
 
-def _batches(encoder: Encoder, rows: Sequence[LabelledText], settings: WeightsSettings, seed: int) -> list[list[int]]:
-    """Choose the rows of each step. Unless the user sets `epochs`, the work is bounded however many rows there are."""
-    given = settings.model_fields_set
-    size = min(settings.batch_size if "batch_size" in given else _BATCH, len(rows))
-    seen = len(rows) * (settings.epochs if "epochs" in given else _EPOCHS)
-    if "epochs" not in given:
-        weights = sum(layer.weight.numel() for layer in adaptable(encoder.network).values())
-        per_row = 4 * weights * sum(encoder.lengths([row.text for row in rows])) / len(rows)
-        seen = min(seen, math.ceil(_WORK * (1 if encoder.model.device.type == "cpu" else _GPU_SPEED) / per_row))
-    rng = random.Random(derive_seed(seed, "order"))
-    order = [at for _ in range(math.ceil(seen / len(rows))) for at in rng.sample(range(len(rows)), len(rows))]
-    return [order[first : first + size] for first in range(0, seen, size)]
+def _batches(encoder: Encoder, texts: Sequence[str], settings: WeightsSettings, seed: int) -> list[list[int]]:
+    """Choose the rows of each step, of like length. Unless the user sets `epochs`, the work is bounded."""
+    given, lengths, rng = settings.model_fields_set, encoder.lengths(texts), random.Random(derive_seed(seed, "order"))
+    size, batches = settings.batch_size if "batch_size" in given else _BATCH, []
+    for _ in range(settings.epochs if "epochs" in given else _EPOCHS):
+        order = sorted(range(len(texts)), key=lambda at: lengths[at] * rng.uniform(0.9, 1.1))
+        epoch = [order[first : first + size] for first in range(0, len(order), size)]
+        batches += rng.sample(epoch, len(epoch))
+    allowed = _WORK * (1 if encoder.model.device.type == "cpu" else _GPU_SPEED)
+    work = 4 * sum(_layers(encoder).values()) * sum(lengths[at] for batch in batches for at in batch)
+    return batches if "epochs" in given else batches[: math.ceil(len(batches) * allowed / work)]

@@ -42,7 +42,11 @@ _HASH_BYTES = 32
 class Trainer:
     """Takes gradient steps on some tensors, and keeps checkpoints from which a training resumes."""
 
-    def __init__(self, tensors: list[Tensor], settings: WeightsSettings, source: Source) -> None:
+    def __init__(
+        self, tensors: list[Tensor], settings: WeightsSettings, source: Source, state: Sequence[Tensor] = ()
+    ) -> None:
+        """`state` is whatever else the steps change, which a checkpoint must hold too."""
+        self._saved = [*tensors, *state]
         self._tensors, self._source = [tensor.requires_grad_() for tensor in tensors], source
         self._moved = False
         self._clip = settings.max_grad_norm
@@ -84,7 +88,7 @@ class Trainer:
     def _save(self, file: Path, steps: list[StepMetrics]) -> None:
         """Write a checkpoint. Each draw is seeded by its epoch or step, so the steps are all the random state."""
         buffer = io.BytesIO()
-        weights = [weight.detach() for weight in self._tensors]
+        weights = [weight.detach() for weight in self._saved]
         taken = [step.compact() for step in steps]
         torch.save({"weights": weights, "optimiser": self._optimiser.state_dict(), "steps": taken}, buffer)
         write_atomic(file, sha256(buffer.getbuffer()).digest() + buffer.getvalue())
@@ -96,7 +100,7 @@ class Trainer:
             return []
         state = torch.load(io.BytesIO(body), map_location="cpu", weights_only=True)
         with torch.no_grad():
-            for weight, saved in zip(self._tensors, state["weights"], strict=True):
+            for weight, saved in zip(self._saved, state["weights"], strict=True):
                 weight.copy_(saved)
         self._optimiser.load_state_dict(state["optimiser"])
         return [StepMetrics.model_validate(step) for step in state["steps"]]

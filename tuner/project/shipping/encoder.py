@@ -56,9 +56,11 @@ def encoder_usage(answers: AnswerSet | None) -> list[str]:
     if answers is None:
         return ["`system/` has the version's files, without the encoder. `tuner export` writes a trained one whole."]
     return [
-        "This is a sentence-transformers model whose last module is the head, so `encode` gives a score for each "
+        "This is a sentence-transformers model whose last modules are the head, so `encode` gives a score for each "
         f"option in `{outputs_file(answers)[0]}`. `ask` returns the answer and its confidence. From this folder:",
         f"```python\n{_LOAD}{_LABELS if answers.labels else _FIELDS}\n```",
         "tuner gave the encoder no prompt. Its text was the case's variables, if any, and then all that the user "
         "said, with a line break between them. `system/` has the version's other files.",
+        "The head holds embeddings of train cases, from which a text can be partly recovered. Pass it on only to "
+        "those who may see the cases.",
     ]
