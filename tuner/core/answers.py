@@ -55,12 +55,22 @@ class Choice(Record):
         return _ABSENT if self.optional and not listed else listed
 
 
+class Style(Record):
+    """How the cases write their JSON, which matters where a reply is compared as text."""
+
+    indent: int | None = None
+    separators: tuple[str, str] | None = None
+    ensure_ascii: bool = False
+
+    def dumps(self, value: Any) -> str:
+        return json.dumps(value, indent=self.indent, separators=self.separators, ensure_ascii=self.ensure_ascii)
+
+
 class AnswerSet(Record):
     """All the answers that an encoder can give. Each is a row of decisions, and each decision picks one option."""
 
     choices: list[Choice]
-    style: dict[str, Any] = {}
-    """The arguments of `json.dumps` that spell an answer as the cases do."""
+    style: Style = Style()
 
     @property
     def labels(self) -> list[str]:
@@ -92,7 +102,7 @@ class AnswerSet(Record):
                 for key in above:
                     place = place.setdefault(key, {})
                 place[last] = value
-        return whole[""] if isinstance(whole[""], str) else _dumped(whole[""], self.style)
+        return whole[""] if isinstance(whole[""], str) else self.style.dumps(whole[""])
 
 
 def of_labels(labels: Sequence[str]) -> AnswerSet:
@@ -112,10 +122,10 @@ def closed_answers(answers: Sequence[str], labels: Sequence[str] = ()) -> Answer
     if not (_are_objects(parsed) or _are_lists(parsed)):
         _require_closed(texts, len(texts), "The train answers")
         return of_labels(_distinct(texts))
-    styles: list[dict[str, Any]] = [{}, {"separators": [",", ":"]}, {"indent": 2}, {"indent": 4}]
-    styles += [style | {"ensure_ascii": True} for style in styles]
+    styles = [Style(), Style(separators=(",", ":")), Style(indent=2), Style(indent=4)]
+    styles += [style.model_copy(update={"ensure_ascii": True}) for style in styles]
     sample = list(zip(texts, parsed, strict=True))[:200]
-    style = max(styles, key=lambda style: sum(_dumped(value, style) == text for text, value in sample))
+    style = max(styles, key=lambda style: sum(style.dumps(value) == text for text, value in sample))
     return AnswerSet(choices=list(_choices([], parsed, len(parsed))), style=style)
 
 
@@ -189,10 +199,6 @@ def _parsed(text: str) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError):
         return text
-
-
-def _dumped(value: Any, style: dict[str, Any]) -> str:
-    return json.dumps(value, **{"ensure_ascii": False} | style)
 
 
 def _at(value: Any, path: Sequence[str]) -> Any:

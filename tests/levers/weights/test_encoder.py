@@ -58,7 +58,7 @@ def test_untrained_it_picks_the_nearest_train_label_and_a_head_is_the_first_vers
     assert empty("run", "fruit", "--json").json["confidence"] is None
     summary = empty.start()
     assert set(summary["skipped"]) == {"prose", "examples", "memory"}
-    assert summary["candidates"][0]["version"] == "v02" and summary["proof"]["after"] > 0.8
+    assert summary["candidates"][0]["version"] == "v02" and empty("eval", "--json").json["score"] > 0.8
     with Project(empty.root) as project, project.load("v02") as system:
         reply = system("blue")
     assert reply.text == "colour" and 0.5 < reply.confidence < 1 and reply.usage.input_tokens == 5
@@ -132,7 +132,8 @@ def test_a_teacher_labels_train_cases_and_its_labels_grade_nothing(empty, endpoi
     (empty.root / "agents.yaml").write_text(agents.replace("models:\n", "models:\n  big: {provider: far, name: big}\n"))
     (empty.root / "tuner.yaml").write_text("weights: {teacher: big, steps: 1}")
     ran = empty("start", "--json")
-    assert "(5 labelled by big)" in ran.json["candidates"][0]["summary"] and "left out: odd" in " ".join(ran.err.split())
+    assert "(5 labelled by big)" in ran.json["candidates"][0]["summary"]
+    assert "left out: odd" in " ".join(ran.err.split())
     assert endpoint.calls == 6 and "animal\ncolour\nfruit" in endpoint.requests[0]["messages"][0]["content"]
     marked = list(map(json.loads, (empty.root / "adapters/main/teacher_labels.jsonl").read_text().splitlines()))
     assert [(row["label"], row["teacher"]) for row in marked] == [("animal", "big")] * 5

@@ -84,7 +84,7 @@ def calibration(scores: Tensor, picks: Tensor, sizes: Sequence[int]) -> Tensor:
 
 def by_answer(picks: Tensor) -> Tensor:
     """Order the rows so that equal answers lie together. Every n-th is then a stratified sample."""
-    return picks.unique(dim=0, return_inverse=True)[1].argsort(stable=True)
+    return torch.argsort(picks.unique(dim=0, return_inverse=True)[1], stable=True)
 
 
 def _in_turns(picks: Tensor) -> Tensor:

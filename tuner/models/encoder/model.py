@@ -60,7 +60,7 @@ class Encoder:
         A vector's last bits depend on the batch that it was in. With `afresh` they follow from these texts alone,
         whatever was embedded before.
         """
-        mark = lora and lora.hash
+        mark = lora.hash if lora else None
         with self.using(lora), torch.no_grad():
             if afresh:
                 found = self._afresh.get((mark, tuple(texts)), {})

@@ -21,7 +21,7 @@ def name_scores(encoder: Encoder, answers: AnswerSet, vectors: Tensor) -> Tensor
     "Not X" is about as near to a text as "X". So of a list, or of flags that stand side by side, the nearest is chosen.
     """
     names: list[str] = []
-    flags = defaultdict(list)
+    flags: dict[tuple[str | None, ...], list[tuple[int, int]]] = defaultdict(list)
     for choice in answers.choices:
         if choice.many:
             flags[(*choice.path, None)] += [
