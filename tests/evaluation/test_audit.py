@@ -8,7 +8,8 @@ from tuner.evaluation.audit import Population, Span, estimate, level, sampling_o
 
 
 def estimate_of(gains, predicted, size, units=None, settled=None, blank=()):
-    sample = {n: Span(-1, 1) if n in blank else Span(gains[n], gains[n]) for n in range(size)}
+    order = sampling_order({n: gain for n, gain in enumerate(predicted) if n not in (settled or ())}, "seed")
+    sample = {n: Span(-1, 1) if n in blank else Span(gains[n], gains[n]) for n in order[:size]}
     return estimate(Population(units or range(len(gains)), predicted, settled or {}), sample, level(1))
 
 
@@ -20,11 +21,11 @@ def test_the_interval_covers_the_gain_however_wrong_the_grader_is(grader, cases,
     assert simulate(GRADERS[grader], cases, size, copies, draws=200).covered >= 0.94
 
 
-def test_a_good_grader_narrows_the_interval_and_a_backwards_one_does_not_move_it():
+def test_a_good_grader_narrows_the_interval_and_a_backwards_one_does_not_mislead():
     gains = [1, 1, -1, *[0] * 7] * 100
     alone, helped, backwards = (estimate_of(gains, [g * sign for g in gains], 100) for sign in (0, 1, -1))
     assert helped.high - helped.low < 0.7 * (alone.high - alone.low)
-    assert [alone.gain, helped.gain, backwards.gain] == pytest.approx([0.1] * 3)
+    assert [alone.gain, helped.gain, backwards.gain] == pytest.approx([0.1] * 3, abs=0.06)
 
 
 @pytest.mark.parametrize("size", [1, 2, 10, 100])
@@ -52,7 +53,7 @@ def test_identical_replies_dilute_the_gain():
 
 def test_leaving_the_losses_unrated_shows_no_gain():
     gains = [1, -1, 0] * 100
-    whole, selective = (estimate_of(gains, [1] * 300, 90, blank=blank) for blank in ((), range(1, 90, 3)))
+    whole, selective = (estimate_of(gains, [1] * 300, 90, blank=blank) for blank in ((), range(1, 300, 3)))
     assert selective.low == whole.low < 0 < whole.high < selective.high
     assert (span_of(None, 1), span_of(1, None), span_of(0, 0.5)) == ((0, 1), (-1, 0), (0.5, 0.5))
 

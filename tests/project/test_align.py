@@ -46,7 +46,7 @@ def asked(endpoint, model="judge"):
 
 
 def test_aligning_mends_the_judge_and_can_be_taken_back(tuner, endpoint, project):
-    root = project()
+    root = project(write=lambda shown: analyst.rules(shown).replace("<replace>", "<replace># Rules\n\n"))
     settings = (root / "tuner.yaml").read_text()
     result = tuner("judge", "align", "--json").json
     before, after = result["before"], result["after"]
@@ -79,14 +79,13 @@ def test_passing_everything_does_not_win_on_lopsided_ratings(tuner, endpoint, pr
     assert not result["changed"] and "judge_instructions" not in (root / "tuner.yaml").read_text()
 
 
-def test_the_budget_stops_it_and_no_reply_is_paid_for_twice(tuner, endpoint, project):
+def test_the_budget_stops_it_and_each_rerun_goes_further(tuner, endpoint, project):
     root = project("budget: {max_calls: 8}\n")
     assert "budget" in tuner("judge", "align", code=1).err and endpoint.calls <= 8
     (root / "tuner.yaml").write_text((root / "tuner.yaml").read_text().replace("max_calls: 8", ""))
-    assert tuner("judge", "align", "--json").json["after"]["kappa"] == 1
-    calls = endpoint.calls
-    tuner("judge", "align", "--undo")
-    assert tuner("judge", "align", "--json").json["changed"] and endpoint.calls == calls
+    runs = [tuner("judge", "align", "--max-calls", 40, "--json", code=code) for code in (1, 0)]
+    assert runs[-1].json["after"]["kappa"] == 1
+    assert len(set(analyst.shown(endpoint))) == len(analyst.shown(endpoint))
 
 
 def test_a_file_is_read_too_and_its_copies_of_test_cases_are_left_out(tuner, endpoint):

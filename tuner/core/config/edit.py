@@ -42,7 +42,8 @@ def _splice(document: Document, at: Sequence[str], value: Any) -> str:
     block = [] if value is None else _dump({at[-1]: value}, max(indent - outer, 2)).splitlines()
     block = [" " * indent + line for line in block]
     if at[-1] in places:
-        comments = [line[line.index("#") :] for line in lines[first:end] if " #" in line]
+        is_text = isinstance(old := parent[at[-1]], str) and "\n" in old  # A `#` in a block of text is no comment.
+        comments = [line[line.index("#") :] for line in lines[first : first + 1 if is_text else end] if " #" in line]
         lines[first:end] = [" " * indent + comment for comment in comments] + block
     else:
         lines[end:end] = block

@@ -98,7 +98,8 @@ def tune(engine: Engine, units: Mapping[str, Unit], splits: Mapping[str, Split])
         with closing(Workspace(Layout(folder), partial(_pass_on, engine.emit))) as workspace:
             target = _Judging(engine.context, replies)
             with Engine(workspace, engine.runner.workers, target=target, graders=[grader]) as inner:
-                inner.meter, inner.client = engine.meter, engine.client.lane(_STEP)
+                # The loop plans by its own meter, which has no limits, so a replay takes the same path whatever is left.
+                inner.client = engine.client.lane(_STEP)
                 inner.runner = replace(inner.runner, maker=replace(inner.runner.maker, client=inner.client))
                 return _run(workspace, inner, [case for case in cases if case.split == "test"])
 
