@@ -12,7 +12,7 @@ from typing import TextIO
 import click
 
 from tuner.cli.app import App, print_json, silence_closed_pipe
-from tuner.cli.commands import measure, setup, tune, use, versions
+from tuner.cli.commands import measure, modes, setup, tune, use, versions
 from tuner.cli.kinds import FOLDER
 from tuner.core.errors import InputError, StoppedError, TunerError, suggest
 from tuner.report.terminal import printable
@@ -20,7 +20,7 @@ from tuner.report.terminal import printable
 SECTIONS: dict[str, Sequence[click.Command]] = {
     "Set up": setup.COMMANDS,
     "Tune": tune.COMMANDS,
-    "Measure": measure.COMMANDS,
+    "Measure": (*measure.COMMANDS, modes.modes),
     "Versions": versions.COMMANDS,
     "Use": use.COMMANDS,
 }

@@ -12,6 +12,7 @@ from typing import Any
 from tuner.dataset import revisions
 from tuner.dataset.files import now
 from tuner.dataset.lines import encode
+from tuner.dataset.modes import without_cases
 from tuner.dataset.ratings import Rating, RatingStore
 from tuner.dataset.store import CaseStore
 from tuner.storage import durable
@@ -42,8 +43,9 @@ class Traces:
                 inputs.update(_strings(said) if isinstance(said, str) else ())
                 turns = [turn for turn in said if turn.get("role") != "system"] if isinstance(said, list) else said
                 setup = {name: part for name, part in case.get("setup", {}).items() if name != "tools"}
+                logged = [case.get("logged", {}).get(name) for name in ("messages", "error", "feedback")]
                 asked.update(_strings([turns, case.get("vars"), setup]))
-                found = _strings([case.get(name) for name in ("input", "expected", "vars", "rubric", "setup")])
+                found = _strings([*(case.get(n) for n in ("input", "expected", "vars", "rubric", "setup")), logged])
                 dated += [(revision.at, text) for text in found if text != case.get("class")]
             notes = [(note.at, note.text.strip()) for note in store.notes(id)]
             notes += [(f"{row.at[:19]}Z", row.note.strip()) for row in ratings if row.case == id]
@@ -98,6 +100,9 @@ def erase(store: CaseStore, ids: Collection[str], traces: Traces) -> None:
             if log.exists():
                 rows = [encode_row(row) + b"\n" for row in read_rows(log) if row[names_case] not in ids]
                 durable.write_atomic(log, traces.redact(b"".join(rows)))
+        if files.modes.exists():
+            rows = [encode_row(row) + b"\n" for row in without_cases(read_rows(files.modes), ids)]
+            durable.write_atomic(files.modes, traces.redact(b"".join(rows)))
         for litter in files.folder.glob(f".*{durable.TEMP_SUFFIX}"):
             durable.remove(litter)
         with durable.replacing(files.revisions) as file:

@@ -19,6 +19,7 @@ class Files:
         self.notes = folder / "notes.jsonl"
         self.ratings = folder / "ratings.jsonl"
         self.audits = folder / "audits.jsonl"
+        self.modes = folder / "modes.jsonl"
         self.sources = folder / "sources.jsonl"
         self.purged = folder / "purged.jsonl"
 

@@ -131,6 +131,10 @@ class Grading:
     def judges(self, case: Case) -> list[Judge]:
         return [grader for grader in self._graders(case) if type(grader) is Judge]
 
+    def checks(self, case: Case) -> list[Check]:
+        """List the graders that a case gets, those that it gets by default included."""
+        return [Check.model_validate(grader.compact()) for grader in self._graders(case)]
+
     def paths(self, case: Case) -> list[Check]:
         """Make checks that name the files which the graders will look at, and say nothing of what they want."""
         paths = [normpath(path) for grader in self._graders(case) if type(grader) is Files for path in grader.files]

@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from tuner.project.estimate import Estimate
     from tuner.project.eval import Evaluation
     from tuner.project.judge import JudgeCheck
+    from tuner.project.modes import FailureModes
+    from tuner.project.modes.editing import Changed
     from tuner.project.overview import Overview, OverviewReader
     from tuner.project.retry import RetryPlan
     from tuner.project.review.session import Review
@@ -459,6 +461,54 @@ class Project:
         from tuner.project.spend import spending
 
         return spending(self.workspace, by, case)
+
+    # Failure modes
+
+    def modes(self, *, examples: int = 5) -> FailureModes:
+        """Count the failures by kind and version, with examples. It calls no model and stores nothing."""
+        from tuner.project.modes import failure_modes
+
+        return failure_modes(self.workspace, examples)
+
+    def group_modes(
+        self,
+        *,
+        max_calls: int | None = None,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        max_time: float | None = None,
+    ) -> FailureModes:
+        """Sort new failures into kinds and store them. The analyst names the kinds, if there is one."""
+        from tuner.project.modes import group
+
+        with self._engine(None, Amount.limit(max_calls, max_tokens, max_cost, max_time)) as engine:
+            return group(self.workspace, engine)
+
+    def rename_mode(self, kind: str, name: str, *, by: str | None = None) -> Changed:
+        """Rename a kind of failure. `kind` is its id, its name, or a part of its name."""
+        from tuner.project.modes.editing import Editor
+
+        return Editor(self.workspace, by).rename(kind, name)
+
+    def merge_modes(self, kind: str, into: str, *, by: str | None = None) -> Changed:
+        """Make one kind of failure part of another."""
+        from tuner.project.modes.editing import Editor
+
+        return Editor(self.workspace, by).merge(kind, into)
+
+    def mode_to_rubric(
+        self, kind: str, line: str | None = None, *, all_cases: bool = False, by: str | None = None
+    ) -> Changed:
+        """Add a rubric line against a kind of failure to its cases, or to all. Their other graders still apply."""
+        from tuner.project.modes.editing import Editor
+
+        return Editor(self.workspace, by).add_line(kind, line, all_cases)
+
+    def undo_mode(self, kind: str, *, by: str | None = None) -> Changed:
+        """Take back the latest rename, merge or rubric line of a kind of failure."""
+        from tuner.project.modes.editing import Editor
+
+        return Editor(self.workspace, by).undo(kind)
 
     # Versions
 

@@ -1,15 +1,18 @@
 """`approve` and `reject`: show the candidate that waits for a person, and store what they decide."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Any
 
-from tuner.core.errors import InputError
+from tuner.core.errors import InputError, TunerError
 from tuner.core.protocols import Approval, Candidate
 from tuner.core.record import Record
 from tuner.core.tries import Try
 from tuner.dataset.heldout import without_held_out
 from tuner.evaluation.tries import TryStore
 from tuner.loop.workspace import Workspace
+from tuner.project.overview.lineage import changes_between
 from tuner.project.overview.masking import known_keys, report_mask
 from tuner.project.review.raters import rater_name
 from tuner.project.show import CandidateStory, candidate_story
@@ -63,6 +66,16 @@ def held(workspace: Workspace) -> Held | None:
     ref = candidate.label if len(workspace.runs.holds(candidate)) == 1 else candidate.hash[:_SHORT_HASH]
     shown = Held(**dict(story), flips=list(_flips(workspace, story)), ref=ref)
     return Held.model_validate(report_mask(known_keys(workspace)).all(shown.model_dump(mode="json")))
+
+
+def held_for_page(workspace: Workspace) -> dict[str, Any] | None:
+    """Return the same, with its diff in the form that the page draws."""
+    if (found := held(workspace)) is None:
+        return None
+    changes = None
+    with suppress(TunerError):
+        changes = changes_between(workspace, found.parent, found.hash, report_mask(known_keys(workspace)))
+    return found.model_dump(exclude={"diff", "analyses", "relatives"}) | {"changes": changes}
 
 
 def decide(workspace: Workspace, name: str, approved: bool, reason: str, by: str | None) -> Decision:

@@ -12,6 +12,7 @@ from tuner.dataset import revisions
 from tuner.dataset.audits import item_fault
 from tuner.dataset.files import Files
 from tuner.dataset.lines import encode
+from tuner.dataset.modes import mode_fault
 from tuner.dataset.options import Origin
 from tuner.dataset.ratings import rating_fault
 from tuner.dataset.store import Note
@@ -40,6 +41,7 @@ def _logs(layout: Layout) -> dict[Path, Check]:
         files.notes: of(Note, "a note"),
         files.ratings: rating_fault,
         files.audits: item_fault,
+        files.modes: mode_fault,
         files.sources: of(Origin, "a source of cases"),
         files.purged: purged_fault,
         **dict.fromkeys(AnalysisStore.in_project(layout).paths(), of(Analysis, "an analysis")),

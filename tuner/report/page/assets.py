@@ -9,7 +9,7 @@ _OWN = "tuner.report.page"
 
 def shared_script() -> str:
     """Return the shared components, which must come first in a page's one script."""
-    return "".join(asset(f"shared/{name}.js") for name in ("dom", "conversation", "diff", "list"))
+    return "".join(asset(f"shared/{name}.js") for name in ("dom", "conversation", "diff", "list", "modes"))
 
 
 def shared_style() -> str:
