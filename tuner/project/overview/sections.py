@@ -9,7 +9,7 @@ from tuner.project.overview.cases import ActiveCase
 from tuner.systems.evidence import Evidence
 from tuner.systems.history import History
 
-SECTIONS: tuple[str, ...] = ("frontier", "modes")
+SECTIONS: tuple[str, ...] = ("frontier", "modes", "audits")
 """Modules of this package. Each has a `gather(sources)` that returns JSON data, and runs none of the project's code."""
 
 
