@@ -26,7 +26,7 @@ def parse(arguments):
     """As the program does, short of running the command. Gives the command's path."""
     context = root_context()
     name, command, arguments = cli.resolve_command(context, arguments)
-    while isinstance(command, click.Group):
+    while isinstance(command, click.Group) and (arguments or not command.invoke_without_command):
         context = click.Context(command, context, name)
         name, command, arguments = command.resolve_command(context, arguments)
     return command.make_context(name, arguments, context).command_path

@@ -20,6 +20,7 @@ _CROWDED = (
 _OWN = (
     *("systems", "systems/systems.jsonl", "systems/evidence.jsonl", "dataset"),
     *(f"dataset/{log}.jsonl" for log in ("cases", "revisions", "splits", "notes", "sources", "purged")),
+    *(f"dataset/{log}.jsonl" for log in ("ratings", "audits", "modes")),
 )
 
 

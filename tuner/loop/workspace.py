@@ -225,7 +225,7 @@ class Workspace:
         """Warn of log lines that were cut short. Readers skip them, which must not pass for what never was."""
         files = self.cases.files
         logs = (self.versions.log, self.evidence().path, files.revisions, files.splits, files.notes, files.sources)
-        for log in filter(torn_line, (*logs, files.ratings)):
+        for log in filter(torn_line, (*logs, files.ratings, files.modes)):
             if self.is_at_rest:
                 name = log.relative_to(self.layout.root).as_posix()
                 self._warn_of_damage(f"The last line of {name} was cut short, and does not count.")
