@@ -77,6 +77,19 @@ def test_a_loaded_cascade_streams_no_answer_that_it_throws_away(tuner, endpoint,
     assert not any(body.get("stream") for body in endpoint.requests if body["model"] == "small")
 
 
+def test_an_export_has_both_agents_and_the_threshold(tuner, endpoint, root):
+    by_hand(root, endpoint, threshold=0.5)
+    tuner("snapshot")
+    tuner("export", "--out", "out")
+    cascade = json.loads((root / "out/cascade.json").read_text())
+    prompts = [json.loads((root / "out" / folder / "messages.json").read_text()) for folder in ("", cascade["second"])]
+    assert (cascade["threshold"], [each[0]["content"] for each in prompts]) == (
+        0.5,
+        ["You are small.", "You are large."],
+    )
+    assert "above 0.5" in (root / "out/README.md").read_text()
+
+
 def test_each_turn_is_decided_anew_on_the_answers_that_the_user_got(tuner, endpoint, root):
     by_hand(root, endpoint, threshold=0.5)
     turns = {"turns": ["courier b", "refund c"]}

@@ -6,6 +6,8 @@ import pytest
 
 from tests.endpoint import Raw
 from tests.routing import TOPICS, cases, make_project
+from tests.tiny_encoder import build_tiny_encoder
+from tests.tiny_model import WORDS
 from tuner import Project, load
 from tuner.agent.retrieval import vectors
 from tuner.core.config.settings import Settings
@@ -110,6 +112,23 @@ def test_many_texts_go_in_batches_and_a_busy_server_is_asked_again(tuner, endpoi
         rows = vectors(texts, engine.settings, engine.role_model("modes", ""))
     assert list(map(len, embedded(endpoint))) == [64, 64, 37]
     assert rows[[0, 99, 100, 101]].tolist() == [[1, 0, 0, 0], [0, 0, 0, 1], [0, 0, 0, 0], [1, 0, 0, 0]]
+
+
+def test_a_local_encoder_chooses_for_tries_in_lockstep_as_it_does_when_loaded(tuner, endpoint, tmp_path_factory):
+    pytest.importorskip("sentence_transformers")
+    folder = build_tiny_encoder(tmp_path_factory.mktemp("encoder"))
+    words = WORDS.lower().split()
+    rows = [{"input": f"{words[n]} {words[n + 1]}", "expected": "billing"} for n in range(12)]
+    root = project(tuner, endpoint, rows=rows)
+    show_nearest(root, endpoint, examples={"embeddings": str(folder)})
+    shown = [{"input": word, "reply": word} for word in words[:12]]
+    (root / "agents/shown.jsonl").write_text("".join(json.dumps(row) + "\n" for row in shown))
+    tuner("snapshot")
+    tuner("eval", "-N", "2")
+    scored = {body["messages"][-1]["content"]: body["messages"][-2]["content"] for body in endpoint.requests}
+    assert len(set(scored.values())) > 2
+    with load(project=root) as system:
+        assert {row["input"]: system(row["input"]).text for row in rows} == scored
 
 
 def test_without_a_model_the_vectors_are_tf_idf():

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
+from tuner.agent.cascade import unfitted
 from tuner.agent.labels import labels_of
 from tuner.agent.midway import Question
 from tuner.agent.prompt import opening
@@ -26,7 +27,7 @@ from tuner.models.providers import traits
 from tuner.models.wire import chat
 from tuner.project.shipping.card import Card, make_card
 from tuner.project.shipping.encoder import outputs_file
-from tuner.project.shipping.readme import Contents, Form, readme
+from tuner.project.shipping.readme import SECOND, Contents, Form, readme
 from tuner.project.shipping.release import Release, take, warn_if_behind
 from tuner.storage import durable
 from tuner.systems.keys import refuse_keys
@@ -61,27 +62,50 @@ def export(
     release = take(workspace, name, with_weights=form != "prompts")
     refuse_keys(release.root, texts_of(release.system), version=release.version.version)
     version, chosen = release.version, _agent(release, agent)
-    encoder = bool(chosen and is_encoder(release.system.config.routes[chosen.model], release.root))
-    form = form or (("merged" if encoder else "adapter") if chosen and chosen.adapter else "prompts")
+    wanted, form = form, form or _usual_form(release, chosen)
     folder = _destination(workspace, release, out or Path(f"{version.version}-{form}"))
     warn_if_behind(workspace, name, release)
-    card = make_card(workspace, version, _adapter_hash(release.system, chosen))
     with durable.building(folder) as staging:
-        if form == "prompts":
-            contents = Contents(form, release, chosen, encoder=encoder)
-        else:
-            contents = _write_weights(form, release, chosen, dtype or "float32", staging)
-        for path, data in [
-            *_prompt_files(release, None if encoder else chosen),
-            ("README.md", readme(contents, card).encode()),
-        ]:
-            runs = path.startswith("system/") and path.removeprefix("system/") in version.executable
-            with durable.replacing(staging / path, executable=runs) as file:
-                file.write(data)
+        card = _write_agent(workspace, release, chosen, form, dtype, staging)
+        if chosen and (cascade := chosen.cascade):
+            release.system.document.refuse(unfitted(release.system.config))
+            second = release.system.config.agents[cascade.to]
+            like_first = wanted == "prompts" or (second.adapter and not _is_encoder(release, second))
+            its_form = wanted if wanted and like_first else _usual_form(release, second)
+            _write_agent(workspace, release, second, its_form, dtype if like_first else None, staging / SECOND)
+            durable.write_atomic(staging / "cascade.json", _json({"threshold": cascade.threshold, "second": SECOND}))
         files = {p.relative_to(staging).as_posix(): p.stat().st_size for p in sorted(staging.rglob("*")) if p.is_file()}
     if not card.scores:
         workspace.emit(Event("notice", f"The card has no score: run `tuner eval {version.version}` and export again."))
     return Export(version=version.version, hash=version.hash, form=form, folder=folder, files=files, card=card)
+
+
+def _is_encoder(release: Release, agent: Agent | None) -> bool:
+    return bool(agent and is_encoder(release.system.config.routes[agent.model], release.root))
+
+
+def _usual_form(release: Release, agent: Agent | None) -> Form:
+    return ("merged" if _is_encoder(release, agent) else "adapter") if agent and agent.adapter else "prompts"
+
+
+def _write_agent(
+    workspace: Workspace, release: Release, agent: Agent | None, form: Form, dtype: str | None, folder: Path
+) -> Card:
+    """Write one agent's weights, prompt files and README, and return the card in that."""
+    card = make_card(workspace, release.version, _adapter_hash(release.system, agent))
+    encoder = _is_encoder(release, agent)
+    if form == "prompts":
+        contents = Contents(form, release, agent, encoder=encoder)
+    else:
+        contents = _write_weights(form, release, agent, dtype or "float32", folder)
+    for path, data in [
+        *_prompt_files(release, None if encoder else agent),
+        ("README.md", readme(contents, card).encode()),
+    ]:
+        runs = path.startswith("system/") and path.removeprefix("system/") in release.version.executable
+        with durable.replacing(folder / path, executable=runs) as file:
+            file.write(data)
+    return card
 
 
 def _check_choices(form: str | None, dtype: str | None) -> None:

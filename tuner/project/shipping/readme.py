@@ -20,6 +20,8 @@ from tuner.project.shipping.release import Release
 
 Form = Literal["prompts", "adapter", "merged"]
 
+SECOND = "second"
+"""The folder of a cascade's second agent."""
 _TITLES = {"prompts": "prompt files", "adapter": "LoRA adapter", "merged": "merged model"}
 _METHODS = {"head": "A head fitted", "fine-tuning": "Fine-tuning"}
 _ROLES = {
@@ -83,6 +85,7 @@ def readme(contents: Contents, card: Card) -> str:
         "## What it was trained on",
         *_origins(card, contents),
         "## Using it",
+        *_cascade(contents),
         *_use(contents, card),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
@@ -170,6 +173,20 @@ def _training(training: Training) -> str:
         settings and _code(" ".join(f"{name}={json.dumps(value)}" for name, value in settings.items())),
     ]
     return " ".join(f"{sentence}." for sentence in sentences if sentence)
+
+
+def _cascade(contents: Contents) -> Iterator[str]:
+    if not (cascade := contents.release.system.config.cascade):
+        return
+    yield "**The scores are those of a cascade of two agents.**"
+    if contents.agent and contents.agent.cascade:
+        yield (
+            f"This is the first. Use its answer if its confidence is above {cascade.threshold}, which `cascade.json` "
+            f"has too, and otherwise ask the agent in `{SECOND}/`. A language model's confidence is the product of the "
+            "probabilities of its reply's tokens."
+        )
+    else:
+        yield "This one answered only where the first was not sure."
 
 
 def _use(contents: Contents, card: Card) -> Iterator[str]:
