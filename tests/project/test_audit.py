@@ -9,6 +9,7 @@ import pytest
 
 from tests.routing import make_project
 from tuner import Project
+from tuner.core.errors import InputError
 from tuner.dataset.audits import AuditItem
 from tuner.dataset.ratings import Rating, RatingStore
 from tuner.dataset.sheets import read_verdicts, sheet_bytes
@@ -71,6 +72,8 @@ def test_people_confirm_a_real_gain_and_the_result_needs_no_local_state(tuner, e
     assert (back["verdict"], back["low"], back["look"], endpoint.calls) == ("worse", -result["high"], 1, calls)
     tuner("export", "--out", "shipped")
     assert f"Audit against v01: **better**. {result['summary']}" in Path("shipped/README.md").read_text()
+    with Project(root) as opened:
+        assert opened.overview()["sections"]["audits"] == [result]
     tuner("verify")
 
 
@@ -162,6 +165,12 @@ def test_a_sheet_comes_back_as_spreadsheets_save_it(tmp_path, style):
     ]
     found = read_verdicts(write(rows[::-1], sheet, **style), ITEMS)
     assert {v.item.id: v.passed for v in found} == {f"r{n}": bool(n % 2) for n in range(len(ITEMS))}
+
+
+def test_a_reply_in_another_script_is_not_taken_for_a_different_one(tmp_path):
+    sheet = write([{"input": "+ask\nthis", "reply": "Zoë → 大阪", "verdict": "pass"}], tmp_path / "sheet.csv")
+    with pytest.raises(InputError, match="not in this audit"):
+        read_verdicts(sheet, ITEMS)
 
 
 def test_rows_may_leave_out_their_empty_last_cells(tmp_path):

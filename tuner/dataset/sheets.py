@@ -45,7 +45,7 @@ class SheetVerdict(NamedTuple):
 
 def parse_verdict(text: str) -> bool | None:
     """Read pass or fail in any of the usual spellings. None if the text is neither."""
-    return _VERDICTS.get(re.sub(r"[.,]0*$|[!\ufe0f]", "", text.strip().casefold()))
+    return _VERDICTS.get(re.sub(r"[.,]0*$|[!\ufe0f]", "", plain(text)))
 
 
 def note_in(cells: Mapping[str, str]) -> str:
@@ -115,7 +115,9 @@ class _Finder:
         for item in self._by_id.values():
             texts = _cell(item.input), _cell(item.whole_reply)
             self._exact[tuple(map(comparable, texts))].append(item)
-            self._loose[tuple(map(_loose, texts))].append(item)
+            lossy = (text.encode("ascii", "ignore").decode() for text in texts)  # A code page may lack the others.
+            for key in {tuple(map(_loose, texts)), tuple(map(_loose, lossy))}:
+                self._loose[key].append(item)
 
     def find(self, cells: Mapping[str, str]) -> AuditItem:
         texts = cells.get("input", ""), cells.get("reply", "")
@@ -142,11 +144,11 @@ def _writable(text: str) -> str:
 
 
 def _loose(text: str) -> str:
-    """Reduce a text to what is left once a spreadsheet has taken it for a number, or saved it in another encoding."""
+    """Reduce a text to what is left once a spreadsheet has taken it for a number, or garbled its signs and accents."""
     if _NUMBER.fullmatch(text := comparable(text)):
         with suppress(ValueError):
             return f"{float(text.replace(',', '.')):.6g}"
-    return re.sub("[^a-z0-9]+", "", text.lower())
+    return re.sub(r"[\W_\x80-\u02ff]+", "", text).lower()
 
 
 def _cell(text: str) -> str:

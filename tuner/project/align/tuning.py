@@ -4,10 +4,9 @@ Every call goes through the real project's client. So its budget holds, and a ru
 the stored replies for nothing.
 """
 
-import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,7 +17,7 @@ from tuner.core.errors import StoppedError, TunerError
 from tuner.core.events import Event, Listener
 from tuner.core.layout import Layout
 from tuner.core.messages import Message
-from tuner.core.protocols import Context, Model
+from tuner.core.protocols import Context, Model, Target
 from tuner.core.scratch import scratch_folder
 from tuner.core.system import System
 from tuner.core.transcript import transcript
@@ -33,7 +32,11 @@ from tuner.project.init import create
 from tuner.project.judge import LabelledReply
 from tuner.project.start import Options, start_run
 
-_INSTRUCTIONS = "agents/judge.md"
+_INSTRUCTIONS = "judge.md"
+_FILES = {
+    "agents.yaml": "app: {python: judge.py:rule, proxy: false}  # `_Judging` runs in its place.\n",
+    "tuner.yaml": f"levers: [prose]\ntrack: [{_INSTRUCTIONS}]\n",
+}
 _STEP = "judge align"
 
 
@@ -93,15 +96,14 @@ def tune(engine: Engine, units: Mapping[str, Unit], splits: Mapping[str, Split])
         notes={id: reply.note for id, reply in replies.items()},
         verdicts=Counter((case.split, case.answer or "") for case in cases),
     )
+    files = _FILES | {_INSTRUCTIONS: engine.settings.judge_instructions}
     with scratch_folder("align") as folder:
-        create(folder, _files(engine), sorted(cases, key=lambda case: case.id))
-        with closing(Workspace(Layout(folder), partial(_pass_on, engine.emit))) as workspace:
-            target = _Judging(engine.context, replies)
-            with Engine(workspace, engine.runner.workers, target=target, graders=[grader]) as inner:
-                # The loop plans by its own meter, which has no limits, so a replay takes the same path whatever is left.
-                inner.client = engine.client.lane(_STEP)
-                inner.runner = replace(inner.runner, maker=replace(inner.runner.maker, client=inner.client))
-                return _run(workspace, inner, [case for case in cases if case.split == "test"])
+        create(folder, {path: text.encode() for path, text in files.items()}, sorted(cases, key=lambda case: case.id))
+        with (
+            closing(Workspace(Layout(folder), partial(_pass_on, engine.emit))) as workspace,
+            _inner_engine(engine, workspace, _Judging(engine.context, replies), grader) as inner,
+        ):
+            return _run(workspace, inner, [case for case in cases if case.split == "test"])
 
 
 def _run(workspace: Workspace, engine: Engine, tests: Sequence[Case]) -> Tuned:
@@ -143,20 +145,26 @@ def _as_case(reply: LabelledReply, unit: str, split: Split) -> Case:
     return Case(id=identity(reply), input=said, expected="pass" if reply.passed else "fail", split=split, group=unit)
 
 
-def _files(engine: Engine) -> dict[str, bytes]:
-    """Make the temporary project's files, as JSON, which is YAML too. Its one agent is the judge."""
-    judge, settings = engine.roles["judge"], engine.settings
-    agents = {
-        "providers": {judge.model.provider: judge.provider.compact()},
-        "models": {"judge": judge.model.compact()},
-        "agents": {"judge": {"model": "judge", "prompt": _INSTRUCTIONS}},
-    }
-    tuning = {"levers": ["prose"], "seed": settings.seed, "prose": settings.prose.compact() | {"lock": []}}
-    if analyst := engine.roles.get("analyst"):
-        providers = {analyst.model.provider: analyst.provider.compact()}
-        tuning |= {"analyst": analyst.model.compact(), "providers": providers}
-    texts = {"agents.yaml": json.dumps(agents), "tuner.yaml": json.dumps(tuning)}
-    return {path: text.encode() for path, text in (texts | {_INSTRUCTIONS: settings.judge_instructions}).items()}
+@contextmanager
+def _inner_engine(engine: Engine, workspace: Workspace, target: Target, grader: BaseGrader) -> Iterator[Engine]:
+    """Open an engine on the temporary project, which calls the real project's judge and analyst through its client.
+
+    It plans by its own meter, which has no limits, so a replay takes the same path whatever is left to spend.
+    """
+    real = engine.settings
+    settings = workspace.settings.model_copy(
+        update={
+            "analyst": real.analyst,
+            "providers": {route.model.provider: route.provider for route in engine.roles.values()},
+            "prose": real.prose.model_copy(update={"lock": []}),
+            "seed": real.seed,
+        }
+    )
+    with Engine(workspace, engine.runner.workers, settings=settings, target=target, graders=[grader]) as inner:
+        inner.client = engine.client.lane(_STEP)
+        maker = replace(inner.runner.maker, client=inner.client, given={"judge": engine.roles["judge"]})
+        inner.runner = replace(inner.runner, maker=maker)
+        yield inner
 
 
 def _pass_on(emit: Listener, event: Event) -> None:
