@@ -9,10 +9,14 @@ import pytest
 
 from tests.routing import make_project
 from tuner import Project
+from tuner.core.case import Case
 from tuner.core.errors import InputError
+from tuner.core.messages import Message, ToolCall
+from tuner.core.tries import Trajectory
 from tuner.dataset.audits import AuditItem
 from tuner.dataset.ratings import Rating, RatingStore
 from tuner.dataset.sheets import read_verdicts, sheet_bytes
+from tuner.project.audit.draws import shown_reply
 
 AUDIT = ("audit", "v01", "v02")
 
@@ -140,6 +144,17 @@ def test_the_page_rates_blind_items_and_a_purge_takes_them_out(tuner, project):
     assert f'"{items[0].input}"' not in (root / "dataset/audits.jsonl").read_text()
     after = tuner(*AUDIT, "--json").json
     assert (after["rated"], after["outdated"]) == (38, True)
+
+
+def test_raters_see_tool_calls_and_changed_files_but_not_that_a_version_has_skills():
+    def calling(name):
+        call = ToolCall(id=name, name=name, arguments="{}")
+        return [Message(role="assistant", tool_calls=[call]), Message(role="tool", content="ok", tool_call_id=name)]
+
+    case, done = Case(id="c", input="Mend it."), Message(role="assistant", content="Done.")
+    messages = [*case.messages, *calling("load_skill"), *calling("refund"), done]
+    reply, turns = shown_reply(case, Trajectory(messages=messages, state={"skills": [], "diff": "+x"}))
+    assert reply == "Done.\n\ndiff: +x" and turns[:-1] == calling("refund")
 
 
 TEXTS = ["=1+1", "'tis", "-5", "@x", "007", "1.50", "true", "a\r\nb", 'say "a;b", c', "Zoë → 東京", "", "x" * 40_000]

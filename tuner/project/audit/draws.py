@@ -136,7 +136,7 @@ def _items_of(pair: Pair, audit: str, mask: Mask) -> list[AuditItem]:
     reference = "\n".join([case.answer or "", *(f"- {line.text}" for line in case.rubric)]).strip()
     shared, items = {"id": "", "case": case.id, "input": mask(_input(case, tries)), "reference": mask(reference)}, []
     for trajectory in tries:
-        reply, turns = _reply(case, trajectory)
+        reply, turns = shown_reply(case, trajectory)
         item = AuditItem.model_validate(shared | mask.all({"reply": reply, "turns": [t.compact() for t in turns]}))
         # With a letter first, no spreadsheet takes an id for a number.
         id = "r" + digest(audit, comparable(item.input), comparable(item.whole_reply))
@@ -152,7 +152,7 @@ def _input(case: Case, tries: Sequence[Trajectory]) -> str:
     return "\n\n".join(filter(None, [said, *values]))
 
 
-def _reply(case: Case, trajectory: Trajectory) -> tuple[str, list[Message]]:
+def shown_reply(case: Case, trajectory: Trajectory) -> tuple[str, list[Message]]:
     """Return the reply with the files that it changed, and its turns. Reading a skill would give the version away."""
     left = {name: trajectory.state[name] for name in ("diff", "files", "removed") if name in trajectory.state}
     reply = "\n\n".join(filter(None, [trajectory.text, transcript(Trajectory(state=left))]))

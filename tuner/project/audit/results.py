@@ -62,7 +62,7 @@ class Audit(Record):
         rated = f"{self.rated:,} of " * (self.rated < self.size) + count(self.size, "reply", "replies")
         return (
             f"{self.first} → {self.last} as people judge it: {gain}{self.confidence * 100:.4g}% interval {low} to "
-            f"{high}, with {rated} rated. By the grader it is {_points(self.grader_gain)} on "
+            f"{high}, with {rated} rated. The grader gives {_points(self.grader_gain)} points on "
             f"{count(self.cases, 'test case')}."
         )
 

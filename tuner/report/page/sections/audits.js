@@ -20,5 +20,5 @@
           " shows them.",
         );
 
-  besideProof.push(() => data.sections.audits?.toReversed().map(auditLines));
+  besideProof.push(() => data.sections.audits.toReversed().map(auditLines));
 }
