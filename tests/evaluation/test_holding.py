@@ -24,3 +24,8 @@ def test_a_loss_holds_only_if_the_proof_would_pass_on_the_same_result():
     assert 3 < most < 3 + 0.05 * 200
     assert margin_test([[pair.difference] for pair in pairs(3, most)] * 3, 0.05) <= 0.025
     assert not Bar(0.05, 100).holds(pairs(3, most))
+
+
+def test_a_tie_between_systems_that_often_disagree_is_not_safe():
+    bar = Bar(0.05, 400)
+    assert bar.is_safe(pairs(0, 0)) and bar.is_safe(pairs(30, 15)) and not bar.is_safe(pairs(20, 20))

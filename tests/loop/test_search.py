@@ -245,13 +245,13 @@ def test_a_misspelt_model_can_be_taken_out_of_the_search(tuner, endpoint, root):
     assert tuner("start", "--models", "twin", "--json").json["frontier"]["version"] == "v02"
 
 
-@pytest.mark.parametrize(
-    ("arguments", "words"),
-    [
-        (["--models", "small"], "needs a goal"),
-        (["--goal", "cost"], "no other model"),
-        (["--goal", "cost", "--models", "small", "--continuous"], "cannot be continuous"),
-    ],
-)
-def test_options_that_do_not_go_together_are_refused(tuner, root, arguments, words):
-    assert words in tuner("start", *arguments, code=2).err
+def test_options_that_do_not_go_together_are_refused(tuner, root):
+    assert "needs a goal" in tuner("start", "--models", "small", code=2).err
+    assert "no other model" in tuner("start", "--goal", "cost", code=2).err
+    assert "cannot be continuous" in tuner(*SEARCH, "small", "--continuous", code=2).err
+
+
+def test_a_search_and_ordinary_tuning_each_begin_a_run_of_their_own(tuner, root):
+    tuner(*SEARCH, "small", "--max-calls", 30, code=1)
+    summary = tuner("start", "--goal", "score", "--json").json
+    assert (summary["frontier"], summary["proof"]["margin"], summary["cases"]["completed"]) == (None, None, 12)

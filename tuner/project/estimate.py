@@ -25,6 +25,7 @@ from tuner.loop.search.state import Search
 from tuner.loop.train_queue import TrainQueue
 from tuner.loop.training import memory_forecast
 from tuner.loop.workspace import Workspace
+from tuner.models.encoder.detect import runs_on_encoder
 from tuner.models.limits import Amount
 from tuner.project.goal import margin_warnings, require_searchable
 from tuner.project.start import Options, baseline_system, is_done, run_to_start
@@ -123,6 +124,8 @@ class _Estimator:
                 work = {key: lever.estimate(systems[-1], queue.cases, missed) for key, lever in each._levers.items()}
                 tuning += [(stage, use) for stage, use in each._uses(work) if work and stage != "proof"]
                 taught = sum(not case.answer for case in queue.cases) if work else 0
+                if work and runs_on_encoder(systems[-1], engine.layout.root):
+                    taught += sum(case.split == "train" for case in pools.ungradable)
                 tuning += self._running(first, taught, "teacher")
                 self._levers, self._skipped = self._levers | each._levers, each._skipped | self._skipped
         self._skipped = {name: why for name, why in self._skipped.items() if name not in self._levers}

@@ -96,6 +96,7 @@ class Measurer:
             cost_per_1000=None if taken.cost is None else taken.cost * 1000,
             effort=taken,
             holds=holds,
+            narrowly=holds and not (is_reference or self.bar.is_safe(pairs)),
             why="" if is_reference else self._why(pairs),
         )
         return point, {

@@ -130,14 +130,12 @@ class SearchLoop(Loop):
         return True
 
     def _next_to_tune(self) -> str | None:
-        """Choose the cheapest model that does not hold yet, and would win if it did."""
-        search = self.search
-        points = {name: search.point(systems[-1].hash) for name, systems in self._starts.items()}
-        promising = {
-            name: search.price(point)
-            for name, point in points.items()
-            if point and not point.holds and search.would_win(point) and name not in search.tuned
-        }
+        """Choose the cheapest model that would win if it held, or that is the best and could still be trained."""
+        search, promising = self.search, {}
+        for name, (*_, system) in self._starts.items():
+            if name not in search.tuned and (point := search.point(system.hash)):
+                worth = self._useful_levers(system, point) if point is search.best else search.would_win(point)
+                promising |= {name: search.price(point)} if worth else {}
         return min(promising, key=promising.__getitem__, default=None)
 
     def _tune(self, tuning: Tuning) -> None:
@@ -163,18 +161,23 @@ class SearchLoop(Loop):
         if system := self._measurer.cascade(tuning.model, *(engine.versions.system(p.hash) for p in (cheap, dear))):
             self._score(tuning.model, system, parts)
 
-    def _has_levers(self, system: System, point: Point) -> bool:
-        """Whether a lever can still help. Once the system holds or costs too much, only a training can.
+    def _useful_levers(self, system: System, point: Point) -> list[str]:
+        """Name the levers that can still help. Once the system holds or costs too much, only a training can.
 
-        A training takes the place of examples, and so makes each request shorter.
+        It makes no request longer, and takes the place of examples.
         """
         levers, _ = usable_levers(self._taught, self.run, system, self.queue.learnable)
-        if point.holds or not self.search.would_win(point):
-            shrinks = apart_from_examples(system)[0].hash != system.hash
-            for name in [name for name, lever in levers.items() if not (lever.trains and shrinks)]:
-                self.run.turns[name] = LeverProgress(done="it could only add to the cost", pruned=True)
-        progress = [self.run.turns.get(name, LeverProgress()) for name in levers]
-        return any(not (each.done and each.pruned) for each in progress)
+        if not point.holds and self.search.would_win(point):
+            return list(levers)
+        helps = (point.narrowly and point is self.search.best) or apart_from_examples(system)[0].hash != system.hash
+        return [name for name, lever in levers.items() if lever.trains and helps]
+
+    def _has_levers(self, system: System, point: Point) -> bool:
+        """End the turns of the levers that can no longer help, and return whether any other has work left."""
+        useful, turns = self._useful_levers(system, point), self.run.turns
+        for name in sorted(usable_levers(self._taught, self.run, system, self.queue.learnable)[0].keys() - useful):
+            turns[name] = LeverProgress(done="it could only add to the cost", pruned=True)
+        return any(not (name in turns and turns[name].done and turns[name].pruned) for name in useful)
 
     def _loop_for(self, tuning: Tuning) -> AsideLoop:
         if self._aside is None or self._aside.tuning is not tuning:

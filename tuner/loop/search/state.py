@@ -30,6 +30,8 @@ class Point(Record):
     effort: Effort
     holds: bool
     """Whether it holds the score of the run's first version on dev."""
+    narrowly: bool = False
+    """Whether it holds by so little that the proof may well fail."""
     why: str = ""
 
     @property
