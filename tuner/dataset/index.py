@@ -14,7 +14,7 @@ from tuner.core.wording import Variables, lone_variables, wording_of
 from tuner.dataset.lines import Draft
 from tuner.dataset.variables import UsedVariables
 from tuner.storage import durable
-from tuner.storage.database import Database
+from tuner.storage.database import LOGS, Database
 
 # `seats` holds each case's `SplitAssignment`, with `dealt` for `assigned`. `twin` is the duplicate key.
 _SCHEMA = """
@@ -195,5 +195,5 @@ def is_damage(error: sqlite3.Error) -> bool:
 
 
 def discard(path: Path) -> None:
-    for suffix in ("-wal", "-shm", ""):
+    for suffix in (*LOGS, "-shm", ""):
         durable.remove(path.with_name(path.name + suffix))

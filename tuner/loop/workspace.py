@@ -6,7 +6,6 @@ import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cached_property
-from pathlib import Path
 
 from tuner.core.config.document import Document, Problem
 from tuner.core.config.settings import Settings
@@ -21,7 +20,7 @@ from tuner.loop.runs import RunStore
 from tuner.loop.watch.ending import end_if_stuck
 from tuner.storage import durable
 from tuner.storage.aside import Aside
-from tuner.storage.database import Database
+from tuner.storage.database import Database, logs_of
 from tuner.storage.locks import is_locked, locked, shared
 from tuner.storage.logs import torn_line
 from tuner.systems.evidence import Evidence
@@ -231,7 +230,7 @@ class Workspace:
                 self._warn_of_damage(f"The last line of {name} was cut short, and does not count.")
 
     def _note_loss(self) -> None:
-        if (log := Path(f"{self.layout.state}-wal")).exists():  # SQLite would delete it.
+        for log in logs_of(self.layout.state):  # SQLite would delete it.
             Aside(self.layout.root, self.layout.damaged).move(log)
         with suppress(FileNotFoundError):  # Another process was first.
             self.layout.state_made.replace(self.layout.state_lost)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from tuner.storage import durable
 from tuner.storage.checksums import seal
-from tuner.storage.disk import is_writable
+from tuner.storage.disk import is_on_network, is_writable
 from tuner.storage.formats import FORMAT, require_known
 from tuner.storage.grouping import GroupCommit
 
@@ -24,6 +24,8 @@ _UNAVAILABLE = (
     sqlite3.SQLITE_PERM,
     sqlite3.SQLITE_READONLY,
 )
+LOGS = ("-wal", "-journal")
+"""The endings of the files that SQLite needs beside a database after a crash."""
 TABLES = "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'"
 _SEALED_WITH = {"replies": "key, backend, model, stage, case_id", "rounds": "case_id, key, number, state"}
 
@@ -127,6 +129,12 @@ class Database:
         found = self.query("PRAGMA user_version")[0][0]
         require_known(found, self.path)
         self.query(f"PRAGMA synchronous = {'NORMAL' if derived else 'FULL'}")
+        self.query("PRAGMA fullfsync = ON")  # Only macOS heeds it.
+        # Write-ahead logging needs shared memory, which a network drive cannot give.
+        mode = "delete" if is_on_network(self.path) else "wal"
+        if found and self.query("PRAGMA journal_mode")[0][0] != mode:
+            with suppress(sqlite3.OperationalError):  # It was moved here. A later command, alone with it, will do.
+                self.query(f"PRAGMA journal_mode = {mode}")
         if 0 < found < FORMAT:
             # One that is read-only or damaged can still be read, or repaired, as it is.
             with suppress(sqlite3.DatabaseError), self.transaction() as connection:
@@ -134,7 +142,7 @@ class Database:
         deadline = time.monotonic() + _BUSY_TIMEOUT
         while not found:
             try:
-                self.query("PRAGMA journal_mode = WAL")
+                self.query(f"PRAGMA journal_mode = {mode}")
                 self.query(f"PRAGMA user_version = {FORMAT}")
                 return
             except sqlite3.OperationalError as error:
@@ -144,6 +152,10 @@ class Database:
                 time.sleep(0.01)
 
 
+def logs_of(path: Path) -> list[Path]:
+    return [log for suffix in LOGS if (log := Path(f"{path}{suffix}")).exists()]
+
+
 def is_unavailable(error: BaseException) -> bool:
     """Tell whether the disk or another process is an error's cause, and not what the file holds."""
     return (getattr(error, "sqlite_errorcode", None) or 0) & 0xFF in _UNAVAILABLE
@@ -151,7 +163,7 @@ def is_unavailable(error: BaseException) -> bool:
 
 def _connect(path: Path) -> sqlite3.Connection:
     # Merely to read, SQLite makes files beside the database. Where it cannot, and none is there, nobody is writing.
-    frozen = path.exists() and not Path(f"{path}-wal").exists() and not is_writable(path.parent)
+    frozen = path.exists() and not logs_of(path) and not is_writable(path.parent)
     name = f"{path.resolve().as_uri()}?immutable=1" if frozen else path
     connection = sqlite3.connect(name, timeout=_BUSY_TIMEOUT, isolation_level=None, check_same_thread=False, uri=frozen)
     connection.row_factory = sqlite3.Row

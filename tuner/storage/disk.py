@@ -1,7 +1,8 @@
-"""Why a folder cannot be written. SQLite says only that it cannot."""
+"""What is known of the disk under a folder: whether it is full, read-only or on the network."""
 
 import errno
 import os
+import re
 import shutil
 import sqlite3
 from pathlib import Path
@@ -10,6 +11,12 @@ from tuner.core.errors import TunerError
 
 _LEAST_FREE = 1 << 16
 """What SQLite needs merely to open a database."""
+
+_NETWORK = re.compile(
+    r"nfs4?|cifs|smb3|smbfs|afpfs|webdav|9p|virtiofs|vboxsf|ceph|lustre|gpfs|beegfs"
+    r"|fuse\.(sshfs|glusterfs|ceph-fuse|grpcfuse|gcsfuse|s3fs|rclone)"
+)
+"""File systems that other machines share, a virtual machine's host among them."""
 
 _FULL = "Nothing recorded is lost. Free some space, then run the command again; `tuner gc` frees tuner's own."
 _NOT_ALLOWED = "Check who owns it, and its permissions."
@@ -45,6 +52,16 @@ def is_writable(path: Path) -> bool:
 
 def is_full(folder: Path) -> bool:
     return shutil.disk_usage(_nearest(folder)).free < _LEAST_FREE
+
+
+def is_on_network(path: Path) -> bool:
+    import psutil
+
+    path = path.resolve()
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if path.is_relative_to(mount.mountpoint)]
+    mount = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)  # The last one hides others.
+    # Windows resolves a mapped drive to `\\server\share`.
+    return path.drive.startswith("\\\\") or bool(mount and _NETWORK.fullmatch(mount.fstype))
 
 
 def obstacle(*paths: Path) -> TunerError | None:

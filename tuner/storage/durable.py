@@ -1,8 +1,11 @@
 """The one way that tuner changes a file: whole or not at all, and on the disk before the call returns."""
 
+import errno
 import os
 import shutil
 import stat
+import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,6 +14,7 @@ from typing import BinaryIO
 from tuner.core.errors import TunerError
 
 TEMP_SUFFIX = ".tuner-tmp"
+_READERS_SECONDS = 10.0
 
 hooks: list[Callable[[str, Path], None]] = []
 """Each is called just before every effect, with its name and path. Tests watch the order or inject faults here."""
@@ -82,15 +86,26 @@ def truncate(path: Path, size: int) -> None:
 def rename(source: Path, target: Path) -> None:
     make_folder(target.parent)
     announce("rename", target)
-    source.replace(target)
+    after_readers(lambda: source.replace(target))
     sync_folder(target.parent)
 
 
 def remove(path: Path) -> None:
     announce("remove", path)
     with suppress(FileNotFoundError):
-        path.unlink()
+        after_readers(path.unlink)
         sync_folder(path.parent)
+
+
+def after_readers(change: Callable[[], object]) -> None:
+    """Replace or delete a file. Windows refuses while a reader or a virus scanner has it open, so wait for them."""
+    deadline = time.monotonic() + (_READERS_SECONDS if sys.platform == "win32" else 0)
+    while time.monotonic() < deadline:
+        with suppress(PermissionError):
+            change()
+            return
+        time.sleep(0.02)
+    change()
 
 
 def make_folder(folder: Path) -> None:
@@ -107,7 +122,7 @@ def sync_folder(folder: Path) -> None:
         return
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        _fsync(descriptor)
     finally:
         os.close(descriptor)
 
@@ -126,7 +141,21 @@ def _naming(path: Path) -> Iterator[None]:
 def _sync(file: BinaryIO, path: Path) -> None:
     file.flush()
     announce("fsync", path)
-    os.fsync(file.fileno())
+    _fsync(file.fileno())
+
+
+def _fsync(descriptor: int) -> None:
+    """Wait until the data is on the disk. On macOS, `fsync` stops at the drive's cache."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:  # A network drive may not offer it.
+            if error.errno not in (errno.ENOTSUP, errno.EINVAL, errno.ENOTTY):
+                raise
+    os.fsync(descriptor)
 
 
 def _set_mode(temporary: Path, path: Path, executable: bool | None) -> None:

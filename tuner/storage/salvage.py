@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
-from tuner.storage.database import TABLES, Database
+from tuner.storage.database import LOGS, TABLES, Database
 
 _HEADER = 100
 _BATCH = 256
@@ -21,7 +21,7 @@ Sound = Callable[[str, sqlite3.Row], bool]
 def salvage(damaged: Path, fresh: Database, sound: Sound, scratch: Path) -> dict[str, int]:
     """Copy the readable rows into `fresh`, and count them by table. `damaged` is read through a copy in `scratch`."""
     copy = scratch / "damaged.db"
-    for suffix in ("", "-wal"):
+    for suffix in ("", *LOGS):
         with suppress(FileNotFoundError):
             shutil.copyfile(f"{damaged}{suffix}", f"{copy}{suffix}")
     if not _tables(copy):

@@ -1,8 +1,9 @@
 """Files that only tell what is going on. They outlast a kill, but are not worth an fsync."""
 
+from contextlib import suppress
 from pathlib import Path
 
-from tuner.storage.durable import TEMP_SUFFIX
+from tuner.storage.durable import TEMP_SUFFIX, after_readers
 from tuner.storage.logs import drop_torn_line
 
 
@@ -10,7 +11,7 @@ def overwrite(path: Path, data: bytes) -> None:
     """Replace a file so that a reader sees the old content or the new. There is one writer at a time."""
     temporary = path.with_name(f".{path.name}{TEMP_SUFFIX}")
     temporary.write_bytes(data)
-    temporary.replace(path)
+    after_readers(lambda: temporary.replace(path))
 
 
 class RotatingLog:
@@ -25,4 +26,5 @@ class RotatingLog:
             file.write(line + b"\n")
             is_full = file.tell() > self._most
         if is_full:
-            self._path.replace(self._path.with_name(f"{self._path.name}.1"))
+            with suppress(PermissionError):  # On Windows, someone is following it. The next line tries again.
+                self._path.replace(self._path.with_name(f"{self._path.name}.1"))

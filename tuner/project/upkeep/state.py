@@ -20,7 +20,7 @@ from tuner.models.ledger import Ledger
 from tuner.models.replies import ReplyStore, read_reply
 from tuner.storage import durable
 from tuner.storage.aside import Aside
-from tuner.storage.database import TABLES, Database, is_unavailable
+from tuner.storage.database import TABLES, Database, is_unavailable, logs_of
 from tuner.storage.salvage import salvage
 
 _PAGE = 2000
@@ -122,7 +122,7 @@ def _rebuild(layout: Layout, aside: Aside) -> str:
             ledger.recount()
             calls = ledger.total().calls
         aside.keep(layout.state)
-        if (log := Path(f"{layout.state}-wal")).exists():
+        for log in logs_of(layout.state):
             aside.move(log)
         durable.remove(Path(f"{layout.state}-shm"))
         durable.rename(fresh.path, layout.state)
