@@ -161,10 +161,10 @@ def test_stored_results_outlive_a_change_of_prompt_but_not_one_of_code(project):
         ('"Be brief"', "Be brief with {user}", "invents the placeholder {user}"),
         ('"Ticket: {text}"', "Ticket: {text} }", "lone brace"),
         ('"From {} to {}"', "From {} on", "drops the placeholder {} (number 2)"),
-        ('"Ticket: %s"', "Ticket: %s, 100% sure", "invents the placeholder %"),
+        ('"Ticket: %s"', "Ticket: %s, 100% sure", "leaves a stray %"),
         ('"Ticket: %(text)s"', "Be 100%% sure of %(text)s", ""),
-        ('"Ticket: $text"', "Ticket: $text for $5", "invents the placeholder $5"),
-        ('"Ticket: {{ text }}"', "Ticket: {{ text }} {{ 7*7 }}", "invents the placeholder {{ 7*7 }}"),
+        ('"Ticket: $text"', "Ticket: $text for $5", "leaves a stray $"),
+        ('"Ticket: {{ text }}"', "Ticket: {{ text }} {{ 7*7 }}", "invents the placeholder {{7*7}}"),
         ('"Reply in JSON"', 'Reply as {"a": 1}, for $5 or 100%', ""),
     ],
 )

@@ -44,5 +44,7 @@ def _fault(engine: Engine, parent: System, system: System, *, locks: bool) -> st
         engine.target.check(system)
     except InputError as error:
         return f"it does not load: {error.message}"
+    if not locks:
+        return ""
     editable = EditableProse(parent)
-    return lock_fault(editable.prose, editable.read(system), engine.settings.prose.lock) if locks else ""
+    return lock_fault(editable.prose, editable.read(system), engine.settings.prose.lock)

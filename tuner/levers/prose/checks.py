@@ -2,7 +2,6 @@
 
 import json
 import re
-import string
 import tomllib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,13 +10,13 @@ from itertools import islice, pairwise
 from pathlib import PurePosixPath
 
 from tuner.agent.app.blocks import EXAMPLES, syntax_of
+from tuner.agent.app.placeholders import slot_fault
 from tuner.agent.skills import skill_folder
 from tuner.core.case import Case
 from tuner.core.config.levers import Syntax
 from tuner.core.errors import InputError
 from tuner.core.places import is_place
 from tuner.core.system import System
-from tuner.core.text import clip
 from tuner.levers.locks import lock_fault, locked_passages
 from tuner.levers.prose import prompts
 from tuner.levers.prose.authors import UserLines, consists_of, sentences, words
@@ -31,9 +30,6 @@ _KEPT = 0.75
 """The share of such a text that a draft has to keep."""
 _PHRASE = 4
 _NAMED = 20
-_TAG = re.compile(r"\{%.*?%\}|\{#.*?#\}|\{\{[#/^].*?\}\}", re.DOTALL)
-_SLOT = re.compile(r"\{\{[^{}\n]+\}\}|\$\{\w+\}|\{[A-Za-z_][\w.]*\}|%\(\w+\)[sdrf]")
-_DOLLAR = re.compile(r"\$\$|\$\{\w+\}|\$[A-Za-z_]\w*")
 
 
 @dataclass(frozen=True)
@@ -137,41 +133,7 @@ def template_fault(name: str, before: str, after: str, syntax: Syntax, known: Co
         return ""
     if _parses(name, before) and not _parses(name, after):
         return f"{name} is no longer valid {PurePosixPath(name).suffix[1:].upper()}"
-    before, after = EXAMPLES.sub("", before), EXAMPLES.sub("", after)
-    try:
-        old, new = _slots(before, syntax), _slots(after, syntax)
-    except ValueError:
-        return f"it leaves a lone brace in {name}, where a literal one is written twice"
-    if dropped := sorted(old - new):
-        return f"it drops the placeholder {clip(dropped[0], 40)} from {name}"
-    if invented := sorted(new - old - {f"{{{{{variable}}}}}" for variable in known}):
-        hint = " (a literal brace is written twice there)" if syntax == "format" else ""
-        return f"it invents the placeholder {clip(invented[0], 40)} in {name}{hint}"
-    if _TAG.findall(before) != _TAG.findall(after):
-        return f"it drops, adds or moves a template block in {name}"
-    if _strays(after, syntax) > _strays(before, syntax):
-        return f"it leaves a stray {'$' if syntax == 'dollar' else 'opening of a tag'} in {name}"
-    return ""
-
-
-def ends_in_input(text: str, syntax: Syntax) -> bool:
-    """Whether the last paragraph takes the input, so that nothing may come after it."""
-    head, _, last = text.rstrip().rpartition("\n\n")
-    in_block = len(re.findall(r"\{%-?\s*(?:if|for|macro|raw)\b", head)) > len(re.findall(r"\{%-?\s*end", head))
-    return not in_block and bool(_SLOT.search(last) or (syntax == "dollar" and _DOLLAR.search(last)))
-
-
-def _slots(text: str, syntax: Syntax) -> set[str]:
-    if syntax == "format":
-        return {f"{{{slot}}}" for _, slot, _, _ in string.Formatter().parse(text) if slot is not None}
-    found = _SLOT.findall(_TAG.sub("", text)) + (_DOLLAR.findall(text) if syntax == "dollar" else [])
-    return {"".join(slot.split()) for slot in found} - {"$$"}
-
-
-def _strays(text: str, syntax: Syntax) -> int:
-    if syntax == "dollar":
-        return _DOLLAR.sub("", text).count("$")
-    return len(re.findall(r"\{[{%#]", _SLOT.sub("", _TAG.sub("", text)))) if syntax == "jinja" else 0
+    return slot_fault(name, EXAMPLES.sub("", before), EXAMPLES.sub("", after), syntax, known)
 
 
 def _parses(name: str, text: str) -> bool:

@@ -1,7 +1,6 @@
 """What the lever's earlier drafts are still good for: as lessons for the analyst, and as parents to build on."""
 
 import difflib
-import json
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
@@ -12,6 +11,7 @@ from tuner.core.text import some
 from tuner.levers.prose.editable import EditableProse, Prose, size
 from tuner.levers.prose.prompts import lines, quoted, tag
 from tuner.levers.without_examples import apart_from_examples
+from tuner.systems.bounds import parse_manifest
 
 _RECENT = 8
 _LONGEST_CHANGE = 1500
@@ -88,7 +88,7 @@ class EarlierDrafts:
         if hash not in self._read:
             objects = self._editable.system.objects
             try:
-                system = System(json.loads(objects.read(hash)), objects)
+                system = System(parse_manifest(hash, objects.read(hash)), objects)
                 self._read[hash] = self._editable.read(apart_from_examples(system)[0])
             except TunerError:
                 self._read[hash] = None

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import get_args
 
+from tuner.agent.app.placeholders import ends_in_input
 from tuner.core.hunks import Hunk, HunkError, apply_hunks
 from tuner.core.text import clip
 from tuner.levers.prose.analysis_store import Kind
-from tuner.levers.prose.checks import Checks, ends_in_input
+from tuner.levers.prose.checks import Checks
 from tuner.levers.prose.editable import Prose, is_skill
 
 _ATTRIBUTES = r"""((?:\s+\w+\s*=\s*(?:"[^"]*"|'[^']*'))*)\s*"""
