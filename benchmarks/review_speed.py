@@ -30,7 +30,7 @@ NEXT = """async (key) => {
     const [began, before] = [performance.now(), name()];
     document.body.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}));
     do await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
-    while (name() === before || !document.getElementById("pass"));
+    while ((name() === before || !document.getElementById("pass")) && performance.now() - began < 10000);
     return performance.now() - began;
 }"""
 
@@ -58,15 +58,16 @@ def measure(page: Page, url: str) -> dict[str, list[float]]:
     page.fill("#search", "top up")
     times["search"] = [until(page, "#case-name", began)]
     page.fill("#search", "")
+    page.keyboard.press("Enter")
     page.select_option("#show", "trace")
     page.wait_for_selector("#pass")
-    times["next case, skipping"] = [page.evaluate(NEXT, "j") for _ in range(200)]
+    times["next case, skipping"] = [page.evaluate(NEXT, "j") for _ in range(100)]
     for name, keys in (("save a fail", "f\n"), ("save a pass that changes the case", "p")):
-        for _ in range(10):
+        for _ in range(5):
             began = time.perf_counter()
             page.keyboard.type(keys)
             times.setdefault(name, []).append(until(page, "#saving .good", began))
-    return times | {"next case, after a pass": [page.evaluate(NEXT, "p") for _ in range(40)]}
+    return times | {"next case, after a pass": [page.evaluate(NEXT, "p") for _ in range(20)]}
 
 
 def main() -> None:

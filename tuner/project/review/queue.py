@@ -29,13 +29,22 @@ _HEDGE = re.compile(r"\b(?:unclear|ambiguous|arguabl[ey]|borderline|uncertain|de
 class Survey:
     """All cases as they were at one time, with what follows from them alone."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, earlier: "Survey | None" = None) -> None:
         self.stamp = workspace.cases.stamp()
         self.cases = {case.id: case for case in select(workspace.cases, Filter(status="all"))}
         self.active = {id: case for id, case in self.cases.items() if case.status == "active"}
+        # Doubting all labels takes seconds, and a few edits of a large set change little of it.
+        basis = earlier._basis if earlier else self
+        changed = {id for id, case in self.cases.items() if id not in basis.cases or basis.cases[id].rev != case.rev}
+        self._basis: Survey = basis if len(changed) * 50 < len(self.cases) else self
+        self._changed = set() if self._basis is self else changed
+
+    @property
+    def labels(self) -> Reasons:
+        return {id: why for id, why in self._basis._doubted.items() if id in self.active and id not in self._changed}
 
     @cached_property
-    def labels(self) -> Reasons:
+    def _doubted(self) -> Reasons:
         found = (suspect for suspect in suspects(self.active.values()) if suspect.score >= DOUBT)
         return {s.id: f"It reads like the cases labelled “{clip(s.likelier, 60)}”." for s in found}
 

@@ -40,7 +40,7 @@ class Review:
     def queue(self, show: Show = "new", split: Split | None = None, search: str = "") -> Shown:
         """List cases, the most worthwhile first and each with its reasons. `new` are those this rater has not done."""
         if self._survey is None or self._survey.stamp != self._workspace.cases.stamp():
-            self._survey = Survey(self._workspace)
+            self._survey = Survey(self._workspace, self._survey)
         survey, ratings, mask = self._survey, self._store.ratings(), self._mask()
         found = reasons(self._workspace, survey, self._store)
         marks = {row.case: _mark(row) for row in self._mine() if row.case in survey.cases}
