@@ -61,7 +61,11 @@ def measure(page: Page, url: str) -> dict[str, list[float]]:
     page.keyboard.press("Enter")
     page.select_option("#show", "trace")
     page.wait_for_selector("#pass")
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
     times["next case, skipping"] = [page.evaluate(NEXT, "j") for _ in range(100)]
+    metrics = {metric["name"]: metric["value"] for metric in devtools.send("Performance.getMetrics")["metrics"]}
+    times["  the page's mean CPU time for it"] = [metrics["TaskDuration"] * 1000 / 100]
     for name, keys in (("save a fail", "f\n"), ("save a pass that changes the case", "p")):
         for _ in range(5):
             began = time.perf_counter()

@@ -57,9 +57,11 @@ function noReply({ split }) {
   return ["No version has replied to this case on this machine. ", h("code", "tuner eval"), " makes replies to rate."];
 }
 
+const isDisputed = ({ ratings }) => new Set(ratings.map(({ passed }) => passed)).size > 1;
+
 /** The reply that raters dispute, or the one that a trace is listed for, or else the latest. */
 function firstReply({ replies }, { reasons }) {
-  const disputed = replies.find(({ ratings }) => new Set(ratings.map(({ passed }) => passed)).size > 1);
+  const disputed = replies.find(isDisputed);
   return disputed ?? ((reasons[0]?.[0] === "trace" && replies.find(({ source }) => source === "logged")) || replies[0]);
 }
 
@@ -76,14 +78,14 @@ function replyBlock(item, { turns, source, grade, ratings }) {
   const logged = source === "logged" && item.logged;
   const remark = (mark, text) => h("div.remark", mark, h("span.text.soft", text));
   const feedback = ({ name, value, comment }) => {
-    const score = value === null ? "" : JSON.stringify(value);
+    const score = typeof value === "string" || value === null ? value : JSON.stringify(value);
     return remark(
       badge("logged feedback"),
       [[name, score].filter(Boolean).join(": "), comment].filter(Boolean).join(" · "),
     );
   };
   // Agreement means something only if each gave a verdict before seeing the other's.
-  const sees = ratings.some(({ rater }) => rater === session.rater) || desk.filter.show === "disagreement";
+  const sees = ratings.some(({ rater }) => rater === session.rater) || isDisputed({ ratings });
   const origin = {
     logged: ["Logged reply", logged?.model].filter(Boolean).join(" · "),
     rated: "A reply that was rated",
@@ -94,7 +96,6 @@ function replyBlock(item, { turns, source, grade, ratings }) {
       "div.stack.remarks",
       item.replies.length === 1 && h("p.note", origin[source] ?? `Reply of ${source}`),
       logged?.error && remark(badge("error", "bad"), logged.error),
-      logged && logged.feedback.map(feedback),
       grade &&
         remark(
           grade.passed === null ? badge("No grade", "warn") : verdictBadge(grade.passed, "The grader"),
@@ -107,6 +108,7 @@ function replyBlock(item, { turns, source, grade, ratings }) {
       !sees &&
         ratings.length > 0 &&
         h("p.note", `Rated by ${count(ratings.length, "other")}. Their verdicts show after yours.`),
+      logged && logged.feedback.map(feedback),
     ),
   ];
 }
