@@ -1,10 +1,13 @@
 import pytest
 
+from tests import analyst
 from tests.routing import cases, make_project
 from tuner.core.case import Case
-from tuner.core.errors import InputError
+from tuner.core.errors import BudgetError, InputError
 from tuner.dataset.heldout import MASK, without_held_out
+from tuner.loop.deciding import Decider
 from tuner.project import Project
+from tuner.project.start import Options, start_run
 
 
 def start(root, on_hold, **options):
@@ -61,9 +64,10 @@ def test_nothing_that_was_rejected_is_kept_and_the_next_run_asks_too(root, tuner
     assert len(asked) > before
 
 
-def test_a_rejection_stands_when_approval_is_then_switched_off(root, tuner):
+def test_a_rejection_stands_after_an_edit_and_with_approval_switched_off(root, tuner):
     start(root, stop, approve=True)
     tuner("reject", "c2")
+    (root / "agents/main.md").write_text("Be brief.")
     summary = tuner("start", "--no-approve", "--json").json
     assert summary["candidates"][1]["state"] == "rejected"
 
@@ -88,10 +92,23 @@ def test_an_approval_does_not_carry_over_to_the_candidate_on_top_of_an_edit(root
     assert [version.candidate for version in Project(root).log() if version.candidate] == []
 
 
-def test_a_spent_budget_keeps_nothing_unapproved(root, monkeypatch):
-    from tuner.core.errors import BudgetError
-    from tuner.loop.deciding import Decider
+def test_the_analyst_learns_the_reason_without_the_held_out_case(tuner, endpoint):
+    root = analyst.project(tuner, endpoint)
 
+    def reject(other):
+        flip = next(flip for flip in other.held().flips if flip.split == "dev")
+        other.reject(other.held().ref, reason=f"Use sentences. See {flip.id}: {flip.input}")
+
+    assert start(root, reject, approve=True).version == "v01"
+    assert f"rejected it. They said: Use sentences. See {MASK}: {MASK}" in analyst.shown(endpoint)[1]
+
+
+def test_a_continuous_run_waits_too(root):
+    assert start(root, stop, approve=True, continuous=True).version == "v01"
+    assert start(root, stop).waiting == "c2"
+
+
+def test_a_spent_budget_keeps_nothing_unapproved(root, monkeypatch):
     def gate_then_run_out(decider, pools, advance=Decider.advance):
         advance(decider, pools)
         if any(candidate.state == "passed" for candidate in decider.runs.candidates()):
@@ -111,8 +128,6 @@ def test_a_time_limit_ends_the_wait_and_the_candidate_stays_held(root):
 
     engines = []
     with Project(root, on_event=run_out_of_time) as project, project._engine_for({"max_time": 3600}) as (engine, _):
-        from tuner.project.start import Options, start_run
-
         engines.append(engine)
         summary = start_run(project.workspace, engine, Options(approve=True))
     assert (summary.ending, summary.version, summary.waiting) == ("unfinished", "v01", "c2")

@@ -22,7 +22,7 @@ def how_to_decide(label: str) -> str:
     return f"`tuner approve` shows {label} and takes your decision, and so does the page of `tuner review`"
 
 
-def decided(candidate: Candidate, approval: Approval) -> Candidate:
+def with_decision(candidate: Candidate, approval: Approval) -> Candidate:
     """Return the candidate with a person's decision on it, and rejected if that is what they decided."""
     said = f"{'approved' if approval.approved else 'rejected'} by {approval.by}"
     why = f"{candidate.why}; {said}" + (f": {approval.reason}" if approval.reason else "")
@@ -39,15 +39,8 @@ class Approver:
     runs: RunStore
     record_edits: Callable[[], Version]
 
-    def is_due(self, winner: Candidate) -> bool:
-        """Say whether the winner needs this move. A decision that is stored counts even after `--no-approve`."""
-        return winner.approval is None and (self.run.approve or self.runs.decision(winner) is not None)
-
-    def advance(self, winner: Candidate) -> None:
-        """Take up the decision on the winner, or else wait until there is one or the working files change."""
-        if approval := self.runs.decision(winner):
-            self.runs.put(self.run, [decided(winner, approval)])
-            return
+    def wait(self, winner: Candidate) -> None:
+        """Hold the winner until there is a decision on it, or the working files change."""
         engine = self.engine
         self.runs.hold(winner)
         engine.emit(Event("phase", WAITING))

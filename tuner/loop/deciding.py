@@ -14,7 +14,7 @@ from tuner.evaluation.gate import NOISE_PROBE, Ruling, clear_win, gate_for, is_n
 from tuner.evaluation.heldout import record_use
 from tuner.evaluation.pairs import Side, compare_resolved, numbered_draws
 from tuner.evaluation.retention import audit, guarded, lost_pins
-from tuner.loop.approval import Approver
+from tuner.loop.approval import Approver, with_decision
 from tuner.loop.engine import Engine
 from tuner.loop.pools import Pools
 from tuner.loop.runs import LeverProgress, Run, RunStore
@@ -89,9 +89,10 @@ class Decider:
         """Take the open step one move further. Each move is stored, so a kill between two loses nothing."""
         candidates = self._candidates()
         head, winner = self.record_edits(), best(candidates)
-        approver = Approver(self.engine, self.run, self.runs, self.record_edits)
         if winner and (version := self._version_of(winner)):
             self._close(candidates, winner, version)
+        elif winner and not winner.approval and (approval := self.runs.decision(winner)):
+            self.runs.put(self.run, [with_decision(winner, approval)])  # Before any rebase, so a rejection stands.
         elif overtaken := [c for c in candidates if c.state in ("proposed", "passed") and c.parent != head.hash]:
             rebased = [self._rebased(candidate, head) for candidate in overtaken]
             if self.run.frozen and all(candidate.state == "dropped" for candidate in rebased):
@@ -104,8 +105,9 @@ class Decider:
             self.runs.put(self.run, [self._gate(waiting, candidates, pools)])
         elif winner and not winner.audit and (suite := self._suite(pools)):
             self.runs.put(self.run, [self._audit(winner, suite)])
-        elif winner and not self.run.tuning and approver.is_due(winner):  # A change of model is approved as a whole.
-            approver.advance(winner)
+        # While a search tunes a model, nothing is asked: a change of model is approved as a whole.
+        elif winner and self.run.approve and not (winner.approval or self.run.tuning):
+            Approver(self.engine, self.run, self.runs, self.record_edits).wait(winner)
         elif winner:
             self._keep(winner, head)
         else:

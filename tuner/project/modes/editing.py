@@ -126,8 +126,8 @@ class Editor:
         if not line:
             why = "" if kind.suggested_line else " This kind was named after dev cases, so tuner suggests none."
             raise InputError(f"The rubric line is missing.{why}", "Write one that says what a good reply does.")
-        if without_held_out(line, cases) != line:
-            raise InputError("The line names or quotes a held-out case, and the analyst reads rubrics.", own)
+        if (masked := without_held_out(line, cases)) != line:
+            raise InputError(f"The analyst reads rubrics, and this line gives a case away: “{masked}”", own)
         if Judge(type="judge", rubric=[line]).reads_expected(Case()):
             raise InputError("The line speaks of the expected answer, so it could replace the check of that.", own)
         return line

@@ -107,6 +107,8 @@ def _is_near(answer: list[str], reply: list[str]) -> bool:
     matcher = SequenceMatcher(b=(wanted := "".join(answer)), autojunk=False)
     for size in range(max(len(answer) - 1, 1), len(answer) + 2):
         for start in range(len(reply) - size + 1):
+            if reply[start][0] != wanted[0] and reply[start + size - 1][-1] != wanted[-1]:
+                continue  # Comparing every run of words would take most of a large report's time.
             matcher.set_seq1(found := "".join(reply[start : start + size]))
             is_close = matcher.real_quick_ratio() >= _NEARLY and matcher.quick_ratio() >= _NEARLY
             if is_close and matcher.ratio() >= _NEARLY and re.sub(r"\D", "", found) == re.sub(r"\D", "", wanted):
