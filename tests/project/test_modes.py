@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.cluster.hierarchy import fcluster, linkage
 
+from tests.agent.test_embeddings import embedded, meaning
 from tests.routing import cases, learner, make_project
 from tuner.core.case import Case
 from tuner.core.errors import InputError
@@ -131,6 +132,17 @@ def test_the_analyst_sorts_train_failures_once_and_sees_no_held_out_case(project
     project.group_modes()
     assert len(endpoint.requests) == before + 1
     assert project.spend(("stage",)).model_dump_json().count("modes") == 1
+
+
+def test_embeddings_group_notes_that_share_no_word_and_only_on_request(project, endpoint):
+    endpoint.script = meaning
+    (project.root / "tuner.yaml").write_text("embeddings: {provider: default, name: vec}\n")
+    for id, text in (("account-00", "parcel"), ("account-01", "courier"), ("account-02", "refund")):
+        note(project, id, text)
+    assert "wording" not in {kind.origin for kind in project.modes().kinds}
+    assert not embedded(endpoint)
+    project.group_modes()
+    assert [kind.cases for kind in project.modes().kinds if kind.origin == "wording"] == [["account-00", "account-01"]]
 
 
 def test_a_rubric_line_leaves_the_answer_checked_and_is_undone_whole(project, endpoint):

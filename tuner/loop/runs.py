@@ -15,6 +15,8 @@ from tuner.systems.history import History
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS runs (number INTEGER PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS candidates (number INTEGER PRIMARY KEY, run INTEGER NOT NULL, body TEXT NOT NULL);
+"""
+_APPROVALS = """
 CREATE TABLE IF NOT EXISTS approvals (
     number INTEGER NOT NULL, hash TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (number, hash)
 );
@@ -145,10 +147,13 @@ class RunStore:
 
     def hold(self, candidate: Candidate) -> None:
         """Record that the candidate, with the files that it has now, waits for a person's decision."""
+        self._database.define(_APPROVALS)  # No sooner, since an older project on a read-only disk must still open.
         self._database.execute("INSERT OR IGNORE INTO approvals VALUES (?, ?, '')", (candidate.number, candidate.hash))
 
     def holds(self, candidate: Candidate) -> dict[str, Approval | None]:
         """Map each hash with which the candidate was held to the decision on it, if there is one."""
+        if not self._database.query("SELECT 1 FROM sqlite_master WHERE name = 'approvals'"):
+            return {}
         rows = self._database.query("SELECT hash, body FROM approvals WHERE number = ?", (candidate.number,))
         return {hash: Approval.model_validate_json(body) if body else None for hash, body in rows}
 
