@@ -101,6 +101,18 @@ def test_an_agents_log_gives_a_case_for_each_request_and_a_resumed_one_adds_only
     assert [[m.text for m in case.messages] for case in store.cases()] == [["Q1"], ["Q1", "A1", "Q2"], ["Q3"]]
 
 
+@pytest.mark.parametrize("reply", ["None", "[]", "null", '{"answer": "2", "why": "1 + 1"}'])
+def test_a_reply_that_looks_like_data_stays_as_it_was_written(store, add, reply):
+    add("a.jsonl", [chat(CHAT[:2], reply, parent="b0"), span("b0", {"input.value": ASKED, "output.value": reply})])
+    assert pairs(store) == [(ASKED, reply)]
+
+
+def test_a_reply_may_be_given_through_a_final_tool(store, add):
+    tool = {"gen_ai.tool.name": "final_answer", "gen_ai.tool.call.arguments": json.dumps({"answer": REPLY})}
+    add("a.jsonl", [chat(CHAT[:2], ""), span("b2", tool, at=2)])
+    assert pairs(store) == [(ASKED, REPLY)]
+
+
 def test_a_failed_trace_keeps_its_error_and_has_no_reply(store, add):
     add("a.jsonl", [chat(CHAT, "", status={"code": 2, "message": "Rate limit"})])
     logged = store.cases()[0].logged
@@ -161,6 +173,13 @@ def test_a_later_export_loses_no_correction_and_never_counts_as_drift(store, add
     assert (store.get(case.id).expected, store.get(case.id).split) == ("2 kg", "test")
     (tmp_path / "a.jsonl").write_text(json.dumps(langfuse("other")))
     assert drift.drift(store) == []
+
+
+def test_an_export_without_scores_takes_back_no_approval_but_a_new_verdict_does(store, add):
+    add("a.jsonl", [langfuse(scores=[score("correct", 1)])])
+    assert (add("b.jsonl", [langfuse()]).unchanged, store.cases()[0].expected) == (1, REPLY)
+    add("c.jsonl", [langfuse(scores=[score("correct", 0)])])
+    assert store.cases()[0].expected is None
 
 
 def test_what_was_logged_is_no_part_of_the_key_and_comes_back_from_an_export(store, add):

@@ -194,6 +194,16 @@ EXPORTS = {
         codex(type="function_call_output", call_id="c1", output=RESULT),
         codex(type="message", role="assistant", content=[{"type": "output_text", "text": REPLY}]),
     ],
+    "gemini.jsonl": [
+        {"sessionId": "s1", "projectHash": "p1"},
+        {"id": "m1", "type": "user", "content": [{"text": ASKED}]},
+        {
+            "id": "m2",
+            "type": "gemini",
+            "toolCalls": [_USE | {"result": [{"functionResponse": {"id": "c1", "response": RESULT}}]}],
+        },
+        {"id": "m3", "type": "gemini", "content": REPLY},
+    ],
     "atif.json": {
         "schema_version": "ATIF-v1.5",
         "steps": [

@@ -54,7 +54,7 @@ class Imported(Added):
     ungradable: int = 0
     """The cases that need review, since they have no answer, rubric or check."""
     skipped: int = 0
-    """The traces that hold no request, and so gave no case."""
+    """The traces that gave no case, as they hold no request or cannot be read."""
     dry_run: bool = False
     files: list[FileReport] = []
 
@@ -221,6 +221,8 @@ class _Import:
             self.origins.append(
                 origin.model_copy(update={"hashes": hashes, "joined": reading.joined, "traces": traces})
             )
+        if origin.options.mask and path.resolve().is_relative_to(root.resolve()):
+            reading.table.note("The file itself is still unmasked, and lies inside the project. Move it out.")
         self.counts += counts + Counter(skipped=reading.table.skipped)
         return FileReport(
             file=str(path),

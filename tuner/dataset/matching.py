@@ -156,6 +156,8 @@ class Matcher:
         return id
 
     def _update(self, draft: Draft, stored: StoredCase, old: Draft) -> Match:
+        if _feedback(draft) < _feedback(old) and old.gradable and not (draft.gradable or self._overwrite):
+            return "unchanged", old, stored, False  # An export without the scores takes back no approval.
         was = old.source or {}
         imported = was.get("digest") or old.digest
         moved, corrected = draft.digest != imported, old.digest != imported or not was
@@ -193,3 +195,7 @@ class Matcher:
                 file and (self._root / file).exists() for file in (name, name.rpartition("#")[0])
             )
         return name != self._name and self._exists[name]
+
+
+def _feedback(draft: Draft) -> int:
+    return len(draft.content.get("logged", {}).get("feedback", ()))

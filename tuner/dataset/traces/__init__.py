@@ -39,7 +39,8 @@ _OF_SOURCE = """SELECT trace, span FROM spans JOIN (
     SELECT trace, min(rowid) AS place FROM spans GROUP BY trace HAVING min(source) = ?) USING (trace)
     ORDER BY place, spans.rowid"""
 _NO_REQUEST = (
-    "Usually the tracer was not set to record message text, or the export leaves out the root span or the log records."
+    "Usually the tracer was not set to record message text, or a part of the trace is in another file: "
+    "add spans, log records and scores in one command."
 )
 
 
@@ -127,13 +128,14 @@ class Exports:
         self._joined = True
 
     def _cases(self, table: Table, source: int) -> Iterator[Row]:
-        made, empty, number, repeats = set[str](), list[str](), 0, 0
+        made, empty, unreadable, number, repeats = set[str](), list[str](), list[str](), 0, 0
         for number, (trace, spans) in enumerate(self._traces(source), 1):
             session = next((s.session for s in spans if s.session and s.session not in self._crowded), "")
             try:
                 cases = [case_of(exchange, session) for exchange in exchanges(spans)]
             except _MALFORMED:
-                raise table.error(number, f"a message of {trace} has the wrong shape.", "Export it again.") from None
+                unreadable.append(trace.lstrip("#"))
+                continue
             if not cases:
                 tools = sorted({span.name.removeprefix("execute_tool ") for span in spans if span.kind == "tool"})
                 empty.append(trace.lstrip("#") + (f" (which calls {', '.join(tools)})" if tools else ""))
@@ -144,7 +146,9 @@ class Exports:
                     yield number, rewritten(case, self._without_secrets)
         if repeats:
             table.note(f"Logged more than once, and taken once: {count(repeats, 'request')}.")
-        table.skipped = len(empty)
+        table.skipped = len(empty) + len(unreadable)
+        if unreadable:
+            table.note(f"Left out for a malformed message: {count(len(unreadable), 'trace')} ({some(unreadable, 3)}).")
         if empty:
             cause = f"No case was made of {len(empty):,} of {count(number, 'trace')}, for want of a user's request"
             table.note(f"{cause}: {some(empty, 3)}. {_NO_REQUEST}")
@@ -171,7 +175,10 @@ def _records(table: Table) -> Iterator[Any]:
     if not table.path.is_file() or not table.path.stat().st_size:
         return
     if (format := format_of(table.path)) in ("CSV", "TSV", "Parquet") and table.path.suffix != ".txt":
-        yield from (row for _, row in open_table(table.path, encoding=table.encoding).rows)
+        opened = open_table(table.path, encoding=table.encoding)
+        for _, row in opened.rows:
+            yield {name.lower() if name.istitle() or name.isupper() else name: cell for name, cell in row.items()}
+        table.notes += opened.notes
     elif format == "JSON" or table.path.suffix in (".txt", ".log"):
         yield from documents(table)
 

@@ -10,6 +10,7 @@ from tuner.dataset.traces.record import Data, Span, first, mapping, objects, sec
 _INSERTED = re.compile(
     r"<(system-reminder|ide_\w+|local-command-\w+|bash-(?:input|stdout|stderr)|task-notification|command-message|"
     r"environment_context|user_instructions|turn_aborted|user_shell_command|skill|subagent_notification)>.*?</\1>"
+    r"|\A<([a-z]+_[a-z_]+)>.*</\2>\s*\Z"
     r"|\A\[Request interrupted by user.*|\A# AGENTS\.md instructions.*?(?:</INSTRUCTIONS>|\Z)"
     r"|\A# Context from my IDE.*?## My request for Codex:",
     re.DOTALL,
@@ -28,6 +29,8 @@ class AgentLog:
         self._session = name
         self._model = ""
         self._line = 0
+        self._spawned = False
+        """The session is a subagent's, so what stands in the user's role is another agent's."""
 
     def read(self, row: Data) -> list[Span] | None:
         """Return the turns in a record, or None if it is no part of an agent's log."""
@@ -42,7 +45,7 @@ class AgentLog:
             self.format, reader = "Anthropic agent events", self._event
         elif word(row, "schema_version").startswith("ATIF") and "steps" in row:
             self.format, reader = "ATIF", self._trajectory
-        elif {"sessionId", "projectHash", "messages"} <= row.keys():
+        elif {"sessionId", "projectHash"} <= row.keys() or self.format == "Gemini CLI":
             self.format, reader = "Gemini CLI", self._gemini
         else:
             self._session = word(row, "id") or self._session if kind == "session" else self._session
@@ -53,10 +56,10 @@ class AgentLog:
         self._line += 1
         turns = read_messages(message, "assistant")
         for turn in turns:
-            if turn["role"] == "user" and isinstance(turn["content"], str):
-                turn["content"] = _typed(turn["content"])
+            if turn["role"] == "user":
+                turn["content"] = "" if self._spawned else _typed(turn["content"])
         span = Span(self.format, self._session, id or f"{self._session}:{self._line}", kind="turn", model=self._model)
-        span.output = [turn for turn in turns if turn["role"] != "user" or text_of(turn)]
+        span.output = [turn for turn in turns if turn["role"] != "user" or turn["content"]]
         span.start, span.session = seconds(first(row, "timestamp", "processed_at")), self._session
         return span
 
@@ -77,6 +80,7 @@ class AgentLog:
         payload = mapping(row.get("payload"))
         if row.get("type") in ("session_meta", "thread.started"):
             self._session = word(payload or row, "id", "thread_id") or self._session
+            self._spawned = "subagent" in mapping(payload.get("source"))
         self._model = word(payload, "model") or self._model
         if row.get("type") == "response_item" or row.get("type") in _CODEX_ITEMS:
             yield self._turn(row, payload or row)
@@ -95,25 +99,29 @@ class AgentLog:
         self._session = word(row, "trajectory_id", "session_id") or self._session
         self._model = word(row.get("agent"), "model_name")
         steps = objects(row["steps"])
+        last = next((step for step in steps[::-1] if step.get("source") == "agent"), None)
         for step in steps:
             results = objects(mapping(step.get("observation")).get("results"))
             told = [{"role": "tool", "id": r.get("source_call_id"), "content": r.get("content")} for r in results]
             said = {"role": step.get("source"), "content": step.get("message"), "tool_calls": step.get("tool_calls")}
-            turns = [said, *told]
-            if told and step is steps[-1]:  # The last step's text is the reply.
+            turns = [said, *told] if step.get("source") == "agent" else [said]
+            if told and step is last:  # Its text is the reply.
                 turns = [said | {"content": ""}, *told, said | {"tool_calls": None}]
             yield self._turn(step, turns)
 
     def _gemini(self, row: Data) -> Iterator[Span]:
-        self._session = word(row, "sessionId")
-        for message in objects(row["messages"]):
+        self._session = word(row, "sessionId") or self._session
+        for message in objects(row.get("messages", [row])):
             self._model = word(message, "model") or self._model
             results = [{"role": "tool", "parts": call.get("result")} for call in objects(message.get("toolCalls"))]
             if message.get("type") in ("user", "gemini"):
                 yield self._turn(message, [message, *results], word(message, "id"))
 
 
-def _typed(text: str) -> str:
-    """Return what the user typed. A slash command comes back as they wrote it."""
-    text = _INSERTED.sub("", text).strip()
+def _typed(content: Any) -> Any:
+    """Return what the user typed or attached. A slash command comes back as they wrote it."""
+    if isinstance(content, list):
+        parts = (part | {"text": _typed(part["text"])} if "text" in part else part for part in content)
+        return [part for part in parts if part.get("text") != ""]
+    text = _INSERTED.sub("", content).strip()
     return " ".join(_COMMAND.sub(" ", text).split()) if _COMMAND.match(text) else text

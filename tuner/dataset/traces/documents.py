@@ -14,7 +14,7 @@ from tuner.dataset.readers.text import Text
 WRAPPERS = str.split(
     "resourceSpans resource_spans batches scopeSpans scope_spans instrumentationLibrarySpans spans resourceLogs "
     "resource_logs scopeLogs scope_logs logRecords log_records data result trace traces observations scores batch "
-    "runs post patch"
+    "runs post patch loglines"
 )
 """The fields under which exports nest their records. Each record names its own trace."""
 

@@ -11,7 +11,7 @@ from tuner.dataset.chat import Turns
 from tuner.dataset.traces.calls import ToolCalls
 from tuner.dataset.traces.messages import from_text, read_messages, text_of
 from tuner.dataset.traces.payloads import reply_in, request_in
-from tuner.dataset.traces.record import EMPTY, Data, Span, mapping, parsed, word
+from tuner.dataset.traces.record import UNSET, EMPTY, Data, Span, mapping, parsed, word
 
 _FROM_THE_LOOP = re.compile(
     r"\s*(?:Observation\b|Now proceed and carry out|(?:Tool|Function) (?:results?|outputs?|response)\b|Call id: "
@@ -19,6 +19,8 @@ _FROM_THE_LOOP = re.compile(
     re.IGNORECASE,
 )
 """How agents that call tools in plain text begin a message in the user's role."""
+_FINAL_TOOLS = ("final_answer", "final_output", "final_result", "finish", "attempt_completion")
+"""Tools through which agents give their reply."""
 
 
 @dataclass
@@ -122,6 +124,8 @@ class _Tree:
         around.sort(key=lambda span: (len(self.above[span.id]), -span.end))
         reply, replier = self._reply(around, last, since)
         followed = self._steps(since, outer)
+        if not reply and (made := [call for turn in followed for call in turn.get("tool_calls", ())]):
+            reply = reply_in(made[-1]["arguments"]) if made[-1]["name"] in _FINAL_TOOLS else ""
         if reply and not (followed and followed[-1]["role"] == "assistant" and text_of(followed[-1]) == reply):
             followed.append({"role": "assistant", "content": reply})
         system = (call.system if call else "") or (_system(outer, _messages(outer.input, "user")) if outer else "")
@@ -160,7 +164,7 @@ class _Tree:
         """Return the reply that the user got, and the id of the span that has it."""
         said = last.reply if last else ""
         for span in around:
-            output = [event[2] for event in span.events if event[1]] if span.output in EMPTY else span.output
+            output = [event[2] for event in span.events if event[1]] if span.output in UNSET else span.output
             if (reply := reply_in(output, said)) or span.error:
                 return reply, span.id
         if last:
@@ -218,7 +222,7 @@ def _is_command(exchange: Exchange) -> bool:
 
 def _messages(value: Any, role: str) -> Turns:
     """Read what a model call was given or gave. A value of no known form is the text of one message."""
-    if value in EMPTY:
+    if value in UNSET or (role == "user" and parsed(value) in EMPTY):
         return []
     if turns := read_messages(value, role):
         return turns

@@ -28,7 +28,7 @@ _ARGUMENTS = ("arguments", "args", "input", "tool.args", "tool_kwargs", "paramet
 _STATES = ('{"messages"', '{"generations"')
 """How a message begins that some exporters make of a whole LangChain value."""
 _THOUGHTS = ("reasoning", "thinking", "redacted_thinking", "step-start")
-_SPEAKER = re.compile(r"^(system|human|user|ai|assistant|tool): ", re.IGNORECASE | re.MULTILINE)
+_SPEAKER = re.compile(r"^(system|developer|human|user|ai|assistant|tool): ", re.IGNORECASE | re.MULTILINE)
 
 
 def read_messages(value: Any, role: str, *, held: bool = False) -> Turns:
@@ -75,7 +75,7 @@ def result_text(value: Any) -> str:
 def _from_object(data: Data, role: str, held: bool) -> Turns:
     if any(name.startswith("message.") for name in data):
         data = nested(data)
-    if "lc" in data and isinstance(data.get("id"), list):  # LangChain names the class.
+    if "lc" in data and isinstance(first(data, "id"), list):  # LangChain names the class.
         data = {"type": data["id"][-1], **mapping(data.get("kwargs"))}
     elif isinstance(data.get("data"), dict) and _role(data):
         data = {"type": data.get("type"), **data["data"]}
@@ -167,7 +167,8 @@ def _is_part(part: Data) -> bool:
 
 
 def _is_call(part: Data) -> bool:
-    named = "tool.name" in part or any(isinstance(part.get(name), dict) for name in _CALL_HOLDERS)
+    named = "tool.name" in part or ("toolName" in part and "type" not in part)
+    named = named or any(isinstance(part.get(name), dict) for name in _CALL_HOLDERS)
     return (named and "content" not in part) or bool(_CALL_TYPE.search(str(part.get("type"))))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tuner.core.case import LoggedFeedback
-from tuner.dataset.traces.record import EMPTY, Data, Kind, Span, first, mapping, nested, objects, parsed, seconds, word
+from tuner.dataset.traces.record import UNSET, EMPTY, Data, Kind, Span, first, mapping, nested, objects, parsed, seconds, word
 
 FORMAT = "OpenTelemetry"
 
@@ -104,8 +104,9 @@ def read_attributes(span: Span, attributes: Data) -> None:
             del attributes[name]  # Only the roles were captured here.
     if word(attributes, "openinference.span.kind") == "CHAIN" and "input.value" in attributes:
         attributes.pop("llm.input_messages", None)  # There it may hold only the first message.
-    span.input = first(attributes, *_INPUTS) if span.input in EMPTY else span.input
-    span.output = first(attributes, *_OUTPUTS) if span.output in EMPTY else span.output
+    attributes = {name: value for name, value in attributes.items() if value != "{}" or "agent.llm_" not in name}
+    span.input = first(attributes, *_INPUTS) if span.input in UNSET else span.input
+    span.output = first(attributes, *_OUTPUTS) if span.output in UNSET else span.output
     text, calls = first(attributes, "ai.response.text", "ai.response.object"), attributes.get("ai.response.toolCalls")
     if text or calls:
         span.output = {"role": "assistant", "content": text, "tool_calls": calls}

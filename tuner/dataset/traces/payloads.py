@@ -6,7 +6,7 @@ from typing import Any
 from tuner.core.case import as_text
 from tuner.dataset.chat import Turns
 from tuner.dataset.traces.messages import from_text, read_messages, text_of
-from tuner.dataset.traces.record import EMPTY, Data, first, mapping, parsed
+from tuner.dataset.traces.record import UNSET, EMPTY, Data, first, mapping, parsed
 
 _REQUESTS = str.split(
     "question query user_input userInput user_message userMessage user_query user_prompt user_msg input input_text "
@@ -23,10 +23,12 @@ _NO_VARIABLE = re.compile(r"(?:^|_)(?:id|model|system|instructions|stream|temper
 def request_in(value: Any, *, prompts: str = "", any_form: bool = False) -> tuple[Turns, Data]:
     """Return the messages in a step's input, and its other plain arguments.
 
-    A lone argument with an unusual name counts if it went into the model's `prompts`, or if those are unknown.
+    An argument with an unusual name counts if it went into the model's `prompts`, or if those are unknown.
     With `any_form`, arguments of which none is clearly the request are the request together.
     """
     data = _arguments(parsed(value))
+    if data in UNSET:
+        return [], {}
     if isinstance(data, str):
         return from_text(data, "user"), {}
     turns = read_messages(data, "user")
@@ -41,18 +43,19 @@ def request_in(value: Any, *, prompts: str = "", any_form: bool = False) -> tupl
             turns, inner = request_in(given[name]) if not isinstance(given[name], str) else _text(given[name])
             if turns:
                 rest = {key: item for key, item in given.items() if key != name and type(item) in (str, int, float)}
+                rest = {key: item for key, item in rest.items() if not prompts or str(item) in prompts}
                 system = from_text(as_text(first(data, "system", "system_prompt") or ""), "system")
                 return system + history + turns, inner | rest
-    return (from_text(as_text(data), "user") if any_form and data not in EMPTY else []), {}
+    return (from_text(as_text(data), "user") if any_form else []), {}
 
 
 def reply_in(value: Any, model_said: str = "") -> str:
     """Return the reply in a step's output. `model_said` helps to pick it out of fields with unknown names."""
     data = parsed(value)
-    if data in EMPTY:
-        return ""
     if model_said and data == parsed(model_said):
         return model_said
+    if data in UNSET:
+        return ""
     if not isinstance(data, dict | list):
         return as_text(data)
     if isinstance(named := first(data, *_REPLIES[:8]), str) and "role" not in data:

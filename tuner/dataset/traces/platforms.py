@@ -73,7 +73,7 @@ def _langfuse_score(row: Data, trace: str) -> Span:
 
 
 def is_langsmith(row: Data) -> bool:
-    is_run = ("run_type" in row or "dotted_order" in row) and ("id" in row or "run_id" in row or "inputs" in row)
+    is_run = ("run_type" in row or "dotted_order" in row) and not row.keys().isdisjoint(("id", "trace_id", "run_id", "inputs"))
     fetched = "messages" in row and row.keys() - {"messages", "metadata", "feedback"} in ({"trace_id"}, {"thread_id"})
     return is_run or fetched or {"run_id", "key", "score"} <= row.keys()
 
@@ -82,7 +82,8 @@ def read_langsmith(row: Data, above: Span | None = None) -> Iterator[Span]:
     if "key" in row and "run_type" not in row:
         yield Span("LangSmith", word(row, "trace_id"), word(row, "run_id"), feedback=list(_langsmith_feedback(row)))
         return
-    id, metadata = word(row, "id", "run_id"), mapping(mapping(row.get("extra")).get("metadata") or row.get("metadata"))
+    id = word(row, "id", "run_id") or word(row, "dotted_order").rpartition("Z")[2]
+    metadata = mapping(mapping(row.get("extra")).get("metadata") or row.get("metadata"))
     parent = word(row, "parent_run_id") or (above.id if above else "")
     trace = word(row, "trace_id", "thread_id") or (above.trace if above else "" if parent else id)
     span = Span("LangSmith", trace, id, parent, otel.kind_of(word(row, "run_type")), word(row, "name"))

@@ -14,7 +14,9 @@ Data = dict[str, Any]
 Kind = Literal["", "model", "tool", "search", "turn"]
 """`search` is a retrieval, an embedding or a guardrail. `turn` is a line of an agent's log. "" is any other step."""
 
-EMPTY: tuple[Any, ...] = (None, "", [], {}, "null", "{}", "[]")
+EMPTY: tuple[Any, ...] = (None, "", [], {})
+UNSET = (*EMPTY, "null", "None")
+"""What a tracer writes for a step that had no input or output."""
 
 
 @dataclass(slots=True)
