@@ -73,6 +73,10 @@ def test_presidio_finds_personal_data_without_the_network(store, add, monkeypatc
     tried = []
     monkeypatch.setattr(socket, "getaddrinfo", lambda *address, **_: tried.append(address) or [])
     text = f"{NAME} here. Write to {MAIL} or call 202-555-0143. Card 4111 1111 1111 1111, at 12 Elm Street. Order 17."
+    text += " SSN 123-45-6789, born 1990-04-12."
     add("a.jsonl", [{"input": text, "expected": "billing"}], mask=True)
     masked = "<PERSON> here. Write to <EMAIL_ADDRESS> or call <PHONE_NUMBER>. Card <CREDIT_CARD>, at <STREET_ADDRESS>."
-    assert (re.sub(r"_[0-9a-f]{6}>", ">", store.cases()[0].input), tried) == (f"{masked} Order 17.", [])
+    assert (re.sub(r"_[0-9a-f]{6}>", ">", store.cases()[0].input), tried) == (
+        f"{masked} Order 17. SSN <US_SSN>, born <BIRTH_DATE>.",
+        [],
+    )

@@ -20,16 +20,22 @@ Finder = Callable[[str], list[tuple[str, str]]]
 
 _MODELS = ("en_core_web_trf", "en_core_web_lg", "en_core_web_md", "en_core_web_sm")
 _KINDS = str.split(
-    "PERSON EMAIL_ADDRESS PHONE_NUMBER STREET_ADDRESS CREDIT_CARD IBAN_CODE IP_ADDRESS CRYPTO US_SSN US_ITIN "
+    "PERSON EMAIL_ADDRESS PHONE_NUMBER STREET_ADDRESS CREDIT_CARD IBAN_CODE IP_ADDRESS CRYPTO BIRTH_DATE US_SSN US_ITIN "
     "US_PASSPORT US_DRIVER_LICENSE US_BANK_NUMBER UK_NHS"
 )
-_STREET = (
-    r"\b\d{1,5}[A-Za-z]?,? (?:[A-Z0-9][\w'.]* ){1,4}"
-    r"(?:Street|St|Avenue|Ave|Road|Rd|Lane|Ln|Drive|Dr|Boulevard|Blvd|Court|Ct|Way|Place|Terrace|Square|Close)\b"
-)
-_INTRODUCED = (
-    r"(?<=\b(?:[Mm]y name is|[Nn]ame:|Mrs?\.?|Ms\.?|Dr\.?|Dear) )\p{Lu}\p{Ll}[\w'-]*(?: \p{Lu}\p{Ll}[\w'-]*){0,2}"
-)
+_PATTERNS = {
+    "PERSON": r"(?<=\b(?:[Mm]y name is|Mrs?\.?|Ms\.?|Dr\.?) )\p{Lu}\p{Ll}[\w'-]*(?: \p{Lu}\p{Ll}[\w'-]*){0,2}",
+    "STREET_ADDRESS": r"\b\d{1,5}[A-Za-z]?,? (?:[A-Z0-9][\w'.]* ){1,4}"
+    r"(?:Street|St|Avenue|Ave|Road|Rd|Lane|Ln|Drive|Dr|Boulevard|Blvd|Court|Ct|Way|Place|Terrace|Square|Close)\b",
+    "BIRTH_DATE": r"(?<=(?i:\b(?:dob|born|date of birth)\b\W{1,3}(?:(?:on|is) )?))"
+    r"(?:\d{1,4}[/.-]\d\d?[/.-]\d{1,4}|(?:\d\d? \w+|\w+ \d\d?,?) \d{4})",
+    "PHONE_NUMBER": r"\+\d{1,3}(?:[ .-]?\(?\d{2,4}\)?){3,5}"
+    r"|(?<=(?i:\b(?:tel|phone|call|mobile|number)\b\D{1,12}))\d{3}[ -]\d{4}(?![\d-])",
+    "US_SSN": r"(?<![\w-])\d{3}-\d\d-\d{4}(?![\w-])",
+    "CREDIT_CARD": r"(?<![\w-])(?:\d{4}[ -]){3}\d{4}(?![\w-])",
+}
+"""What Presidio has no recogniser for, or lets pass when a digit is mistyped."""
+_NAME = re.compile(r"[^\W\d_]+(?:(?:\.? |['’-])[^\W\d_]+)*")
 _FIELDS = {
     "PERSON": r"(?:first|last|full|given|family|sur|user|customer|patient|client|contact|employee)[ _-]?name",
     "PHONE_NUMBER": r"(?:\w+_)?(?:(?:tele)?phone|mobile)(?:[ _-]?(?:number|no))?",
@@ -38,13 +44,15 @@ _FIELDS = {
     "US_SSN": r"ssn",
 }
 """Fields whose name says what their value is, where the value alone would not."""
-_GENERATED = ("tool_call_id", "trace", "format")
-_LABELS = ("key", "id", "class", "tags", "group", "model", "name")
+_GENERATED = ("tool_call_id", "trace", "format", "model", "at")
+_LABELS = ("key", "id", "class", "tags", "group", "name")
 """Where a single word is more likely the program's than a person's name."""
 _FULL_NAME = re.compile(r"(?:[A-ZÀ-Þ][a-zß-ÿ'-]+ ){1,2}[A-ZÀ-Þ][a-zß-ÿ'][\w'-]*")
 _PLACEHOLDER = re.compile(r"<([A-Z_]+)_[0-9a-f]{6}>")
 _PIECE = re.compile(r".{1,20000}(?:\n|\Z)|.{1,20000}\s|.{1,20000}", re.DOTALL)
 _LEAST_SCORE = 0.4
+_DOCUMENT = 500
+"""A text of more characters than this is rather a prompt or a tool's result than a person's message."""
 
 
 class PersonalData:
@@ -79,7 +87,8 @@ class PersonalData:
         found: dict[str, str] = {}
 
         def collect(text: str, name: str) -> str:
-            if not (text.strip() and name not in _GENERATED) or _is_syntax(text, name) or _PLACEHOLDER.fullmatch(text):
+            is_generated = name in _GENERATED and " " not in text and "@" not in text
+            if is_generated or not text.strip() or _is_syntax(text, name) or _PLACEHOLDER.fullmatch(text):
                 return text
             kind = next((kind for kind, names in _FIELDS.items() if re.fullmatch(names, name, re.IGNORECASE)), "")
             if name == "name" and _FULL_NAME.fullmatch(text):
@@ -147,7 +156,7 @@ def presidio() -> Finder:
     language.nlp = {"en": spacy.load(name, exclude=["parser"])}
     engine = AnalyzerEngine(nlp_engine=language, supported_languages=["en"])
     engine.registry.remove_recognizer("EmailRecognizer")
-    patterns = {"EMAIL_ADDRESS": EmailRecognizer.PATTERNS[0].regex, "STREET_ADDRESS": _STREET, "PERSON": _INTRODUCED}
+    patterns = _PATTERNS | {"EMAIL_ADDRESS": EmailRecognizer.PATTERNS[0].regex}
     for kind, pattern in patterns.items():
         own = PatternRecognizer(kind, patterns=[Pattern(kind, pattern, 0.9)], global_regex_flags=re.MULTILINE)
         engine.registry.add_recognizer(own)
@@ -158,10 +167,20 @@ def presidio() -> Finder:
             results = engine.analyze(piece, "en", entities=_KINDS, score_threshold=_LEAST_SCORE)
             # Of two kinds for one value, the surer comes last and stands.
             for result in sorted(results, key=lambda result: (result.entity_type != "PERSON", result.score)):
-                value = piece[result.start : result.end].strip()
-                found.append(
-                    (value.removesuffix("'s") if result.entity_type == "PERSON" else value, result.entity_type)
-                )
+                kind, value = result.entity_type, piece[result.start : result.end].strip()
+                found.append((_name_in(value, piece) if kind == "PERSON" else value, kind))
         return [(value, kind) for value, kind in found if len(value) > 1]
 
     return find
+
+
+def _name_in(value: str, text: str) -> str:
+    """Return the name in what the model took for one, or "" if it is code or a document's own word in capitals."""
+    value = re.split(r"['’]s\b|\n", value)[0]
+    if not (found := _NAME.search(value)):
+        return ""
+    name, words = found[0], found[0].split()
+    if len(words) == 1 and (name != value.strip(" .,:*") or (name.islower() and len(text) > _DOCUMENT)):
+        return ""
+    is_common = len(text) > _DOCUMENT and not name.islower() and all(f" {word.lower()} " in text for word in words)
+    return "" if is_common else name

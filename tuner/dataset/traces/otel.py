@@ -6,7 +6,20 @@ from collections.abc import Iterator
 from typing import Any
 
 from tuner.core.case import LoggedFeedback
-from tuner.dataset.traces.record import UNSET, EMPTY, Data, Kind, Span, first, mapping, nested, objects, parsed, seconds, word
+from tuner.dataset.traces.record import (
+    UNSET,
+    EMPTY,
+    Data,
+    Kind,
+    Span,
+    first,
+    mapping,
+    nested,
+    objects,
+    parsed,
+    seconds,
+    word,
+)
 
 FORMAT = "OpenTelemetry"
 

@@ -73,7 +73,9 @@ def _langfuse_score(row: Data, trace: str) -> Span:
 
 
 def is_langsmith(row: Data) -> bool:
-    is_run = ("run_type" in row or "dotted_order" in row) and not row.keys().isdisjoint(("id", "trace_id", "run_id", "inputs"))
+    is_run = ("run_type" in row or "dotted_order" in row) and not row.keys().isdisjoint(
+        ("id", "trace_id", "run_id", "inputs")
+    )
     fetched = "messages" in row and row.keys() - {"messages", "metadata", "feedback"} in ({"trace_id"}, {"thread_id"})
     return is_run or fetched or {"run_id", "key", "score"} <= row.keys()
 
