@@ -113,6 +113,12 @@ def test_a_reply_may_be_given_through_a_final_tool(store, add):
     assert pairs(store) == [(ASKED, REPLY)]
 
 
+def test_trajectories_that_share_a_session_id_stay_apart(store, add):
+    steps = [[{"source": "user", "message": f"Q{n}"}, {"source": "agent", "message": f"A{n}"}] for n in (1, 2)]
+    add("a.jsonl", [{"schema_version": "ATIF-v1.5", "session_id": "s", "steps": each} for each in steps])
+    assert pairs(store) == [("Q1", "A1"), ("Q2", "A2")]
+
+
 def test_a_failed_trace_keeps_its_error_and_has_no_reply(store, add):
     add("a.jsonl", [chat(CHAT, "", status={"code": 2, "message": "Rate limit"})])
     logged = store.cases()[0].logged

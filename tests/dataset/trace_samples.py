@@ -92,6 +92,7 @@ _PHOENIX = {
     "attributes.llm.input_messages": [dotted(m["message"], "message") for m in _INFERENCE],
     "attributes.llm.output_messages": [dotted(ANSWER, "message")],
 }
+_EVERY_FIELD = dict.fromkeys(name for message in _PHOENIX["attributes.llm.input_messages"] for name in message)
 _OBSERVATION = {"id": "o1", "traceId": "t1", "type": "GENERATION", "startTime": "2025-03-01T10:00:01Z"}
 _LANGCHAIN = [
     {"lc": 1, "type": "constructor", "id": ["langchain", "HumanMessage"], "kwargs": {"content": ASKED}},
@@ -163,6 +164,10 @@ EXPORTS = {
     ],
     "phoenix.csv": table([_PHOENIX], ["context.span_id", *_PHOENIX]),
     "phoenix.json": {name: {"b1": value} for name, value in _PHOENIX.items()},
+    "phoenix-parquet.jsonl": [
+        _PHOENIX
+        | {"attributes.llm.input_messages": [_EVERY_FIELD | m for m in _PHOENIX["attributes.llm.input_messages"]]}
+    ],
     "langfuse-page.json": {"data": [_OBSERVATION | {"input": CHAT, "output": ANSWER}], "meta": {"page": 1}},
     "langfuse.csv": table([{k: json.dumps(v) for k, v in (_OBSERVATION | {"input": CHAT, "output": REPLY}).items()}]),
     "langgraph.jsonl": [_ROOT_RUN | {"inputs": {"messages": [["user", ASKED]]}, "outputs": {"messages": _LANGCHAIN}}],

@@ -17,10 +17,11 @@ def add_trace(tuner):
 @pytest.mark.parametrize("settings", ["", "graders: [{type: regex, pattern: '.'}]"])
 def test_a_trace_is_counted_and_left_out_until_it_has_an_answer(tuner, endpoint, settings):
     make_project(tuner, endpoint, [{"id": "a", "input": "My invoice", "expected": "billing"}], settings)
-    results = [add_trace(tuner), tuner("dataset", "list"), tuner("dataset", "stats"), tuner("eval"), tuner("start")]
+    results = [add_trace(tuner), tuner("dataset", "list"), tuner("dataset", "stats"), tuner("eval")]
+    results += [tuner("status"), tuner("start")]
     for result in results:
-        assert "1 case needs review" in (said := result.out + result.err) and "tuner review" in said
-    assert tuner("eval", "--json").json["cases"] == 1
+        assert "1 case needs review" in (said := " ".join((result.out + result.err).split())) and "tuner review" in said
+    assert tuner("eval", "--json").json.items() >= {"cases": 1, "ungradable": 1}.items()
     assert tuner("status", "--json").json["splits"] == {"train": 1, "dev": 0, "test": 0, "ungradable": 1}
     [waiting] = tuner("dataset", "list", "--ungradable", "--json").json
     tuner("dataset", "update", waiting["id"], "--expected", "shipping")

@@ -18,7 +18,7 @@ from tuner.dataset.change import Change
 from tuner.dataset.dates import split_by_date
 from tuner.dataset.index import Index, in_batches
 from tuner.dataset.lines import Draft, encode
-from tuner.dataset.matching import Matcher
+from tuner.dataset.matching import Match, Matcher
 from tuner.dataset.options import Options, Origin, locate, origins
 from tuner.dataset.personal import PersonalData
 from tuner.dataset.readers import Table
@@ -188,25 +188,8 @@ class _Import:
         traces = reading.table.traces
         sha = "" if traces else hash_file(path)
         matcher = Matcher(change.index, root, origin.name, self.store.purged(), overwrite=self.overwrite)
-        counts: Counter[str] = Counter()
-        preview, kept = list[dict[str, Any]](), list[str]()
-        drafts = prepared(reading, origin.options, self.store.layout, by_date)
-        for outcome, draft, stored, _ in in_batches(matcher.run(reading, drafts)):
-            if by_date and stored and not self.overwrite and (given := Draft.parse(stored.line).given):
-                draft.given = given
-                outcome = "unchanged" if outcome == "changed" and draft.state == stored.state else outcome
-            counts[outcome] += 1
-            if outcome == "kept":
-                kept.append(draft.id)
-            if outcome != "purged":
-                change.put(draft, stored)
-                if not draft.gradable:
-                    counts["ungradable"] += 1
-                if draft.retired and not reading.native:
-                    counts["still retired"] += 1
-                if len(preview) < _PREVIEW:
-                    preview.append(draft.data())
-        change.flush()
+        matches = matcher.run(reading, prepared(reading, origin.options, self.store.layout, by_date))
+        counts, preview, kept = self._put(change, matches, dated=bool(by_date), native=reading.native)
         vanished = [] if reading.native or (traces and not self.prune) else list(matcher.vanished())
         # A file that format 1 read, and that is still the same, has lost no row: such a case is one read wrongly.
         prune = self.prune or (last is not None and last.joined is None and last.hashes.get(origin.file) == sha)
@@ -233,6 +216,29 @@ class _Import:
             notes=[*reading.table.notes, *_notes(counts, kept, left)],
             preview=preview,
         )
+
+    def _put(
+        self, change: Change, matches: Iterator[Match], *, dated: bool, native: bool
+    ) -> tuple[Counter[str], list[dict[str, Any]], list[str]]:
+        """Store a file's cases. Return their counts, the first few, and the ids of those kept as corrected."""
+        counts, preview, kept = Counter[str](), list[dict[str, Any]](), list[str]()
+        for outcome, draft, stored, _ in in_batches(matches):
+            if dated and stored and not self.overwrite and (given := Draft.parse(stored.line).given):
+                draft.given = given
+                outcome = "unchanged" if outcome == "changed" and draft.state == stored.state else outcome
+            counts[outcome] += 1
+            if outcome == "kept":
+                kept.append(draft.id)
+            if outcome != "purged":
+                change.put(draft, stored)
+                if not draft.gradable:
+                    counts["ungradable"] += 1
+                if draft.retired and not native:
+                    counts["still retired"] += 1
+                if len(preview) < _PREVIEW:
+                    preview.append(draft.data())
+        change.flush()
+        return counts, preview, kept
 
 
 def _notes(counts: Counter[str], kept: list[str], vanished: list[str]) -> Iterator[str]:

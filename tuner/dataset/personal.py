@@ -20,8 +20,8 @@ Finder = Callable[[str], list[tuple[str, str]]]
 
 _MODELS = ("en_core_web_trf", "en_core_web_lg", "en_core_web_md", "en_core_web_sm")
 _KINDS = str.split(
-    "PERSON EMAIL_ADDRESS PHONE_NUMBER STREET_ADDRESS CREDIT_CARD IBAN_CODE IP_ADDRESS CRYPTO BIRTH_DATE US_SSN US_ITIN "
-    "US_PASSPORT US_DRIVER_LICENSE US_BANK_NUMBER UK_NHS"
+    "PERSON EMAIL_ADDRESS PHONE_NUMBER STREET_ADDRESS CREDIT_CARD IBAN_CODE IP_ADDRESS CRYPTO US_SSN US_ITIN "
+    "BIRTH_DATE US_PASSPORT US_DRIVER_LICENSE US_BANK_NUMBER UK_NHS"
 )
 _PATTERNS = {
     "PERSON": r"(?<=\b(?:[Mm]y name is|Mrs?\.?|Ms\.?|Dr\.?) )\p{Lu}\p{Ll}[\w'-]*(?: \p{Lu}\p{Ll}[\w'-]*){0,2}",

@@ -12,6 +12,7 @@ from tuner.core.events import Event
 from tuner.core.record import Record
 from tuner.core.tries import Trajectory, Try
 from tuner.dataset.drift import require_promptfoo_verdicts
+from tuner.dataset.queries import Filter, select
 from tuner.evaluation.pairs import numbered_draws
 from tuner.evaluation.runner import FIRST_DRAW
 from tuner.loop.engine import Engine
@@ -55,6 +56,8 @@ class Evaluation(Tally):
     """The cases that missed or failed."""
     handed_on: float | None = None
     """For a cascade: the share of the scored cases that its second agent answered."""
+    ungradable: int = 0
+    """The cases of the split that need review, and so were left out."""
     usage: Spent
 
 
@@ -120,6 +123,7 @@ def evaluate(
         outcomes = engine.evidence.outcomes[system.hash]
         if (bases := {case.id: outcomes[case.id].basis for case in cases}) != engine.evidence.yardstick(split):
             engine.evidence.add("yardstick", {"split": split, "cases": bases})
+    unlabelled = select(engine.cases, Filter(ungradable=True))
     return Evaluation(
         **dict(total),
         version=label,
@@ -131,6 +135,7 @@ def evaluate(
         handed_on=count.handed_on / scored
         if system.config.cascade and (scored := total.cases - total.errors)
         else None,
+        ungradable=sum(split in ("all", case.split) and not engine.grading.can_grade(case) for case in unlabelled),
         usage=engine.meter.spent,
     )
 

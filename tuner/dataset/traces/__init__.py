@@ -132,7 +132,7 @@ class Exports:
         for number, (trace, spans) in enumerate(self._traces(source), 1):
             session = next((s.session for s in spans if s.session and s.session not in self._crowded), "")
             try:
-                cases = [case_of(exchange, session) for exchange in exchanges(spans)]
+                cases = [case_of(exchange, session, place) for place, exchange in enumerate(exchanges(spans))]
             except _MALFORMED:
                 unreadable.append(trace.lstrip("#"))
                 continue

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from tuner.core.hashing import digest
 from tuner.dataset.traces.messages import read_messages, text_of
 from tuner.dataset.traces.record import Data, Span, first, mapping, objects, seconds, word
 
@@ -60,7 +61,7 @@ class AgentLog:
                 turn["content"] = "" if self._spawned else _typed(turn["content"])
         span = Span(self.format, self._session, id or f"{self._session}:{self._line}", kind="turn", model=self._model)
         span.output = [turn for turn in turns if turn["role"] != "user" or turn["content"]]
-        span.start, span.session = seconds(first(row, "timestamp", "processed_at")), self._session
+        span.start, span.session = seconds(first(row, "timestamp", "processed_at")), self._session.partition("/")[0]
         return span
 
     def _claude(self, row: Data) -> Iterator[Span]:
@@ -98,7 +99,8 @@ class AgentLog:
     def _trajectory(self, row: Data) -> Iterator[Span]:
         self._session = word(row, "trajectory_id", "session_id") or self._session
         self._model = word(row.get("agent"), "model_name")
-        steps = objects(row["steps"])
+        steps, self._line = objects(row["steps"]), 0
+        self._session += f"/{digest(steps)[:8]}"  # Subagents and continuations share their session's id.
         last = next((step for step in steps[::-1] if step.get("source") == "agent"), None)
         for step in steps:
             results = objects(mapping(step.get("observation")).get("results"))

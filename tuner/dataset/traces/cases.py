@@ -24,7 +24,8 @@ _YES_OR_NO = re.compile(r"thumb|^(?:is.?)?correct$|approved|accepted|passed|like
 _RUBRICS = ("expected_facts", "guidelines")
 
 
-def case_of(exchange: Exchange, session: str) -> Data:
+def case_of(exchange: Exchange, session: str, number: int) -> Data:
+    """Make the case of an exchange, which is the `number`th of its trace."""
     spans = exchange.spans
     start = min((span.start for span in spans if span.start), default=0)
     feedback = [given for span in spans for given in span.feedback]
@@ -39,9 +40,11 @@ def case_of(exchange: Exchange, session: str) -> Data:
         "feedback": [given.compact() for given in feedback],
     }
     case = {"input": _input(exchange.request), "vars": dict(sorted(exchange.variables.items())), "logged": logged}
-    # A resumed session repeats its earlier lines under another session id.
-    place = spans[0].id if spans[0].kind == "turn" else spans[0].trace or case
-    case["id"] = f"trace-{digest(place, len(exchange.request), exchange.request[-1])[:12]}"
+    # A resumed session repeats its earlier lines, with their ids, under another session id.
+    place = [spans[0].id] if spans[0].kind == "turn" else [spans[0].trace or case, number]
+    # Names and numbers stay out of the hash, or masked ones could be found again by trying them.
+    words = [word for word in text_of(exchange.request[-1]).split() if word.isalpha() and word.islower()]
+    case["id"] = f"trace-{digest(place, words)[:12]}"
     if session:
         case["group"] = f"session-{digest(session)[:10]}"
     about_reply = [given for span in spans if span.id in exchange.replied for given in span.feedback]

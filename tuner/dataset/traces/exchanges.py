@@ -11,7 +11,7 @@ from tuner.dataset.chat import Turns
 from tuner.dataset.traces.calls import ToolCalls
 from tuner.dataset.traces.messages import from_text, read_messages, text_of
 from tuner.dataset.traces.payloads import reply_in, request_in
-from tuner.dataset.traces.record import UNSET, EMPTY, Data, Span, mapping, parsed, word
+from tuner.dataset.traces.record import EMPTY, UNSET, Data, Span, mapping, parsed, word
 
 _FROM_THE_LOOP = re.compile(
     r"\s*(?:Observation\b|Now proceed and carry out|(?:Tool|Function) (?:results?|outputs?|response)\b|Call id: "

@@ -89,7 +89,7 @@ def _from_object(data: Data, role: str, held: bool) -> Turns:
         if data.get(name) and (found := read_messages(data[name], role, held=name in _HOLDERS)):
             return system + found
     bare = data.keys() <= {"content", "text", "finish_reason", "index"}
-    if held or bare or first(data, "tool_calls", "toolCalls", "parts"):
+    if (held and not isinstance(data.get("message"), dict)) or bare or first(data, "tool_calls", "toolCalls", "parts"):
         return list(_message(data, role))
     return []
 

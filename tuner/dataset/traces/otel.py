@@ -7,8 +7,8 @@ from typing import Any
 
 from tuner.core.case import LoggedFeedback
 from tuner.dataset.traces.record import (
-    UNSET,
     EMPTY,
+    UNSET,
     Data,
     Kind,
     Span,

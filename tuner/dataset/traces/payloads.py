@@ -6,7 +6,7 @@ from typing import Any
 from tuner.core.case import as_text
 from tuner.dataset.chat import Turns
 from tuner.dataset.traces.messages import from_text, read_messages, text_of
-from tuner.dataset.traces.record import UNSET, EMPTY, Data, first, mapping, parsed
+from tuner.dataset.traces.record import EMPTY, UNSET, Data, first, mapping, parsed
 
 _REQUESTS = str.split(
     "question query user_input userInput user_message userMessage user_query user_prompt user_msg input input_text "

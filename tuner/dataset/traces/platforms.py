@@ -17,7 +17,11 @@ _RATERS: dict[str, Literal["person", "model", "program"]] = {
     "code": "program",
 }
 """By the source that each platform records. A score sent through an API may be anyone's."""
-_LANGFUSE_TRACE = ("bookmarked", "htmlPath", "html_path", "observations")
+_LANGFUSE_TRACE = [
+    *({name} for name in ("bookmarked", "htmlPath", "html_path", "observations")),
+    *({"release", "tags"}, {"sessionId", "userId", "output"}, {"scores", "name", "output"}),
+]
+"""Fields that tell a trace from the row of an ordinary table."""
 _SESSIONS = ("session_id", "thread_id", "conversation_id")
 
 
@@ -27,13 +31,16 @@ def is_langfuse(row: Data) -> bool:
     if "traceId" in row or "trace_id" in row:
         timed = "startTime" in row or "start_time" in row
         return (timed and word(row, "type").upper() in _OBSERVATIONS) or _is_score(row)
-    marked = any(name in row for name in _LANGFUSE_TRACE) or ("release" in row and "tags" in row)
+    if "observations" in row and first(row.get("trace"), "id"):
+        return True
+    marked = any(row.keys() >= names for names in _LANGFUSE_TRACE)
     return marked and {"id", "timestamp"} <= row.keys() and not row.keys().isdisjoint(("input", "projectId"))
 
 
 def read_langfuse(row: Data) -> Iterator[Span]:
     if isinstance(row.get("body"), dict):  # An event of the ingestion API.
         row = {"type": word(row, "type").partition("-")[0]} | row["body"]
+    row = mapping(row.get("trace")) if first(row.get("trace"), "id") else row
     trace, id = word(row, "traceId", "trace_id"), word(row, "id")
     if _is_score(row) or row.get("type") == "score":
         yield _langfuse_score(row, trace)

@@ -105,6 +105,8 @@ def nested(flat: Mapping[str, Any]) -> Any:
     tree: Data = {}
     for name, value in flat.items():
         head, dot, rest = name.partition(".")
+        if value is None:  # Parquet gives each item the fields of all.
+            continue
         if dot:
             groups.setdefault(head, {})[rest] = value
         else:
