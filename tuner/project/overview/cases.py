@@ -129,6 +129,7 @@ def case_table(
     chosen = choose(headings, {id: active[id].key for id in wanted if id in cases}, systems, decisive)
     tries = cache.load(store, chosen, {**labels, **names}, lambda t: named_parts(t, cases[t.case], grading))
     width = min(_ROOM // max(len(wanted), 1), _WIDEST)
+    room = _ROOM // max(sum(case.logged is not None for case in cases.values()), 1)
     rows = [
         CaseRow(
             id=texts.mask(case.id),
@@ -141,7 +142,7 @@ def case_table(
             outcomes=outcomes[case.id] if _still_holds(case, bases.get(case.id), grading) else [],
             tries=tries.get(case.id, []),
             stored=stored[case.id],
-            details=case_details(case, ratings[case.id], texts, width),
+            details=case_details(case, ratings[case.id], texts, width, room),
         )
         for case in cases.values()
     ]

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from tuner.core.case import Case, Logged, as_text
@@ -46,8 +47,8 @@ def named_parts(result: Try, case: Case, grading: Grading) -> list[tuple[str, fl
     return named
 
 
-def case_details(case: Case, ratings: Sequence[Rating], texts: "TextPool", width: int) -> dict[str, Any]:
-    """Return what a trace logged for the case, and people's ratings. Texts and turns are places in the pool."""
+def case_details(case: Case, ratings: Sequence[Rating], texts: "TextPool", width: int, room: int) -> dict[str, Any]:
+    """Return what a trace logged for the case, in `room` characters, and people's ratings, as places in the pool."""
     rated = [
         {
             "rater": texts.add(rating.rater, width),
@@ -58,12 +59,17 @@ def case_details(case: Case, ratings: Sequence[Rating], texts: "TextPool", width
         for rating in ratings
         if rating.question == case.twin_key
     ]
-    details = {"ratings": rated, "logged": case.logged and _logged(case, case.logged, texts, width)}
+    details = {"ratings": rated, "logged": case.logged and _logged(case, case.logged, texts, width, room)}
     return {name: value for name, value in details.items() if value}
 
 
-def _logged(case: Case, logged: Logged, texts: "TextPool", width: int) -> dict[str, Any]:
+def _logged(case: Case, logged: Logged, texts: "TextPool", width: int, room: int) -> dict[str, Any]:
     prompt = [Message(role="system", content=logged.system)] if logged.system else []
+    turns = [*case.messages, *logged.messages]
+    sizes = (
+        min(len(turn.text), width) + sum(min(len(c.arguments), width) for c in turn.tool_calls) for turn in turns[::-1]
+    )
+    fitting = max(sum(size <= room for size in accumulate(sizes)), 1)
     feedback = (
         ": ".join(filter(None, [each.name, "" if each.value is None else as_text(each.value), each.comment]))
         + ("" if each.by == "unknown" else f" (from a {each.by})")
@@ -71,7 +77,8 @@ def _logged(case: Case, logged: Logged, texts: "TextPool", width: int) -> dict[s
     )
     return {
         "source": texts.add(" · ".join(filter(None, [logged.format, logged.model, logged.at[:10]])), width),
-        "turns": _turns([*prompt, *case.messages, *logged.messages], texts, width),
+        "turns": _turns([*prompt, *turns[-fitting:]], texts, width),
+        "left_out": len(turns[:-fitting]),
         "start": len(prompt),
         "error": texts.add(logged.error, width),
         "feedback": texts.add("\n".join(feedback), width),

@@ -69,7 +69,7 @@ class ReasonFinder:
 
     def _writers(self, path: str, edits: Sequence[Candidate]) -> dict[str, tuple[int, tuple[str, ...]]]:
         """Map each line, as a report shows it, to the number and the cases of the first edit that has it."""
-        found = {}
+        found: dict[str, tuple[int, tuple[str, ...]]] = {}
         for edit in reversed(edits):
             texts = (self._mask.cut(text, LINE_WIDTH) for text in lines_of(self._workspace, path, edit.hash) or ())
             found |= dict.fromkeys(texts, (edit.number, tuple(edit.cases)))

@@ -84,13 +84,13 @@ function triesOf(row, entry) {
   const asked = entry && row.tries.find(isTryOf(entry));
   const rank = (result) => (result === asked ? systems.length : systems.indexOf(result.on));
   const tries = row.tries.toSorted((a, b) => rank(b) - rank(a));
-  const idOf = (result) =>
-    `try-${row.id}-${result.on}-${row.tries.filter(({ on }) => on === result.on).indexOf(result)}`;
+  const age = (result) => row.tries.filter(({ on }) => on === result.on).indexOf(result);
+  const idOf = (result) => `try-${row.id}-${result.on}-${age(result)}`;
   if (asked) view.open[idOf(asked)] = true;
   return [
     tries.length > 0 && h("h3", "Tries"),
     entry && !asked && tries.length > 0 && h("p.note", `Its try on ${entry.name} is not in this report.`),
-    tries.map((result, place) => tryFold(result, idOf(result), place === 0)),
+    tries.map((result, place) => tryFold(result, idOf(result), place === 0, age(result) > 0)),
     !needsReview(row) && triesNote(row),
   ];
 }
@@ -105,7 +105,7 @@ function triesNote({ stored, tries, outcomes }) {
   );
 }
 
-function tryFold(result, id, begins) {
+function tryFold(result, id, begins, isEarlier) {
   const { on, score, passed, tokens, seconds, parts } = result;
   const [word, tone] = score === null ? ["failed to run", "warn"] : passed ? ["passed", "good"] : ["missed", "bad"];
   const finish = FINISHES[texts[result.finish]];
@@ -114,6 +114,7 @@ function tryFold(result, id, begins) {
   const kept = candidate?.version ? `became ${candidate.version}` : candidate && stateInWords(candidate);
   const summary = [
     h("b", on),
+    isEarlier && h("span.soft", "earlier"),
     badge(score > 0 && score < 1 ? `${word} with ${score.toFixed(2)}` : word, tone),
     (kept || on === head?.name) && h("span.soft", kept ? `candidate, ${kept}` : "in place"),
     h("span.note.clip", count(tokens, "token"), seconds > 0 && ` · ${seconds} s`),
@@ -163,6 +164,11 @@ function loggedTrace({ id, logged, tries }) {
   const body = () =>
     h(
       "div.stack",
+      logged.left_out > 0 &&
+        h(
+          "p.note",
+          `${count(logged.left_out, "earlier turn is", "earlier turns are")} left out, to keep this file small.`,
+        ),
       dialogue(logged, `logged-${id}`),
       remark("error", logged.error > 0 && h("p.text.warn", texts[logged.error])),
       remark("feedback", logged.feedback > 0 && h("p.text", texts[logged.feedback])),

@@ -75,10 +75,10 @@ function versionEntry(version) {
 }
 
 function proofInWords(proof) {
-  const { verdict, first, before, after, cases, passed } = proof;
+  const { first, before, after, cases, passed } = proof;
   const change = `${signed(after - before)} points against ${first} on ${count(cases, "case")}, ${intervalOf(proof)}`;
   const means = passed ? ` Cases passed in full: ${whole(passed.before)} → ${whole(passed.after)}.` : "";
-  return `${VERDICTS[verdict]?.[0] ?? verdict}: ${change}.${means} ${luckInWords(proof)}`;
+  return `${verdictOf(proof)[0]}: ${change}.${means} ${luckInWords(proof)}`;
 }
 
 function candidateEntry(candidate) {

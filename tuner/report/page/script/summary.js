@@ -50,17 +50,44 @@ function inPlaceNote(last) {
   return isAmiss && h("p.note", "The last run has added nothing to this result.");
 }
 
+const marginInPoints = (margin) => count(Number((margin * 100).toPrecision(6)), "point");
+
+/** A run with a margin asks whether the score has held, and not whether it has risen. */
+function verdictOf({ verdict, margin, within_margin: held }) {
+  if (held && verdict === "unproven") return [`Proven within ${marginInPoints(margin)}`, "good"];
+  return VERDICTS[verdict] ?? [verdict, "warn"];
+}
+
+function effortLine({ before, after }) {
+  const priced = given(before.cost) && given(after.cost);
+  const times = [before, after].map((side) => `${Number(side.median_seconds.toPrecision(2))} s`).join(" → ");
+  return h(
+    "p",
+    priced && [h("b", `${money(before.cost * 1000)} → ${money(after.cost * 1000)}`), " for 1,000 requests. "],
+    `The median request takes ${times}.`,
+  );
+}
+
 function proven(proof) {
-  const [words, own] = VERDICTS[proof.verdict] ?? [proof.verdict, "warn"];
+  const [words, own] = verdictOf(proof);
   const tone = own === "good" && !isCurrent(proof.last) ? "soft" : own;
   const changed = proof.low !== proof.high;
   const passed = proof.passed && `${changed ? `${whole(proof.passed.before)} → ` : ""}${whole(proof.passed.after)}`;
   return [
     h("div.row", badge(words, tone), h("span.soft", changed ? ends(proof) : proof.last, ` on ${casesOf(proof)}`)),
     h("p.headline", changed && [percent(proof.before), h("span.soft", " → ")], percent(proof.after)),
-    changed && h("p", h(`b.${tone}`, `${signed(proof.after - proof.before)} points`), `, ${intervalOf(proof)}`),
+    changed &&
+      h(
+        "p",
+        h(
+          `b.${proof.within_margin && proof.verdict === "unproven" ? "" : tone}`,
+          `${signed(proof.after - proof.before)} points`,
+        ),
+        `, ${intervalOf(proof)}`,
+      ),
     passed && h("p", `Mean scores, with partial credit. Cases passed in full: ${passed}.`),
     h("p.note", changed && `${flips(proof.gained.length, proof.lost.length)} `, luckInWords(proof)),
+    changed && proof.effort && effortLine(proof.effort),
     given(proof.margin) && marginAnswer(proof),
     proof.unresolved.length > 0 &&
       h("p.note.warn", `${count(proof.unresolved.length, "case")} could not be run, and counted against it.`),
@@ -87,14 +114,14 @@ function described(overall) {
 
 function proofList(proofs, title) {
   const row = (proof) => {
-    const [words, tone] = VERDICTS[proof.verdict] ?? [proof.verdict, "warn"];
+    const [words, tone] = verdictOf(proof);
     return h(
       "li",
       { "data-tip": luckInWords(proof) },
       h("span", ends(proof)),
       badge(words, tone === "good" && isAmiss ? "soft" : tone),
       h("span", `${signed(proof.after - proof.before)} points, `, h("span.soft", intervalOf(proof))),
-      given(proof.margin) && marginAnswer(proof),
+      proof.effort && effortLine(proof.effort),
     );
   };
   const earlier = proofs.length - FEW_PROOFS;
@@ -113,7 +140,7 @@ function intervalOf({ confidence = 0.95, low, high }) {
 const bound = (end) => (end ? signed(end, Math.max(1, -Math.floor(Math.log10(Math.abs(end * 100))))) : "0.0");
 
 function marginAnswer({ margin, within_margin: shown, first, last }) {
-  const claim = `${last} is less than ${count(Number((margin * 100).toPrecision(6)), "point")} below ${first}`;
+  const claim = `${last} is less than ${marginInPoints(margin)} below ${first}`;
   return h("p", shown ? h("b.good", "Shown: ") : h("b.warn", "Not shown: "), `${claim}.`);
 }
 
@@ -127,18 +154,11 @@ function unproven() {
           `Test cases or graders have changed. \`tuner start --baseline ${data.proofs[0].first}\` makes a new proof.`,
         )
       : withCode("`tuner start` tunes it, and ends with a proof.");
-  if (!caseCount)
-    return [
-      h("p.headline", "No cases yet"),
-      h("p.soft", h("code", "tuner dataset add FILE"), " adds some to learn from."),
-    ];
+  if (!caseCount) return h("p.headline", "No cases yet");
   if (data.cases.splits.ungradable === caseCount)
     return [
       h("p.headline", `${count(caseCount, "case needs", "cases need")} review`),
-      h(
-        "p.soft",
-        withCode("Nothing grades them yet. In `tuner review`, approve a reply or write an answer or a rubric."),
-      ),
+      h("p.soft", "They have no expected answer, rubric or check, so nothing can grade them yet."),
     ];
   if (!scored && data.outdated.length && !data.running)
     return [

@@ -52,10 +52,14 @@ const capitalised = (words) => words.charAt(0).toUpperCase() + words.slice(1);
 const chance = (p) => (p < 0.0001 ? "under 0.01%" : `${Number((p * 100).toPrecision(2))}%`);
 
 /** Why a proof has its verdict. */
-function luckInWords({ verdict, note, p, alpha, number }) {
+function luckInWords({ verdict, note, p, p_margin: pMargin, alpha, number }) {
   if (note) return `${capitalised(note)}.`;
   const bar = `${Number((alpha * 100).toPrecision(3))}%`;
   const again = number > 1 ? `, as these cases have now been used ${number} times` : "";
   const change = verdict === "worse" ? "loss" : "gain";
-  return `The chance of so clear a ${change} by luck alone is ${chance(p)}. A proof needs ${bar} or less${again}.`;
+  const luck =
+    given(pMargin) && verdict === "unproven"
+      ? `If the score had dropped by the whole margin, the chance of so good a result would be ${chance(pMargin)}`
+      : `The chance of so clear a ${change} by luck alone is ${chance(p)}`;
+  return `${luck}. A proof needs ${bar} or less${again}.`;
 }
