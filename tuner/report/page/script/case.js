@@ -35,7 +35,7 @@ function drawCase(id, entry) {
       step("case-on", "Next case", "→", 1),
       h("button", { id: "case-close", onclick: () => dialog.close() }, "Close"),
     ),
-    h("div.stack", aboutCase(row), triesOf(row, entry), loggedTrace(row), peoplesRatings(row)),
+    h("div.stack", aboutCase(row), peoplesRatings(row), triesOf(row, entry), loggedTrace(row)),
   );
   if (!dialog.open) dialog.showModal();
   dialog.scrollTo(0, 0);

@@ -119,12 +119,18 @@ scoredSystems.sort((a, b) => a - b);
 /** The first and the last few, of which the last is the version in place. */
 const outcomeColumns = scoredSystems.filter((_, order) => order === 0 || order >= scoredSystems.length - 4);
 const isPartial = cases.some(({ outcomes }) => outcomes.some(([, score]) => score > 0 && !passes(score)));
+const hasLongReplies =
+  cases.filter((row) => shownTry(row) && replyOf(shownTry(row)).length > 40).length > cases.length / 4;
 /** A column that is empty, or would only repeat another, is left out. */
 const textColumns = [
   ...(cases.some((row) => row.class !== row.expected) ? [["class.wide", "class", (row) => texts[row.class]]] : []),
   ["input", "input", (row) => texts[row.input]],
   ["answer.wide", "expected", (row) => texts[row.expected]],
-  ["answer.reply.wide", "latest reply", (row) => (shownTry(row) ? replyOf(shownTry(row)) : "")],
+  [
+    `reply.wide.${hasLongReplies ? "" : "answer"}`,
+    "latest reply",
+    (row) => (shownTry(row) ? replyOf(shownTry(row)) : ""),
+  ],
 ].filter(([kind, , read]) => kind === "input" || cases.some(read));
 
 function replyOf({ turns, start }) {

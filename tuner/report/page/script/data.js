@@ -68,7 +68,8 @@ const className = (name) => name || "(no class)";
 
 /** The candidates that did not become versions, by the version that they were proposed on. */
 const unkept = new Map(data.versions.map((version) => [version.name, []]));
-for (const candidate of data.candidates.filter((candidate) => !candidate.version)) {
+const byNumber = (a, b) => a.name.slice(1) - b.name.slice(1);
+for (const candidate of data.candidates.filter((candidate) => !candidate.version).sort(byNumber)) {
   (unkept.get(candidate.on) ?? unkept.get(head?.name))?.push(candidate);
 }
 

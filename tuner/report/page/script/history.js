@@ -48,8 +48,8 @@ function versionEntry(version) {
   const candidate = data.candidates.find((candidate) => candidate.version === version.name);
   const summary = [
     h("b", version.name),
-    h("span.what.clip", describe(version), candidate && h("span.note", ` was ${candidate.name}`)),
     version === head && data.versions.length > 1 && h("span.wide", badge("in place", "blue")),
+    h("span.what.clip", describe(version), candidate && h("span.note", ` was ${candidate.name}`)),
     version.tags.map((tag) => h("span.badge.violet.clip.tag", tag)),
     candidate && h("span.note.clip.why.wide", candidate.why),
     h("span.lever.wide", badge(version.lever ?? ORIGINS[version.origin])),

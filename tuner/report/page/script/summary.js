@@ -60,11 +60,13 @@ function verdictOf({ verdict, margin, within_margin: held }) {
 
 function effortLine({ before, after }) {
   const priced = given(before.cost) && given(after.cost);
-  const times = [before, after].map((side) => `${Number(side.median_seconds.toPrecision(2))} s`).join(" → ");
+  const times = [before, after]
+    .map((side) => `${Number(side.median_seconds.toPrecision(2))}\u00a0s`)
+    .join("\u00a0→\u00a0");
   return h(
     "p",
     priced && [h("b", `${money(before.cost * 1000)} → ${money(after.cost * 1000)}`), " for 1,000 requests. "],
-    `The median request takes ${times}.`,
+    `Median time ${times}.`,
   );
 }
 
@@ -85,9 +87,9 @@ function proven(proof) {
         ),
         `, ${intervalOf(proof)}`,
       ),
+    changed && proof.effort && effortLine(proof.effort),
     passed && h("p", `Mean scores, with partial credit. Cases passed in full: ${passed}.`),
     h("p.note", changed && `${flips(proof.gained.length, proof.lost.length)} `, luckInWords(proof)),
-    changed && proof.effort && effortLine(proof.effort),
     given(proof.margin) && marginAnswer(proof),
     proof.unresolved.length > 0 &&
       h("p.note.warn", `${count(proof.unresolved.length, "case")} could not be run, and counted against it.`),
@@ -140,8 +142,8 @@ function intervalOf({ confidence = 0.95, low, high }) {
 const bound = (end) => (end ? signed(end, Math.max(1, -Math.floor(Math.log10(Math.abs(end * 100))))) : "0.0");
 
 function marginAnswer({ margin, within_margin: shown, first, last }) {
-  const claim = `${last} is less than ${marginInPoints(margin)} below ${first}`;
-  return h("p", shown ? h("b.good", "Shown: ") : h("b.warn", "Not shown: "), `${claim}.`);
+  const claim = `${last} scores less than ${marginInPoints(margin)} below ${first}`;
+  return h(`p.note.${shown ? "" : "warn"}`, `It is ${shown ? "" : "not "}proven that ${claim}.`);
 }
 
 function unproven() {
