@@ -142,7 +142,7 @@ def test_after_two_runs_and_a_restore_it_goes_first_to_last_and_explains_each_st
     page.click("#history summary:has-text('was c3')")
     assert "No rule covers parcel." in page.inner_text("#history .why-box")
     page.click("#history li.rejected summary")
-    page.click("#history li.rejected dt:text('Train cases lost') + dd button")
+    page.click("#history li.rejected dt:text('Lost in train') + dd button")
     assert page.inner_text("#case .try summary").split()[:2] == ["c4", "missed"]
     assert page.inner_text("#case .turn.assistant .text") == "returns"
 

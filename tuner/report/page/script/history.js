@@ -108,8 +108,8 @@ function gateFacts(candidate) {
   return [
     ["Made from", sources.length > 0 && withLinks(sources.join(", "))],
     ["Led to", heirs.length > 0 && withLinks(heirs.join(", "))],
-    ["Train cases gained", caseLinks(mended, candidate)],
-    ["Train cases lost", caseLinks(broke, candidate)],
+    ["Gained in train", caseLinks(mended, candidate)],
+    ["Lost in train", caseLinks(broke, candidate)],
     [gated ? "At the gate" : "Outcome", why && [withLinks(why), luck]],
     ["Gained", caseLinks(gained, candidate)],
     ["Lost", caseLinks(lost, candidate)],
@@ -168,7 +168,7 @@ function reasonBlock({ cases, more, causes }, candidate) {
   const onclick = ({ target }) => target.replaceWith(...rest.map(block));
   return [
     telling.map(block),
-    rest.length > 0 && h("button.link", { onclick }, `Show ${count(rest.length, "more cause")} that the analyst found`),
+    rest.length > 0 && h("button.link", { onclick }, `Show ${count(rest.length, "more cause")} of misses`),
     others.length > 0 &&
       h(
         "div.row.made-for",

@@ -42,6 +42,6 @@ function excerpt(text, terms = []) {
   if (!terms.length) return text.slice(0, 200);
   const pattern = new RegExp(`(${terms.map((term) => term.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|")})`, "i");
   const first = text.search(pattern);
-  const shown = first > 16 ? `…${text.slice(first - 10, first + 190)}` : text.slice(0, 200);
+  const shown = first > 20 ? `…${text.slice(first - 10, first + 190)}` : text.slice(0, 200);
   return shown.split(pattern).map((piece, place) => (place % 2 ? h("mark", piece) : piece));
 }
