@@ -125,6 +125,15 @@ def test_a_failed_trace_keeps_its_error_and_has_no_reply(store, add):
     assert (logged.reply, logged.error, logged.tools) == ("", "Rate limit", ["find_order"])
 
 
+def test_the_empty_response_of_a_failed_call_is_no_reply(store, add):
+    outputs = {"generations": [[{"text": "", "message": {"type": "ai", "content": ""}}]]}
+    add(
+        "a.jsonl",
+        [{"id": "r1", "run_type": "llm", "inputs": {"messages": CHAT[:2]}, "outputs": outputs, "error": "400"}],
+    )
+    assert (pairs(store), store.cases()[0].logged.error) == ([(ASKED, "")], "400")
+
+
 def test_a_trace_with_no_request_is_counted_and_explained(store, add):
     silent = span("b9", {"gen_ai.tool.name": "add"}, trace="a9")
     with pytest.raises(InputError, match=r"1 of 1 trace.*a9 \(which calls add\).*record message text"):

@@ -165,8 +165,8 @@ def presidio() -> Finder:
         found = []
         for piece in _PIECE.findall(text):
             results = engine.analyze(piece, "en", entities=_KINDS, score_threshold=_LEAST_SCORE)
-            # Of two kinds for one value, the surer comes last and stands.
-            for result in sorted(results, key=lambda result: (result.entity_type != "PERSON", result.score)):
+            # Of two kinds for one value, the surer comes last and stands. Many phone numbers pass the NHS checksum.
+            for result in sorted(results, key=lambda r: (r.entity_type not in ("PERSON", "UK_NHS"), r.score)):
                 kind, value = result.entity_type, piece[result.start : result.end].strip()
                 found.append((_name_in(value, piece) if kind == "PERSON" else value, kind))
         return [(value, kind) for value, kind in found if len(value) > 1]

@@ -19,6 +19,8 @@ _FROM_THE_LOOP = re.compile(
     re.IGNORECASE,
 )
 """How agents that call tools in plain text begin a message in the user's role."""
+_ENVELOPE = re.compile("'(?:role|finish_reason|generations)': ")
+"""Marks a request or a response whose messages are empty, and which is itself no text."""
 _FINAL_TOOLS = ("final_answer", "final_output", "final_result", "finish", "attempt_completion")
 """Tools through which agents give their reply."""
 
@@ -229,7 +231,7 @@ def _messages(value: Any, role: str) -> Turns:
     if role == "user" and (turns := request_in(value)[0]):
         return turns
     data = parsed(value)
-    bare = isinstance(data, list | dict) and any(name in str(data) for name in ("'role': ", "'finish_reason': "))
+    bare = isinstance(data, list | dict) and _ENVELOPE.search(str(data))
     return [] if bare else from_text(as_text(data if isinstance(data, str) else value), role)
 
 
