@@ -25,6 +25,8 @@ _JUDGES_LINE = re.compile(r"judge-(\d+)")
 def named_parts(result: Try, case: Case, grading: Grading) -> list[tuple[str, float]]:
     """Name each part of a score once: a rubric's line by its text, and a grader by its type."""
     parts = {**result.trajectory.rewards, **(result.score.parts if result.score else {})}
+    if not parts:
+        return []
     lines = {line.id: line.text for line in case.rubric}
     own = {name: f"Line {line[1]} of the judge's rubric" for name in parts if (line := _JUDGES_LINE.fullmatch(name))}
     with suppress(TunerError):
