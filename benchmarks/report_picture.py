@@ -19,10 +19,7 @@ sys.path.insert(0, str(CHECKOUT))
 from tests.browser import launched  # noqa: E402
 
 WIDTH = 1120
-BOTTOM = """() => {
-    const last = document.getElementById("training") ?? document.getElementById("history");
-    return last.getBoundingClientRect().bottom + 15;
-}"""
+BOTTOM = 'document.getElementById("scores").getBoundingClientRect().bottom + 15'
 
 
 def main() -> None:

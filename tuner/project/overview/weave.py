@@ -3,11 +3,13 @@
 This is the weave of SCCS: a line stands once, with the revisions that have it, so the size grows only with the edits.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import TypedDict
 
+from tuner.core.adapters import CONFIG
 from tuner.core.errors import TunerError
+from tuner.core.hashing import digest
 from tuner.core.keys import Mask
 from tuner.core.system import System
 from tuner.loop.workspace import Workspace
@@ -45,6 +47,7 @@ class Weave(TypedDict):
 
 
 def weave(workspace: Workspace, history: History, mask: Mask) -> Weave:
+    """Weave the files of all versions. One that may hold a secret, or is too large, gets no lines."""
     systems: list[System | None] = []
     for version in history.versions:
         try:
@@ -53,7 +56,12 @@ def weave(workspace: Workspace, history: History, mask: Mask) -> Weave:
             systems.append(None)
     here = {system.hash: system for system in systems if system}.values()
     paths = {path for system in here for path in system.files}
-    changing = sorted(path for path in paths if len({system.files.get(path) for system in here}) > 1)
+    adapters = sorted({path.removesuffix(CONFIG) for path in paths if path.endswith(f"/{CONFIG}")})
+    changing = sorted(
+        path
+        for path in paths
+        if not path.startswith(tuple(adapters)) and len({system.files.get(path) for system in here}) > 1
+    )
     root = workspace.layout.root
     secret = {(p, s.files.get(p)) for s in (here if changing else ()) for p in secrets_in(root, workspace.roots, s)}
     files, room = [], _ROOM
@@ -63,15 +71,29 @@ def weave(workspace: Workspace, history: History, mask: Mask) -> Weave:
         for revision, (sha, system) in enumerate(holders.items()):
             text, why = ("", "not shown, since it may hold a secret") if (path, sha) in secret else _read(system, path)
             if why or len(text) > min(_LARGEST_FILE, room):
-                unshown[revision] = why or "too large for the report; `tuner diff` shows it"
+                unshown[revision] = why or "too large for the report; tuner diff shows it"
             else:
                 room -= add_revision(lines, text.removesuffix("\n").split("\n") if text else [], revision)
-        numbers = {sha: revision for revision, sha in enumerate(holders)}
-        revisions = [numbers.get(system.files.get(path, "")) if system else None for system in systems]
+        revisions = _numbered([system.files.get(path) if system else None for system in systems], list(holders))
         shown = [(mask.cut(text, LINE_WIDTH), turns) for text, turns in lines]
         files.append(WovenFile(path=mask(path), revisions=revisions, lines=shown, unshown=unshown))
+    files += [
+        _adapter(mask(folder), [system.under(folder) if system else {} for system in systems]) for folder in adapters
+    ]
     missing = [version.version for version, system in zip(history.versions, systems, strict=True) if not system]
     return Weave(files=files, missing=missing)
+
+
+def _adapter(folder: str, files: Sequence[Mapping[str, str]]) -> WovenFile:
+    """Return an adapter as one file without lines, given its files in each version."""
+    hashes = [digest(each) if each else None for each in files]
+    distinct = list(dict.fromkeys(filter(None, hashes)))
+    unshown = dict.fromkeys(range(len(distinct)), "trained weights, which the history describes")
+    return WovenFile(path=folder, revisions=_numbered(hashes, distinct), lines=[], unshown=unshown)
+
+
+def _numbered(hashes: Sequence[str | None], revisions: Sequence[str]) -> list[int | None]:
+    return [revisions.index(hash) if hash else None for hash in hashes]
 
 
 def _read(system: System, path: str) -> tuple[str, str]:

@@ -7,7 +7,8 @@ function classSection() {
     return data.scores[split].classes.length > 1 && data.scores[split].points.some(Boolean);
   });
   if (!splits.length) return null;
-  const split = splits.includes(view.classSplit) ? view.classSplit : splits[0];
+  const showsChange = (split) => data.scores[split].points.filter(Boolean).length > 1;
+  const split = splits.includes(view.classSplit) ? view.classSplit : (splits.find(showsChange) ?? splits[0]);
   const { classes, sizes, points } = data.scores[split];
   const columns = points.flatMap((point, place) =>
     point ? [{ name: data.versions[place].name, scores: point.classes }] : [],

@@ -48,12 +48,18 @@ const caseCount = sum(Object.values(data.cases.splits));
 
 const passes = (score) => score >= data.pass_at - 1e-6;
 const mark = (score) => outcomeMark(score, data.pass_at);
+/** An id that tuner made from a hash says nothing, so the start of the input stands in its place. */
+function caseLabel(id) {
+  const input = /^(case|trace)-[0-9a-f]{8,}$/.test(id) && texts[caseById.get(id).input];
+  return input ? `“${shorten(input, 32)}”` : id;
+}
+
 /** `entry` is the version or the candidate whose try the links open. */
 const caseLinks = (ids, entry) =>
   idLinks(
     ids,
     (id) => openCase(id, entry),
-    (id) => caseById.has(id),
+    (id) => caseById.has(id) && caseLabel(id),
   );
 const versionNamed = (name) => data.versions.find((version) => version.name === name);
 /** A version's place in `systems`, where content that was restored stands once. */

@@ -172,7 +172,7 @@ function reasonBlock({ cases, more, causes }, candidate) {
     others.length > 0 &&
       h(
         "div.row.made-for",
-        h("span.soft", causes.length ? "Also made for" : "Made for"),
+        h("span.soft", causes.length ? "Also made for" : candidate?.lever === "prose" ? "Made for" : "Made from"),
         caseLinks(others, parent),
         more > 0 && h("span.soft", `and ${whole(more)} more`),
       ),

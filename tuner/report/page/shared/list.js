@@ -1,6 +1,6 @@
 // Lists of cases.
 
-const FEW_IDS = 24;
+const FEW_IDS = 16;
 
 /**
  * A table with one line a case. Give it one page of rows at a time.
@@ -17,10 +17,11 @@ function caseList(rows, columns, onopen, isCurrent = () => false) {
   return h("table.cases", h("thead", h("tr", heading)), h("tbody", rows.map(line)));
 }
 
-/** Ids in a row. Those that `canOpen` are links. */
-function idLinks(ids, onopen, canOpen = () => true, most = FEW_IDS) {
-  const link = (id) => (canOpen(id) ? h("button.link.clip", { onclick: () => onopen(id) }, id) : h("span", id));
-  const onclick = () => node.replaceWith(idLinks(ids, onopen, canOpen, Infinity));
+/** Ids in a row. `labelOf(id)` gives the words of its link, or nothing if it cannot be opened. */
+function idLinks(ids, onopen, labelOf = String, most = FEW_IDS) {
+  const link = (id) =>
+    labelOf(id) ? h("button.link.clip", { title: id, onclick: () => onopen(id) }, labelOf(id)) : h("span", id);
+  const onclick = () => node.replaceWith(idLinks(ids, onopen, labelOf, Infinity));
   const node = h(
     "div.row.ids",
     ids.slice(0, most).map(link),
