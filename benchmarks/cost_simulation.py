@@ -88,7 +88,7 @@ def run(cases: Path, margin: float, raced: int, drop: float, seed: int) -> tuple
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--runs", type=int, default=400)
-    parser.add_argument("--raced", type=int, nargs="+", default=[1, 5, 20])
+    parser.add_argument("--raced", type=int, nargs="*", default=[1, 5, 20])
     parser.add_argument("--equal", type=int, nargs="*", default=[1], help="numbers of truly equal models to race")
     parser.add_argument("--processes", type=int, default=2)
     for name, default in Sizes._field_defaults.items():
@@ -98,8 +98,8 @@ def main() -> None:
     settings = [*((raced, sizes.margin + PAST) for raced in given.raced), *((raced, 0.0) for raced in given.equal)]
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(given.processes) as pool:
         cases = template(Path(folder, "cases"), sizes)
-        for number, (raced, drop) in enumerate(settings):
-            seeds = range(number * given.runs, (number + 1) * given.runs)
+        for raced, drop in settings:
+            seeds = range(raced * given.runs, (raced + 1) * given.runs)
             ends = Counter(pool.map(partial(run, cases, sizes.margin, raced, drop), seeds))
             counts = {"switched": ends[True, True] + ends[True, False], "within_margin": ends[True, True]}
             print(json.dumps({"raced": raced, "true_drop": round(drop, 6), "runs": given.runs, **counts}), flush=True)

@@ -1,8 +1,8 @@
 """The choice of model: makes the same system with another model, for a search to race and tune."""
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import product
 from pathlib import Path
 
@@ -31,7 +31,8 @@ def model_in_place(config: AgentsConfig) -> str | None:
     return config.agents[config.entry].model
 
 
-def starting_points(system: System, names: Sequence[str], root: Path) -> dict[str, list[System]]:
+@lru_cache(maxsize=1)  # A command asks for them more than once, and editing YAML is slow.
+def starting_points(system: System, names: tuple[str, ...], root: Path) -> dict[str, list[System]]:
     """Return the system with each model: as it stands, and then without the examples that tuner made, if it has any."""
     found: dict[str, list[System]] = {}
     for name in names:

@@ -114,7 +114,7 @@ class _Estimator:
         least, tuning = [*self._running(first, gated, "race"), *self._running(first, proof, "proof")], []
         run, rounds = self._run.model_copy(update={"turns": {}}), self._workspace.rounds.aside()
         self._levers, self._skipped, sides = {}, {}, []
-        for name, systems in starting_points(self._system, search.models, engine.layout.root).items():
+        for name, systems in starting_points(self._system, tuple(search.models), engine.layout.root).items():
             least += [use for system in systems for use in self._running(system, gated, "race")]
             sides.append(self._running(systems[-1], proof, "proof"))
             if name not in search.tuned:

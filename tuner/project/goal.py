@@ -80,7 +80,7 @@ def require_searchable(engine: Engine, run: Run, queue: TrainQueue, system: Syst
         cause = "With `app.proxy: false`, tuner can neither change the application's model nor see what it costs."
         raise InputError(cause, "Turn the proxy on.")
     require_unlinked(engine.layout.root, [system.document.name], InputError)
-    starts = [systems[-1] for systems in starting_points(system, search.models, engine.layout.root).values()]
+    starts = [systems[-1] for systems in starting_points(system, tuple(search.models), engine.layout.root).values()]
     if search.goal == "cost":
         baseline = engine.versions.history.row(run.baseline or run.first) if run.baseline or run.search.points else None
         _require_costs(engine, engine.versions.system(baseline.hash) if baseline else system, starts)

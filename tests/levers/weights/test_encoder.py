@@ -160,3 +160,21 @@ def test_what_an_encoder_cannot_do_is_refused_before_anything_runs(empty):
     assert "open-ended" in empty("start", code=2).err
     empty.agent("skills: all")
     assert "cannot use skills" in " ".join(empty("start", code=2).err.split())
+
+
+def test_a_text_that_was_embedded_before_still_takes_its_time(empty, monkeypatch):
+    from tuner.models.encoder.model import Encoder
+
+    clock, forward = [0.0], Encoder.forward
+
+    def slow(encoder, texts):
+        clock[0] += len(texts)
+        return forward(encoder, texts)
+
+    monkeypatch.setattr(Encoder, "forward", slow)
+    monkeypatch.setattr("time.perf_counter", lambda: clock[0])
+    empty.add([row | {"input": f"{row['input']} please", "split": "dev"} for row in LABELLED[60:66]])
+    empty.add([row | {"split": "train"} for row in LABELLED[:12]])
+    with Project(empty.root) as project:
+        project.eval()
+        assert project.compare("v01", fresh=True).effort.after.median_seconds == 1

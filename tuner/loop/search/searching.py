@@ -74,7 +74,7 @@ class SearchLoop(Loop):
             return
         self._stamp, system = (head.hash, self.queue.stamp), engine.versions.system(head.hash)
         self._measurer = Measurer(engine, self.queue.pools, self._reference, search.goal, run.margin or 0)
-        self._starts = starting_points(system, search.models, engine.layout.root)
+        self._starts = starting_points(system, tuple(search.models), engine.layout.root)
         cases = [(case.key, engine.grading.fingerprint(case)) for case in self._measurer.all_cases]
         prices = {name: price.compact() for name, price in engine.settings.budget.prices.items()}
         basis = digest(head.hash, self._reference.hash, cases, prices, search.goal, search.models, run.margin)
@@ -131,7 +131,7 @@ class SearchLoop(Loop):
 
     def _next_to_tune(self) -> str | None:
         """Choose the cheapest model that would win if it held, or that is the best and could still be trained."""
-        search, promising = self.search, {}
+        search, promising = self.search, dict[str, float]()
         for name, (*_, system) in self._starts.items():
             if name not in search.tuned and (point := search.point(system.hash)):
                 worth = self._useful_levers(system, point) if point is search.best else search.would_win(point)

@@ -103,12 +103,14 @@ class Classifiers:
     def _replies(self, request: Request, texts: Sequence[str]) -> Iterator[Reply]:
         encoder, source = self._encoder, self._encoder.source
         classifier = self.trained(request.adapter) if request.adapter else _untrained(request, encoder)
+        # A reply's time is what a new request would take, so a vector that is already known counts as it first did.
+        saved = encoder.seconds_saved(texts, classifier.lora)
         answers, began = classifier.answers, time.perf_counter()
         scores = classifier.scores(encoder, texts)
         if request.labels:
             scores = scores.masked_fill(~torch.tensor(allowed_labels(request.labels, answers)), -math.inf)
         picks, confidences = decide(scores, answers.sizes)
-        seconds = (time.perf_counter() - began) / len(texts)
+        seconds = (time.perf_counter() - began + saved) / len(texts)
         for picked, confidence, length in zip(
             picks.tolist(), confidences.tolist(), encoder.lengths(texts), strict=True
         ):

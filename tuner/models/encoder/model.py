@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
@@ -41,6 +42,7 @@ class Encoder:
         """The most tokens that it reads of a text."""
         self._afresh: dict[tuple[str | None, tuple[str, ...]], dict[str, Tensor]] = {}
         self._known: dict[tuple[str | None, str], Tensor] = {}
+        self._seconds: dict[tuple[str | None, str], float] = {}
         self._lock = threading.RLock()
 
     @property
@@ -66,14 +68,21 @@ class Encoder:
                 found = self._afresh.get((mark, tuple(texts)), {})
             else:
                 found = {text: self._known[mark, text] for text in texts if (mark, text) in self._known}
+            began = time.perf_counter()
             if missing := [text for text in dict.fromkeys(texts) if text not in found]:
                 found |= zip(missing, self.forward(missing).cpu(), strict=True)
             if missing and (lora is None or mark):  # An adapter that is in training has no hash.
                 if len(self._known) > _KEPT_EMBEDDINGS:
-                    self._known, self._afresh = {}, {}
+                    self._known, self._afresh, self._seconds = {}, {}, {}
                 self._known |= {(mark, text): found[text] for text in missing}
+                each = (time.perf_counter() - began) / len(missing)
+                self._seconds |= {(mark, text): each for text in missing}
                 self._afresh |= {(mark, tuple(texts)): found} if afresh else {}
         return torch.stack([found[text] for text in texts])
+
+    def seconds_saved(self, texts: Sequence[str], lora: Lora | None) -> float:
+        """Return the time that `embed` will save on these texts, because it has their vectors already."""
+        return sum(self._seconds.get((lora.hash if lora else None, text), 0.0) for text in set(texts))
 
     def forward(self, texts: Sequence[str]) -> Tensor:
         """Run the model on texts, in batches of like length. The caller is `using` it."""
