@@ -46,6 +46,7 @@ def listed(review, *filters, **named):
         ('{"topic": "billing", "urgent": false}', {"expected": {"topic": "billing", "urgent": False}}),
         ("Sure, no problem!", {"expected": "Sure, no problem!", "rubric": [{"id": "r1", "text": AGREES}]}),
         (LONG, {"expected": LONG, "rubric": [{"id": "r1", "text": AGREES}]}),
+        ('{"total": NaN}', {"expected": '{"total": NaN}'}),
         (CALL, {"checks": [{"type": "tool_calls", "calls": [{"name": "track"}]}]}),
         ("", {}),
     ],
@@ -149,9 +150,7 @@ def test_a_judge_that_hedges_splits_or_contradicts_a_person_is_doubted(tuner, en
         return json.dumps(ruling) if body["model"] == "judge" else "Hello"
 
     rows = [{"id": id, "input": id, "rubric": ["Is brief", "Is kind"]} for id in ("split", "sure", "hedged", "wrong")]
-    root = routing.make_project(
-        tuner, endpoint, rows, judged(endpoint)
-    )
+    root = routing.make_project(tuner, endpoint, rows, judged(endpoint))
     endpoint.script = script
     tuner("eval", "--split", "all")
     with Project(root) as project:

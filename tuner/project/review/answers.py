@@ -1,12 +1,12 @@
 """Turns what a person approved or wrote into the fields that make a case gradable."""
 
-import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pydantic import JsonValue
+from pydantic_core import from_json
 
 from tuner.core.case import Case
 from tuner.core.errors import InputError
@@ -59,8 +59,9 @@ def judge_hint(workspace: Workspace) -> str:
 def answer_fields(workspace: Workspace, text: str) -> Fields:
     """Make a label, or JSON of labels, the answer to match. Free text becomes a judge's reference."""
     value: JsonValue = text
-    with suppress(ValueError, RecursionError):
-        value = parsed if isinstance(parsed := json.loads(_FENCE.sub(r"\1", text)), list | dict) else text
+    with suppress(ValueError):
+        parsed = from_json(_FENCE.sub(r"\1", text), allow_inf_nan=False)
+        value = parsed if isinstance(parsed, list | dict) else text
     if _is_label(value):
         return {"expected": value}
     if any(check.type != "judge" for check in workspace.settings.graders):  # One of them may match `expected` as text.
@@ -74,8 +75,8 @@ def corrected(workspace: Workspace, case: Case, text: str) -> Fields:
         return {"expected": None, "rubric": [line.compact() for line in case.rubric if line.text != AGREES]}
     if case.expected is not None and not isinstance(case.expected, str):
         try:
-            return {"expected": json.loads(text)}
-        except (ValueError, RecursionError):
+            return {"expected": from_json(text, allow_inf_nan=False)}
+        except ValueError:
             raise InputError("This case's answer is JSON, and the new one is not.", "Put text in quotes.") from None
     was_label = case.logged and not (case.rubric or case.checks) and _is_label(case.expected)
     if (was_label and not workspace.settings.graders) or needs_review(workspace, [case]):

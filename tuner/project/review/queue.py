@@ -56,7 +56,8 @@ class Survey:
         feedback, order = Feedback(rows.values(), (), "", quiz=False), spread([self.active[id] for id in logged])
         wrong = {id: "It got poor feedback in production." for id in order if feedback.against(rows[id])}
         wrong |= {id: "It ended in an error in production." for id in order if logged[id].error}
-        return _in_turn(wrong, {id: "It was picked to cover the range of your traces." for id in order if id not in wrong})
+        others = {id: "It was picked to cover the range of your traces." for id in order if id not in wrong}
+        return _in_turn(wrong, others)
 
     @cached_property
     def words(self) -> dict[str, str]:
@@ -71,10 +72,11 @@ def reasons(workspace: Workspace, survey: Survey, store: RatingStore) -> dict[st
     """
     train = {id: case for id, case in survey.active.items() if case.split == "train"}
     rounds = [r for (id, key), r in workspace.rounds.current().items() if id in train and train[id].key == key]
+    difficult = {r.case: clip(r.why, 200).rstrip(".") for r in rounds if r.state == "difficult"}
     ungraded = needs_review(workspace, list(survey.active.values()))
     return {
         "disagreement": {id: why for id, why in disagreements(store).items() if id in survey.active},
-        "difficult": {r.case: f"Tuning could not mend it ({clip(r.why, 200).rstrip('.')})." for r in rounds if r.state == "difficult"},
+        "difficult": {id: f"Tuning could not mend it ({why})." for id, why in difficult.items()},
         "label": survey.labels,
         "judge": _judges_doubts(workspace, train, store.ratings()),
         "trace": survey.traces,
