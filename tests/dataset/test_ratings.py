@@ -31,14 +31,6 @@ def test_replies_that_differ_only_in_a_tool_call_are_rated_apart(store):
     assert [row.turns[0].tool_calls[0].name for row in RatingStore(store).ratings()] == ["refund", "track"]
 
 
-def test_only_ratings_of_unchanged_train_cases_may_steer_tuning(store):
-    store.add(CASES)
-    train, *_ = (rate(store, case["id"], False, note="Too curt.") for case in CASES)
-    assert RatingStore(store).for_tuning() == [train]
-    store.add([{**CASES[0], "input": "Can I pay by card?"}])
-    assert RatingStore(store).for_tuning() == []
-
-
 def test_a_key_in_a_reply_is_not_stored(store):
     store.add(CASES)
     rate(store, "train", False, reply="Use sk-" + "a1" * 15)

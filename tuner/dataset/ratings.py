@@ -135,13 +135,6 @@ class RatingStore:
                 latest[key] = row
         return list(latest.values())
 
-    def for_tuning(self) -> list[Rating]:
-        """Return the ratings that may steer tuning: those of active train cases whose input is still the same."""
-        ratings = self.ratings()
-        train = (entry.id for entry in self._cases.find([row.case for row in ratings]) if entry.split == "train")
-        questions = {id: self._cases.get(id).twin_key for id in train}
-        return [row for row in ratings if questions.get(row.case) == row.question]
-
     def _read(self) -> dict[str, Row]:
         if (found := signature(self._path)) != self._known[0]:
             self._known = found, _by_id(read_rows(self._path, rating_fault))

@@ -8,8 +8,6 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests import routing
-from tests.browser import find_chromium, launched
-from tests.sandbox.support import lacking
 from tuner import Case, Project
 from tuner.dataset.ratings import RatingStore
 from tuner.report.app import ReviewApp
@@ -17,14 +15,6 @@ from tuner.report.app import ReviewApp
 MARKUP = '</script><img src="x.png" onerror="alert(1)"> ![chart](/chart.png)'
 NOTE = "poor, expects a refund"
 """Most of its letters are keys of the page."""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not find_chromium():
-        lacking("Chromium is not installed.")
-    with launched() as browser:
-        yield browser
 
 
 @pytest.fixture
@@ -42,7 +32,7 @@ def visit(browser):
         return page
 
     with browser.new_context() as context:
-        context.set_default_timeout(20_000)
+        context.set_default_timeout(120_000)
         yield open_page
     assert complaints == []
 

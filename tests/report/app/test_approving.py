@@ -1,6 +1,6 @@
 """The views of failure modes and of approval, in headless Chromium."""
 
-from tests.report.app.test_app import MARKUP, browser, visit  # noqa: F401
+from tests.report.app.test_app import MARKUP, visit  # noqa: F401
 from tests.routing import cases, make_project
 from tuner import Project
 from tuner.report.app import ReviewApp
