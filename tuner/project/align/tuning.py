@@ -173,6 +173,6 @@ def _pass_on(emit: Listener, event: Event) -> None:
     Its other messages name versions and commands that are not the user's.
     """
     if event.kind in ("progress", "phase", "cases"):
-        emit(event)
+        emit(replace(event, text=event.text.partition(":")[0]))
     elif event.kind == "version":
         emit(Event("notice", "A draft of the instructions passed the gate."))
