@@ -2,6 +2,7 @@ import json
 import math
 
 import pytest
+from openai import OpenAI
 
 from tests.endpoint import Raw
 from tests.routing import TOPICS, cases, make_project
@@ -75,6 +76,15 @@ def test_a_loaded_cascade_streams_no_answer_that_it_throws_away(tuner, endpoint,
     assert (unsure.text, unsure.handed_on, unsure.confidence, unsure.usage.calls) == ("billing", True, None, 2)
     assert "".join(pieces) == "billing"
     assert not any(body.get("stream") for body in endpoint.requests if body["model"] == "small")
+
+
+def test_a_served_reply_says_whether_it_was_handed_on(tuner, endpoint, root):
+    by_hand(root, endpoint, threshold=0.5)
+    tuner("snapshot")
+    with Project(root) as project, project.serve(port=0) as server, OpenAI(base_url=server.url, api_key="-") as client:
+        messages = [{"role": "user", "content": "invoice x"}]
+        (choice,) = client.chat.completions.create(model="v02", messages=messages).choices
+    assert (choice.message.content, choice.handed_on) == ("billing", True)
 
 
 def test_an_export_has_both_agents_and_the_threshold(tuner, endpoint, root):

@@ -45,6 +45,8 @@ def show_saving(terminal: Terminal, frontier: Frontier, efforts: Efforts) -> Non
     times = f"{_time(before.median_seconds)} → {_time(after.median_seconds)} at the median"
     slowest = f"; {_time(before.p95_seconds)} → {_time(after.p95_seconds)} at the 95th percentile"
     terminal.field("Latency", times, _factor(before.median_seconds, after.median_seconds, "faster"), slowest)
+    if after.handed_on is not None:
+        terminal.field("Cascade", f"hands on {percent(after.handed_on)} of the requests")
     if frontier.break_even is not None:
         unknown = f", not counting {count(n, 'call')} of unknown cost" if (n := frontier.spent.unpriced) else ""
         paid = f"the search cost {money(frontier.spent.cost)}, which is saved after"
