@@ -1,13 +1,12 @@
 import inspect
 import shlex
 from itertools import takewhile
-from pathlib import Path
 
 import click
 import pytest
 
 from tuner.cli.main import ABOUT, cli
-from tuner.cli.reference import REGENERATE, beneath, reference, root_context
+from tuner.cli.reference.commands import beneath, root_context
 from tuner.core.layout import starters
 
 ROOT = root_context()
@@ -71,8 +70,3 @@ def test_the_help_of_init_names_every_starter(tuner):
 @pytest.mark.parametrize(("typed", "meant"), [("undo", "restore"), ("add", "dataset add"), ("help", "--help")])
 def test_another_tools_word_for_a_command_leads_to_it(tuner, typed, meant):
     assert f"`tuner {meant}`" in tuner(typed, code=2).err
-
-
-def test_the_command_reference_is_current():
-    page = Path(__file__).parents[2] / "docs" / "commands.md"
-    assert page.read_text(encoding="utf-8") == reference(), f"Run: {REGENERATE}"

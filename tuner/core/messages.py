@@ -59,16 +59,20 @@ class Message(Record):
 
 
 class Params(Record):
-    """Sampling settings. One that is None is left to the back end."""
+    """Sampling settings. The provider decides any that you leave out."""
 
     temperature: float | None = Field(None, ge=0)
+    """The sampling temperature. A local model is greedy without it."""
     top_p: float | None = Field(None, gt=0, le=1)
+    """The nucleus sampling cutoff."""
     max_tokens: int | None = Field(None, gt=0)
+    """The longest reply. A local model defaults to 512 tokens, or 4,096 with thinking."""
     stop: list[str] = []
+    """Strings that end the reply."""
     thinking: bool | None = Field(default=None, exclude_if=lambda thinking: thinking is None)
-    """Whether a local model thinks before it answers. Without it, its chat template decides."""
+    """Whether a local model thinks first. Without it, the chat template decides."""
     extra: dict[str, Any] = {}
-    """Passed to an endpoint as it stands, in the body of the request."""
+    """Extra request fields, such as `chat_template_kwargs`. They are sent as they are."""
 
 
 class Adapter(Record):

@@ -20,54 +20,64 @@ class Memory(Record):
     """The notes that an agent can recall and add to."""
 
     file: SystemPath = "agents/memory.jsonl"
-    """The notes. Until the file exists there are none."""
+    """The notes. Each line is a JSON object with `text`. The file doesn't have to exist yet."""
     tokens: int = Field(400, ge=0)
-    """The most that recalled notes may add to a request."""
+    """The token budget for recalled notes. A token counts as four bytes."""
     remember: bool = True
-    """Whether the agent is offered the `remember` tool."""
+    """Offer the `remember` tool."""
 
 
 class Cascade(Record):
-    """Where an agent hands on the inputs that it is not sure of."""
+    """A second agent that answers when the first isn't sure."""
 
     to: str
-    """The agent that then answers in its place, with its own model, prompt, examples and adapter."""
+    """The second agent's name. It answers with its own model, prompt, examples and adapter."""
     threshold: float | None = Field(None, ge=0, le=1)
-    """The first agent answers only if its confidence is above this. `tuner cascade` fits it."""
+    """The confidence that the first agent must exceed. `tuner cascade` fits it."""
 
 
 class Agent(Record):
     """A model with its prompt, tools and examples."""
 
     model: str
+    """A name under `models`."""
     prompt: SystemPath | None = None
+    """The system prompt's file. In it, `{{input}}` stands for the case's text, and `{{name}}` for one of its `vars`."""
     examples: Examples | None = None
+    """The agent's few-shot examples."""
     adapter: SystemPath | None = None
+    """A LoRA adapter's folder. It lies under adapters/, in peft's format, and needs a local model."""
     labels: SystemPath | list[Label] | None = None
-    """The only replies that a local model may give: a list, or a file with one on each line."""
+    """A local model's only allowed replies. Give a list, or a file with one label on each line."""
     memory: Memory | None = None
+    """Notes that the agent can recall."""
     tools: list[str] = []
-    """Names under `tools:`."""
+    """Names under `tools`."""
     skills: list[str] | Literal["all"] = []
-    """The names of skills under agents/skills/, or `all`."""
+    """Names under `agents/skills/`, or `all`."""
     handoffs: list[str] = []
-    """The agents that it may pass the conversation to."""
+    """Agents that it may hand over to."""
     cascade: Cascade | None = None
-    """For the agent that cases go to: a dearer agent that answers when this one is not sure."""
+    """A second agent answers when this one is unsure. Only the agent that cases go to can have one."""
     description: str = ""
-    """What an agent that can hand off to this one is told about it."""
+    """What other agents are told about it."""
     max_turns: int = Field(8, gt=0)
-    """The most model calls for one message of the user's. The agent that a case goes to sets it for all."""
+    """The most model calls per user message. The first agent's value holds across hand-offs."""
 
 
 class AgentsConfig(Record):
     """The providers, models, tools and agents of a system."""
 
     providers: dict[str, Provider] = {}
+    """A service that serves models."""
     models: dict[str, ModelSpec] = {}
+    """A model, as a name or these keys."""
     tools: dict[str, Tool] = {}
+    """A tool needs `python`, `command` or `mcp`."""
     agents: dict[str, Agent] = {}
+    """Cases go to `main`, or else the first agent."""
     app: App | None = None
+    """Your application, in place of `agents`. It needs one of `python`, `command` and `url`."""
 
     @property
     def entry(self) -> str:

@@ -12,15 +12,17 @@ class Price(Record):
     """What a model costs for a million tokens."""
 
     input: float = Field(ge=0, allow_inf_nan=False)
+    """Input tokens."""
     output: float = Field(ge=0, allow_inf_nan=False)
+    """Output tokens."""
     cached: float | None = Field(None, ge=0, allow_inf_nan=False)
-    """Input that the provider read from its cache. Without it, as `input`."""
+    """Cache reads. The default is the `input` price."""
     cache_write: float | None = Field(None, ge=0, allow_inf_nan=False)
-    """Input that the provider wrote to its cache. Without it, as `input`."""
+    """Cache writes. The default is the `input` price."""
     cache_write_1h: float | None = Field(None, ge=0, allow_inf_nan=False)
-    """Input that it wrote to its cache for an hour. Without it, as `cache_write`."""
+    """One-hour cache writes. The default is the `cache_write` price."""
     reasoning: float | None = Field(None, ge=0, allow_inf_nan=False)
-    """Output that the reply does not show. Without it, as `output`."""
+    """Reasoning tokens. The default is the `output` price."""
 
     def of(self, usage: Usage) -> float:
         write = self.input if self.cache_write is None else self.cache_write
@@ -47,7 +49,10 @@ class BudgetSettings(Record):
     """The limits on spending. They hold for all commands together, over all runs."""
 
     max_calls: int | None = Field(None, ge=0)
+    """The most model calls."""
     max_tokens: int | None = Field(None, ge=0)
+    """The most tokens."""
     max_cost: float | None = Field(None, ge=0, allow_inf_nan=False)
+    """The most money."""
     prices: dict[str, Price] = {}
-    """By the model's `name`. They are no part of the system, so a new price makes no new version."""
+    """A model's prices per million tokens. The key is the model's `name`. Changing a price makes no new version."""

@@ -14,41 +14,51 @@ class ExamplesSettings(Record):
     """The settings of the `examples` lever."""
 
     fixed: int = Field(16, ge=0)
-    """How many examples the fixed set starts with; 0 never proposes one."""
+    """The initial size of a fixed set. With 0, no fixed set is proposed."""
     nearest: int = Field(4, ge=0)
-    """How many of the nearest examples an input starts with; 0 never proposes that."""
+    """The initial number of similar examples. With 0, examples are never chosen by similarity."""
     max_chars: int = Field(24_000, gt=0)
-    """The most that examples may add to one request."""
+    """The most characters added per request."""
     pool: int = Field(2000, gt=0)
-    """The most examples that are stored to choose the nearest from."""
+    """The most examples to choose from."""
     steps: int = Field(2, gt=0)
+    """The most steps per run."""
     into: SystemPath | None = None
-    """For an application: the tracked file to write them into. Without it, the one that its model sees most of."""
+    """The application's prompt file to write into. The default is the one that its model sees most of."""
     syntax: Syntax | None = None
-    """How the application fills in that file, so that braces in an example stay text. Without it, as the file looks."""
+    """Its templating: `plain`, `format`, `jinja`, `dollar`, `percent` or `template`.
+
+    Set it if tuner guesses wrong. `template` is JavaScript's.
+    """
 
 
 class ProseSettings(Record):
     """The settings of the `prose` lever."""
 
     agent: str | list[str] | None = None
-    """A coding agent's command, which proposes in place of the analyst. It gets its task on standard input."""
+    """A coding agent's command, replacing the analyst. It gets its task on standard input."""
     timeout: float = Field(1800, gt=0)
-    """The most seconds that the command may take for a draft."""
+    """That command's seconds per draft."""
     lock: list[str] = []
-    """Passages, or whole files, that no lever may change."""
+    """Passages or files that must not change. This binds every lever."""
     apply_at: int | None = Field(None, gt=0)
-    """How many parked cases a step waits for, while others have yet to run. Without it 24, or 8 for a first draft."""
+    """Misses to collect before a step (usually 24).
+
+    A first draft waits for 8. Once every case has run, nothing waits.
+    """
     batch: int = Field(40, gt=0)
-    """The most misses that the analyst is shown at once."""
+    """The most misses shown at once."""
     max_chars: int = Field(48_000, ge=2000)
-    """The most characters of cases that it is shown at once."""
+    """The most characters shown at once. It is halved if the analyst's context is too small."""
     recheck: int = Field(24, ge=0)
-    """The most completed cases that a draft is raced on."""
+    """Passing cases to recheck for each draft."""
     patience: int | None = Field(None, gt=0)
-    """How many steps in a row may keep nothing, once every miss has had its turn. Without it 2, or 4 if many miss."""
+    """Fruitless steps before giving up (usually 2). It is 4 while over a third of the train cases miss."""
     prune: Literal["added", "all", "none"] = "added"
-    """What the last pass may condense: what levers wrote, or the user's own long texts too."""
+    """What to shorten afterwards: `added`, `all` or `none`.
+
+    `added` is what levers wrote, and `all` includes your own long texts.
+    """
 
     @field_validator("agent")
     @classmethod
@@ -67,6 +77,6 @@ class MemorySettings(Record):
     """The settings of the `memory` lever."""
 
     tries: int = Field(3, gt=0)
-    """How often a parked case is run with memory in one step."""
+    """Attempts at each missed case per step."""
     merge_every: int = Field(3, gt=0)
-    """How many cases' notes are collected before they are merged, and later tries can recall them."""
+    """Cases to run between merges of notes. Later cases can recall the merged notes."""

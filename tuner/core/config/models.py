@@ -24,41 +24,47 @@ _SECONDS, _ANALYST_SECONDS = 120.0, 1200.0
 
 
 class Provider(Record):
-    """A place that serves models."""
+    """A service that serves models."""
 
     type: str = Field("openai", json_schema_extra={"anyOf": [{"enum": list(BUILT_IN)}, {"pattern": ".:."}]})
-    """A built-in type, or your own class as `file.py:Class`."""
+    """A built-in provider, or your `file.py:Class`."""
     options: dict[str, JsonValue] = {}
-    """For LiteLLM, or a class of your own. Write a secret as `${VAR}`."""
+    """Arguments for LiteLLM or your class. Write a secret as `${VAR}`."""
     base_url: str | None = None
-    """Without it, the usual address of that type."""
+    """The API's address. The default is the usual address of that type."""
     api_key_env: str | None = None
-    """The name of the variable that holds the key. Without one, only a service's own host gets its usual key."""
+    """The variable that holds the API key. Without it, the usual key is sent only to the service's own host."""
     headers: dict[str, str] = {}
-    """More HTTP headers. Write a secret as `${VAR}`."""
+    """Extra HTTP headers, with secrets as `${VAR}`."""
     api: Literal["auto", "chat", "responses"] = "auto"
-    """`auto` uses Chat Completions until a model asks for the Responses API."""
+    """`chat` or `responses` forces that OpenAI API. `auto` uses Chat Completions until a model asks for Responses."""
     api_version: str | None = None
-    """For Azure's dated API. Without it, its v1 API is used."""
+    """Azure's dated API version. Without it, Azure's v1 API is used."""
     command: str | list[str] | None = None
-    """For `type: command`: a program with its arguments. No shell is involved."""
+    """The program for `type: command`. It runs without a shell."""
     io: Literal["json", "text"] = "json"
-    """What the command reads and writes."""
+    """The program's format, `json` or `text`."""
     env: list[str] = []
-    """The variables that the command gets beside PATH, HOME and the like."""
+    """Environment variables to pass to it. It always gets PATH, HOME and the like."""
     timeout: float | None = Field(None, gt=0, le=86_400)
-    """Seconds for one call. Without it, 120, and 1,200 for the analyst."""
+    """Seconds per call (120, or 1200 for the analyst)."""
     retries: int = Field(3, ge=0)
+    """Retries after a temporary error. There are three times as many while the provider says that it is busy."""
     concurrency: int | None = Field(None, gt=0)
-    """The most calls at one time. Without it, as many as there are workers."""
+    """The most simultaneous calls. The default is the number of workers."""
     device: str = "auto"
+    """`cpu`, `cuda`, `cuda:N` or `mps`. `auto` tries CUDA, then MPS, then the CPU."""
     dtype: Literal["auto", "float32", "bfloat16", "float16", "int8", "nf4"] = "auto"
-    """`int8` and `nf4` round the linear layers to 8 and 4 bits. Training on `nf4` is QLoRA."""
+    """`float32`, `bfloat16`, `float16`, `int8` or `nf4` (QLoRA).
+
+    `auto` is bfloat16 on a CPU or CUDA GPU that has it, and otherwise float32.
+    """
     device_map: Literal["auto", "balanced", "balanced_low_0", "sequential"] | dict[str, int | str] | None = None
-    """Spreads a local model over several devices, as in transformers."""
+    """Spreads a model over devices, as in transformers."""
     max_memory: dict[int | str, str] = {}
-    """With `device_map`, the most that each device may hold, such as `{0: 20GiB, cpu: 60GiB}`."""
+    """Each device's limit, such as `{0: 20GiB}`. It goes with `device_map`."""
     batch_size: int = Field(64, gt=0)
+    """A local model's largest batch. Long prompts get smaller batches."""
 
     @property
     def argv(self) -> list[str]:
@@ -96,11 +102,13 @@ class ModelSpec(Params):
     """A model's name at a provider, with its sampling settings."""
 
     provider: str
-    """A name under `providers:`, or a built-in type. Without it, it follows from `name`, as in `anthropic/NAME`."""
+    """Needed unless `name` shows it, like `anthropic/NAME`. Give a name under `providers`, or a built-in type."""
     name: str
+    """The model's name."""
     revision: str | None = None
+    """Its revision on Hugging Face."""
     context: int | None = Field(None, gt=0)
-    """The context size in tokens, for a server that cuts a longer prompt without saying so."""
+    """The context size, for servers that silently truncate. It is counted in tokens."""
 
     @property
     def params(self) -> Params:

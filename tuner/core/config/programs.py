@@ -34,11 +34,11 @@ def is_url(text: object) -> bool:
 
 class _Program(Record):
     python: str | None = None
-    """A function, as `file.py:name` or `package.module:name`."""
+    """A function, as `file.py:name`. `package.module:name` works too."""
     command: str | list[str] | None = None
-    """A program with its arguments. No shell is involved."""
+    """A program, run without a shell."""
     headers: dict[str, str] = {}
-    """For a URL: each header, with the name of the variable that holds its value."""
+    """Maps HTTP headers to environment variables. Each variable holds the header's whole value."""
 
     @field_validator("command", "mcp", check_fields=False)
     @classmethod
@@ -64,26 +64,27 @@ class Tool(_Program):
     """A Python function, a command, or an MCP server with all its tools."""
 
     mcp: str | list[str] | None = None
-    """The command that starts an MCP server on stdio, or its URL."""
+    """An MCP server's command or URL."""
     description: str | None = None
-    """What the model is told. A function's docstring stands in for it."""
+    """What the model is told. The default is the function's docstring."""
     arguments: dict[str, str] = {}
-    """What the model is told about each argument."""
+    """A description for each argument."""
     parameters: dict[str, Any] | None = None
-    """The arguments as a JSON Schema. A function's signature stands in for it."""
+    """The arguments' JSON Schema. The default comes from the function's signature."""
     descriptions: dict[str, str] = {}
-    """For an MCP server: what the model is told about each of its tools, in place of the server's text."""
+    """Replacement descriptions for the server's tools."""
     only: list[str] | None = None
-    """For an MCP server: the tools to offer."""
+    """Which of its tools to offer."""
     shared: bool = False
-    """For an MCP server: one connection serves every try, where each would have its own."""
+    """Share one connection between all cases. Use it for an MCP server without state."""
     env: list[str] = []
-    """The variables that a command or server gets beside PATH, HOME and the like."""
+    """Environment variables to pass on. A command or server always gets PATH, HOME and the like."""
     side_effects: bool | None = None
-    """Whether it changes anything outside the try. An MCP tool does, unless its server calls it read-only."""
+    """Whether it changes the outside world. An MCP tool is assumed to, unless its server marks it read-only."""
     consent: bool = False
-    """Lets a tool with side effects run."""
+    """Let it run despite side effects."""
     timeout: float = Field(30, gt=0)
+    """Seconds per call."""
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
@@ -97,10 +98,11 @@ class Examples(Record):
     """The file of few-shot examples that an agent is shown."""
 
     file: SystemPath
+    """A JSONL file of `input` and `reply`. A row's `steps` can hold the messages between the two."""
     nearest: int | None = Field(None, gt=0)
-    """How many to show, chosen for each input. Without it, all are shown."""
+    """Show only this many similar examples. They are chosen for each input. Without it, all are shown."""
     embeddings: EmbeddingSpec | None = None
-    """The model that finds the nearest. Without it, TF-IDF does."""
+    """The model that finds them. Without it, tuner uses TF-IDF."""
 
     @model_validator(mode="after")
     def _embeds_to_choose(self) -> Self:
@@ -116,39 +118,43 @@ class AppExamples(Examples):
     """
 
     into: SystemPath
-    """The prompt file that holds the block."""
+    """The prompt file that holds them."""
 
 
 class App(_Program):
     """The user's own application, which answers the cases in place of `agents`."""
 
     url: str | None = None
-    """An HTTP endpoint that takes the case and the tracked files."""
+    """An HTTP endpoint. It is sent the case and the tracked files."""
     interpreter: str | None = None
-    """For `python`: the Python to run it with. Without it, tuner's own."""
+    """The Python that runs the function. It doesn't need tuner installed."""
     preload: list[str] = []
-    """For a Python function or script: libraries to import once, in a process that each try is forked from."""
+    """Slow libraries to import only once.
+
+    Each case is then forked from that process. It needs a Python function or script.
+    """
     model: str | None = None
-    """The model that serves all of the application's calls, whatever name they ask for."""
+    """Send all calls to this model. It serves them whatever name they ask for."""
     output: str | None = None
-    """Where its reply is JSON: the dotted path of the part to grade, such as `answer` or `messages.-1.content`."""
+    """The JSON path to grade, such as `messages.-1.content`."""
     proxy: bool = True
-    """Whether its model calls go through tuner, by OPENAI_BASE_URL."""
+    """Route model calls through tuner. Otherwise they are neither counted nor cached."""
     env: dict[str, str] = {}
-    """Variables to set, beside those that tuner has."""
+    """Environment variables to set. The application also gets tuner's own."""
     link: list[SystemPath] = []
-    """Large paths that each copy of the application shares with the original."""
+    """Large paths to link instead of copying. Each copy of the application shares them with the original."""
     ignore: list[str] = []
-    """Globs of paths that the application does not need."""
+    """Globs of paths not to copy."""
     max_calls: int = Field(32, gt=0)
-    """The most model calls in one try."""
+    """The most model calls per case. A case that needs more is a miss."""
     timeout: float = Field(120, gt=0)
-    """Seconds for one try, not counting its waits for proxied calls."""
+    """Seconds per turn, excluding proxied calls."""
     checkout: bool = True
-    """Whether a `command` works on a repository case in a checkout. Otherwise it answers with patches."""
+    """Run `command` inside a repository case's checkout. Otherwise it has to answer with patches."""
     confine: bool = True
-    """Whether it is then kept from all files but the checkout and the installed programs."""
+    """Hide your other files from it. It then sees only the checkout and the installed programs."""
     examples: AppExamples | None = None
+    """Takes an agent's `examples` keys, plus one. The `examples` lever writes it."""
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:

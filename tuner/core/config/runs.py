@@ -13,30 +13,35 @@ class RetentionSettings(Record):
     """The cases that must not get worse: those with one of the tags, classes or ids, but never test cases."""
 
     tags: list[str] = ["retain"]
+    """Their tags."""
     classes: list[str] = []
+    """Their classes."""
     ids: list[str] = []
-    """Ids, or globs of them."""
+    """Their ids, or globs."""
     max_drop: float = Field(0.03, ge=0, le=1)
-    """How far the suite's mean score may fall below the parent's."""
+    """How far their mean score may fall. 0.03 is three points, measured against the version before."""
 
 
 class WatchSettings(Record):
     """The webhook and the heartbeat by which a run is watched."""
 
     webhook: str | None = None
-    """An address that is sent the run's state as JSON. Write a secret one as `${VAR}`."""
+    """A URL that receives the run's state. Write a secret one as `${VAR}`."""
     headers: dict[str, str] = {}
-    """More HTTP headers for the webhook. Write a secret as `${VAR}`."""
+    """Its extra HTTP headers. Write a secret as `${VAR}`."""
     every: float = Field(60, ge=0.1, le=86_400)
-    """Seconds between two heartbeats, to the webhook and in the event stream."""
+    """Seconds between heartbeats. They go to the webhook and to the event stream."""
     stall_after: float = Field(600, ge=1, allow_inf_nan=False)
-    """Seconds without progress after which a run is called stalled."""
+    """Seconds without progress that mean a stall."""
 
 
 class ClusterSettings(Record):
     """The settings that hold under `--cluster`."""
 
     files: list[SystemPath] = []
-    """More files, folders or globs of the project that its tools, graders and environments read."""
+    """More paths to send to the workers.
+
+    Name the files, folders or globs that your tools, graders and environments read.
+    """
     wait: float = Field(30, gt=0, le=86_400)
-    """Seconds to go without a worker that can do the work, before giving up."""
+    """Seconds to wait for a suitable worker."""

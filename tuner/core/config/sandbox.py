@@ -13,14 +13,23 @@ class SandboxSettings(Record):
     """The engine and the limits of the sandbox that model-written code runs in."""
 
     engine: Literal["auto", "bubblewrap", "docker", "podman", "none"] = "auto"
-    """`none` runs the code with the user's own rights. `auto` never chooses it."""
+    """`bubblewrap`, `docker`, `podman`, or `none` (unprotected).
+
+    With `none`, code has your rights, so `auto` never chooses it.
+    """
     image: str = Field("docker.io/library/python:3.11-slim", pattern=r"^\w\S*$")
+    """The container image. Pull it yourself first."""
     seconds: Seconds = 10
-    """Of processor time, so that a busy machine fails no case. Code that only waits gets three times as long."""
+    """The CPU time limit. Code that only waits gets three times as long."""
     memory_mb: int = Field(1024, ge=32)
+    """The memory limit."""
     disk_mb: int = Field(256, gt=0)
+    """The disk limit."""
     output_kb: int = Field(1024, gt=0)
+    """The output limit."""
     processes: int = Field(128, ge=8)
+    """The process limit."""
     read: list[str] = []
-    """More folders that the code may read, such as a toolchain in the home folder."""
+    """More folders that the code may read. One example is a toolchain in your home folder."""
     env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], str] = {}
+    """Environment variables to set."""

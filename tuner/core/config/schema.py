@@ -59,7 +59,7 @@ class _Documented(GenerateJsonSchema):
     def model_schema(self, schema: Any) -> Schema:
         made: Schema = super().model_schema(schema)
         model = schema["cls"]
-        for name, text in _docstrings(model).items():
+        for name, text in attribute_docstrings(model).items():
             if (field := model.model_fields.get(name)) and (found := made["properties"].get(field.alias or name)):
                 found.setdefault("description", text)
         if issubclass(model, ModelSpec):  # It may be just a name, and a name may show its provider.
@@ -67,12 +67,13 @@ class _Documented(GenerateJsonSchema):
         return made
 
 
-def _docstrings(model: type[BaseModel]) -> dict[str, str]:
+def attribute_docstrings(model: type[BaseModel]) -> dict[str, str]:
+    """Return the docstring that follows each of a model's fields, with each paragraph as one line."""
     found = {}
     for kind in reversed(model.__mro__[: model.__mro__.index(BaseModel)]):
         (definition,) = ast.parse(dedent(inspect.getsource(kind))).body
         for pair in pairwise(getattr(definition, "body", [])):
             match pair:
                 case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
-                    found[name] = " ".join(text.split())
+                    found[name] = "\n\n".join(" ".join(part.split()) for part in text.split("\n\n"))
     return found

@@ -23,14 +23,25 @@ class GateSettings(Record):
     """How a candidate is compared with its parent on the dev split."""
 
     rule: Literal["sign", "strict"] = "sign"
+    """`sign` is a sign test; `strict` allows no loss.
+
+    Both need a gain. `gate: strict` is short for `gate: {rule: strict}`.
+    """
     threshold: float = Field(0.35, gt=0, le=1)
-    """Unless it is given, any net gain will do after a gain on train cases, or where there is no dev split."""
+    """The p-value to reach.
+
+    Unless you set it, any net gain will do after a gain on train cases, or without a dev split.
+    """
     trials: int = Field(1, gt=0)
+    """Runs per case, also in the proof. A case's score is their mean."""
     max_cases: int | None = Field(200, gt=0)
+    """The most validation cases to use."""
     noisy: bool | Literal["auto"] = "auto"
+    """Whether identical requests get different replies."""
     reruns: int = Field(2, gt=0)
-    """How often a case that flipped is run again on each side, if the model is noisy."""
+    """Extra runs of flipped cases, if noisy. They are made on both sides."""
     keep_cheaper: bool = True
+    """Count fewer tokens as a gain."""
 
     @model_validator(mode="before")
     @classmethod
@@ -50,30 +61,51 @@ class Settings(Record):
     """How a project is graded and tuned: all of `tuner.yaml`."""
 
     graders: list[Check] = []
+    """How replies are scored; exact match by default."""
     pass_at: float = Field(1.0, gt=0, le=1)
+    """The score that passes a case."""
     levers: list[str] | None = None
-    """Without it, every lever that can run."""
+    """Any of `prose`, `examples`, `memory`, `weights` and `file.py:Class`.
+
+    The default is every built-in lever that can run.
+    """
     gate: GateSettings = GateSettings()
+    """How changes are checked on the validation set."""
     retention: RetentionSettings = RetentionSettings()
+    """Cases that must not get worse. Test cases are never among them."""
     budget: BudgetSettings = BudgetSettings()
+    """Limits on all runs together."""
     watch: WatchSettings = WatchSettings()
+    """Monitoring for unattended runs."""
     sandbox: SandboxSettings = SandboxSettings()
+    """Where model-written code runs."""
     cluster: ClusterSettings = ClusterSettings()
+    """These apply with `--cluster`."""
     track: list[SystemPath] = []
+    """More paths to version."""
     seed: int = 0
+    """The random seed. It decides the order of cases and the levers' choices."""
     workers: int = Field(4, gt=0)
+    """How many cases run at once."""
     wave: int = Field(32, gt=0)
-    """How many train cases run before a lever is asked again."""
+    """Train cases to run between tuning steps."""
     tries: int = Field(4, gt=0)
-    """How many steps of one lever a parked case may be the subject of."""
+    """Steps a lever may spend on one case."""
     providers: dict[str, Provider] = {}
+    """More providers, for the models below. Those of agents.yaml can be used too."""
     analyst: ModelSpec | None = None
+    """The model that rewrites prompts."""
     judge: ModelSpec | None = None
+    """The LLM judge."""
     judge_instructions: str = ""
-    """What the judge is told on every case, after a grader's own `instructions`. `tuner judge align` writes it."""
+    """The judge's standing instructions. `tuner judge align` writes them. They follow a grader's own `instructions`."""
     embeddings: EmbeddingSpec | None = None
-    """The model that groups failures, and that the `examples` lever tries for the nearest. Without it, TF-IDF."""
+    """Groups failures and finds similar examples. Without it, tuner uses TF-IDF."""
     examples: ExamplesSettings = ExamplesSettings()
+    """This lever adds few-shot examples."""
     prose: ProseSettings = ProseSettings()
+    """This lever rewrites prompts."""
     memory: MemorySettings = MemorySettings()
+    """This lever collects notes."""
     weights: WeightsSettings = WeightsSettings()
+    """This lever fine-tunes a local model."""

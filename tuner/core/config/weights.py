@@ -26,73 +26,98 @@ class GrpoSettings(Record):
     """The settings of training by rewards, under `method: grpo`."""
 
     steps: int = Field(30, gt=0)
+    """Training steps."""
     prompts: int = Field(4, gt=0)
-    """Cases in a step."""
+    """Cases per step."""
     group: int = Field(8, gt=1)
-    """Plays of each case."""
+    """Rollouts per case."""
     temperature: float = Field(1.0, gt=0)
+    """The rollouts' temperature."""
     learning_rate: float | None = Field(None, gt=0)
-    """Without one, a fifth of the supervised rate."""
+    """Defaults to a fifth of `weights.learning_rate`."""
     updates: int = Field(1, gt=0)
-    """How often a step's plays are learnt from. Clipping restrains those after the first."""
+    """Updates per step. Clipping restrains those after the first."""
     clip: float = Field(0.2, gt=0, lt=1)
+    """The clipping range."""
     kl: float = Field(0.02, ge=0)
-    """The weight of the distance from the base model."""
+    """The KL penalty's weight. It measures the distance from the base model."""
     turns: int = Field(8, gt=0)
-    """The most model calls in an episode. One that needs more scores 0."""
+    """The most model calls per episode. An episode that needs more scores 0."""
     max_tokens: int = Field(256, gt=0)
-    """Of one reply, unless the model's own limit is lower. One that thinks gets three quarters of `max_length`."""
+    """The longest reply.
+
+    The model's own limit applies if it is lower. A model that thinks gets three quarters of `max_length`.
+    """
     patience: int = Field(5, gt=0)
-    """After this many steps without a group of mixed rewards, the training is refused."""
+    """Steps without mixed rewards before giving up."""
 
 
 class WeightsSettings(Record):
-    """The settings of the `weights` lever. For labels, `epochs`, `beta2` and the rewording follow the cases."""
+    """The settings of the `weights` lever.
+
+    For labels, tuner chooses `epochs`, `beta2`, `word_dropout` and `splice` from the cases.
+    """
 
     method: Literal["sft", "grpo"] = "sft"
+    """`sft` (supervised) or `grpo` (reinforcement learning)."""
     steps: int = Field(2, gt=0)
-    """How many adapters a run may train."""
+    """The most adapters per run."""
     rank: int = Field(16, gt=0)
+    """LoRA's rank. An adapter that is trained further keeps its own."""
     alpha: int = Field(32, gt=0)
+    """LoRA's alpha."""
     learning_rate: float | None = Field(None, gt=0)
-    """The peak rate. Without one, it follows the model's width: 1e-3 for SmolLM2-135M, less for wider models."""
+    """The peak rate; wider models default lower.
+
+    The default is 0.576 divided by the model's width, and at most 0.005.
+    """
     warmup: float = Field(0.1, ge=0, lt=1)
-    """The share of the steps over which the rate rises."""
+    """The share of steps spent warming up. The rate then falls linearly."""
     max_grad_norm: float = Field(1.0, gt=0)
+    """The gradient clipping norm."""
     beta2: float = Field(0.999, gt=0, lt=1)
-    """Adam's memory of the gradient's size."""
+    """Adam's second decay rate."""
     epochs: int = Field(3, gt=0)
+    """Passes over the data. If the first adapter is rejected, the next gets twice as many."""
     batch_size: int = Field(8, gt=0)
+    """Examples per update."""
     max_length: int = Field(2048, gt=0)
-    """An example with more tokens than this is left out and reported."""
+    """Examples with more tokens are skipped. tuner reports them."""
     gradient_checkpointing: bool = False
-    """From the start. It is switched on anyway when the device runs out of memory."""
+    """Trade speed for memory. It is switched on anyway when the device runs out of memory."""
     find_labels: bool = True
-    """Whether an agent is held to the train answers, if they are a closed set."""
+    """Restrict replies to labels, for classification. It applies when the train answers are a closed set."""
     among_labels: bool = False
-    """For an agent with `labels`: learn only the choice among them, and not how to spell them."""
+    """Learn only to choose among `labels`.
+
+    That is a little faster, but the adapter must always be restricted to them.
+    """
     word_dropout: float = Field(0, ge=0, lt=1)
-    """The share of a question's words that an epoch leaves out."""
+    """The share of input words dropped. Each epoch drops different ones."""
     splice: float = Field(0, ge=0, le=1)
-    """The share of questions that an epoch ends with the end of another that has the same reply."""
+    """The share of inputs given another's ending. The ending comes from an input with the same reply."""
     sources: list[Origin] = Field(["answers", "teacher", "samples"], min_length=1)
-    """Where a case's reply may come from. The first that has one gives it."""
+    """Where training replies come from. The first source that has a reply for a case gives it."""
     teacher: str | None = None
-    """A name under `models:` in agents.yaml, or a version or tag."""
+    """The model, version or tag to distill. A model is a name under `models` in agents.yaml."""
     samples: int = Field(4, gt=0)
-    """Of the model's own, for a case. One that none of them passes gets `more_samples` as well, in each round."""
+    """Replies to sample per case."""
     more_samples: int = Field(8, ge=0)
+    """Extra samples if none passes. A case gets them again in each round."""
     temperature: float = Field(1.0, gt=0)
+    """The samples' temperature."""
     replay: float = Field(4, ge=0)
-    """Earlier cases for each fresh one, when an adapter is trained further."""
+    """Old cases replayed per new one. It applies when an adapter is trained further."""
     fresh: int = Field(128, gt=0)
-    """The most fresh cases in a step of a continuous run."""
+    """The most new cases per continuous step."""
     background: str | None = None
-    """A file of cases with answers, to keep general skills. They are trained on, and never scored."""
+    """A file of cases that preserve general skills. They are trained on, and never scored."""
     background_share: float = Field(0.1, gt=0, lt=1)
+    """Their share of the training data."""
     trim: bool = True
-    """Whether a shorter prompt is tried once an adapter is kept."""
+    """Try a shorter prompt after training."""
     grpo: GrpoSettings = GrpoSettings()
+    """These apply with `method: grpo`."""
 
     @property
     def recipe(self) -> dict[str, Any]:

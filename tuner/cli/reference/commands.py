@@ -1,4 +1,4 @@
-"""Writes docs/commands.md from the commands' own help."""
+"""Generates docs/commands.md from the commands' own help."""
 
 from collections.abc import Iterator
 
@@ -6,15 +6,26 @@ import click
 
 from tuner.cli.main import SECTIONS, cli
 
-REGENERATE = "python -m tuner.cli.reference > docs/commands.md"
-_WIDTH = 100
+EXIT_CODES = {
+    0: "The command finished.",
+    1: "It couldn't finish, or some cases ended `failed`.",
+    2: "The command line, a config file or an input file is wrong.",
+    3: "Another tuner process is writing to the project.",
+    4: "`tuner check` found that the system got worse, or lost a pinned case.",
+    130: "You stopped it.",
+}
+_WIDTH = 88
 _SHARED = {"-C", "--json", "--help"}
-_OPENING = f"""\
+_OPENING = """\
 # Commands
 
-This page is each command's `--help`, as written by `{REGENERATE}`.
-Every command also takes `-C DIR` for the project's folder, and `--json` to print one JSON value
-([scripting](scripting.md)). [`tuner completion`](#tuner-completion) sets up Tab in bash, zsh and fish.
+This page is generated from each command's `--help`.
+
+- Every command takes `-C DIR` to name the project's folder. Without it, tuner looks in this folder and those above.
+- Every command takes `--json` to print its [result](api.md#results) as one JSON value. Progress goes to stderr, and an
+  error is printed as `{"error": …, "hint": …}`. Scripts can also rely on the [exit codes](api.md#exit-codes).
+- `V` stands for a version: `v03`, `3`, a tag, or the start of a hash.
+- Set `TUNER_DEBUG=1` to see an error's traceback.
 """
 
 
@@ -32,10 +43,10 @@ def beneath(parent: click.Context, name: str) -> Iterator[click.Context]:
         yield from beneath(context, inner)
 
 
-def reference() -> str:
+def commands_page() -> str:
     """Return the text of docs/commands.md."""
     root = root_context()
-    rows, pages = ["| for | commands |", "| --- | --- |"], []
+    rows, pages = ["| Task | Commands |", "| --- | --- |"], []
     for title, commands in SECTIONS.items():
         section = [str(command.name) for command in commands]
         rows.append(f"| {title} | {', '.join(f'[{name}](#tuner-{name})' for name in section)} |")
@@ -55,8 +66,4 @@ def _page(context: click.Context) -> str:
     if isinstance(command, click.Group):
         command.format_commands(context, formatter)
     level = "#" * (2 + context.command_path.count(" "))
-    return f"{level} {context.command_path}\n\n```\n{formatter.getvalue().rstrip()}\n```\n"
-
-
-if __name__ == "__main__":
-    print(reference(), end="")
+    return f"{level} {context.command_path}\n\n```text\n{formatter.getvalue().rstrip()}\n```\n"
