@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-tools lint bench
+.PHONY: demo test test-tools lint docs bench
 
 demo: .venv/local
 	test -f demo/tuner.yaml || $(BIN)/tuner init demo --example support
@@ -21,6 +21,9 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/docs
+	$(BIN)/mkdocs build --strict
+
 bench: .venv/local
 	$(BIN)/python -m benchmarks.peers $(BENCH)
 
@@ -32,7 +35,11 @@ $(BIN)/python:
 	$(INSTALL) --editable '.[local]'
 	@touch $@
 
+.venv/docs: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --no-compile --editable '.[docs]'
+	@touch $@
+
 # The tests import a small part of what is installed, and compile it as they do.
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --no-compile --editable '.[cluster,local,mcp,openenv,parquet,dev]'
-	@touch $@ .venv/local
+	$(INSTALL) --no-compile --editable '.[cluster,docs,local,mcp,openenv,parquet,dev]'
+	@touch $@ .venv/local .venv/docs

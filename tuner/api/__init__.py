@@ -22,15 +22,17 @@ def optimize(
     analyst: str | Callable[[Any], Any] | None = None,
     **options: Unpack[OptimizeOptions],
 ) -> Optimized:
-    """Improve a prompt, or a dict of named prompts, and prove the gain on cases that tuning never saw.
+    """Improve a prompt, or a dict of named prompts, and measure the gain on cases that tuning never saw.
 
-    `cases` are dicts, `Case`s or a DataFrame. `task(prompt, input)` returns a reply, and `metric(case, reply)` a bool,
-    a score from 0 to 1, or (score, feedback). Without a metric, the reply must equal the expected answer. `analyst`
-    rewrites the prompt: a model such as "anthropic/NAME", or a function from text to text. Without one, the prompt only
-    gains worked examples. Each function may be async. After Ctrl-C or an error, the same call goes on where it stopped.
+    - `cases` are dicts, `Case`s, pairs of input and answer, or a DataFrame.
+    - `task(prompt, input)` calls your model and returns its reply.
+    - `metric(case, reply)` returns a bool, a score from 0 to 1, or `(score, feedback)`. Without a metric, the reply
+      must equal the expected answer.
+    - `analyst` rewrites the prompt. It's a model's name, such as `"anthropic/NAME"`, or a function from text to text.
+      Without an analyst, tuner can only add few-shot examples.
+    - `options` are listed under `OptimizeOptions`.
 
-    The options are `max_calls`, `max_time`, `workers`, `seed`, `levers`, `input`, `expected`, `base_url`, `settings`,
-    `fresh`, `progress` and `on_event`.
+    Each function may be async. After Ctrl-C or an error, make the same call again to resume.
     """
     background = Background(plan_of(prompt, cases, task, metric, analyst, options), options)
     with background.shown():
@@ -47,7 +49,10 @@ async def optimize_async(
     analyst: str | Callable[[Any], Any] | None = None,
     **options: Unpack[OptimizeOptions],
 ) -> Optimized:
-    """Do what `optimize` does, as a coroutine. When it is cancelled, it first waits for the calls in flight."""
+    """Do the same as `optimize`, as a coroutine. Use it in a server or under uvloop.
+
+    If you cancel it, it first waits for the calls that are under way.
+    """
     background = Background(plan_of(prompt, cases, task, metric, analyst, options), options)
     with background.shown():
         background.start(asyncio.get_running_loop())

@@ -25,26 +25,32 @@ _CALLED_AS = {"task": ("prompt", "input"), "metric": ("case", "reply"), "analyst
 
 
 class OptimizeOptions(TypedDict, total=False):
-    """The options of `optimize`."""
+    """The optional keywords of `optimize`. There's no cost limit, because tuner can't see your task's tokens."""
 
     max_calls: int | None
-    """Of the task and the analyst together, the proof included."""
+    """The most calls of the task and the analyst together, including the proof."""
     max_time: float | None
-    """In seconds."""
+    """The time limit in seconds."""
     workers: int | None
+    """How many calls run at once (4). Give 1 if your functions aren't thread-safe."""
     seed: int
+    """Decides the order of the cases and the levers' choices."""
     levers: Sequence[str]
+    """The default is `["prose", "examples"]`. Give `["prose"]` for instructions without few-shot examples."""
     input: str | list[str]
+    """The column or columns of inputs, if tuner doesn't recognize them by name."""
     expected: str
-    """`input` and `expected` name the columns, where their names are not the usual ones."""
+    """The column of answers, if tuner doesn't recognize it by name."""
     base_url: str | None
-    """Where the analyst is served, if it is given by name."""
+    """The address of the API that serves a named analyst."""
     settings: Mapping[str, Any]
-    """Any other keys of tuner.yaml."""
+    """Any other keys of tuner.yaml, such as `{"pass_at": 0.8}`."""
     fresh: bool
-    """Whether to start over although the same call was left unfinished."""
+    """Start over, even if the same call was left unfinished."""
     progress: bool
+    """Give False to show no progress."""
     on_event: Listener
+    """A function that is called with each `Event`."""
 
 
 def plan_of(prompt: Any, cases: Any, task: Any, metric: Any, analyst: Any, options: OptimizeOptions) -> Plan:

@@ -23,26 +23,28 @@ _LINE = "display:block;min-height:1.3em;text-decoration:none;padding:0 .5em;"
 
 @dataclass(frozen=True, repr=False)
 class Optimized:
-    """The tuned prompt, and how sure it is that it is better."""
+    """The result of `optimize`: the tuned prompt, and the evidence that it's better."""
 
     prompt: Prompt
-    """In the shape that it was given in. If the proof found the tuned one worse, this is the original."""
+    """The tuned prompt, as a string or a dict like yours. If it tested worse, this is your original."""
     original: Prompt
+    """The prompt that you gave."""
     proof: Proof | None
-    """None if the run ended before it, and then `message` says why."""
+    """The comparison on the test cases. Its `verdict` is `better`, `unproven` or `worse`."""
     message: str
+    """Why the run ended early, if `proof` is None."""
     warnings: list[str]
-    """What the run warned of, such as a limit that cut the tuning short."""
+    """The run's warnings, such as that a limit cut the tuning short."""
     calls: dict[str, int]
-    """How many calls this run of `optimize` made of the `task` and of the `analyst`."""
+    """How many times this call of `optimize` called the `task` and the `analyst`."""
     summary: Summary
     """What `Project.start` returns: the candidates, the cases that still miss or that failed, and more."""
     _files: dict[str, bytes]
 
     def save(self, folder: str | PathLike[str]) -> Path:
-        """Write the run into a new folder, as a project that `tuner log`, `diff`, `show` and `report` open.
+        """Save the run in a new folder, as a project that `tuner log`, `diff`, `show` and `report` can open.
 
-        Functions cannot be saved. To run it again, define them where its task.py and metric.py say.
+        Your functions can't be saved. To run the project again, paste them into its task.py and metric.py.
         """
         root = Path(folder).expanduser()
         if root.exists() and (not root.is_dir() or any(root.iterdir())):
@@ -63,7 +65,7 @@ class Optimized:
         return f"{proof.verdict}: {scores(proof.model_dump())}"
 
     def facts(self) -> Iterator[tuple[str, str]]:
-        """Yield the outcome as lines of text, each with its title. A line without one goes on from the last."""
+        """Yield the summary as pairs of title and text. A line with an empty title continues the one before."""
         yield "Proof", self.headline
         if (proof := self.proof) and proof.first != proof.last:
             test = proof.note or f"p = {proof.p:.2g}"

@@ -12,32 +12,41 @@ from typing import TextIO
 import click
 
 from tuner.cli.app import App, print_json, silence_closed_pipe
-from tuner.cli.commands import measure, modes, setup, tune, use, versions
+from tuner.cli.commands import approve, audit, cascade, dataset, measure, modes, review, setup, tune, use, versions
 from tuner.cli.kinds import FOLDER
 from tuner.core.errors import InputError, StoppedError, TunerError, suggest
 from tuner.report.terminal import printable
 
 SECTIONS: dict[str, Sequence[click.Command]] = {
-    "Set up": setup.COMMANDS,
-    "Tune": tune.COMMANDS,
-    "Measure": (*measure.COMMANDS, modes.modes),
-    "Versions": versions.COMMANDS,
-    "Use": use.COMMANDS,
+    "Set up": (setup.init, dataset.command, setup.doctor),
+    "Tune": (tune.start, tune.status, tune.stop, tune.pause, tune.retry, tune.propose, tune.prove, cascade.cascade),
+    "See what happened": (measure.report, tune.show, modes.modes, measure.spend),
+    "Measure": (measure.evaluate, measure.compare, measure.check, measure.experiment),
+    "Add human judgment": (review.review, approve.approve, approve.reject, audit.audit, audit.judge),
+    "Manage versions": (versions.log, versions.diff, versions.blame, versions.snapshot, versions.restore, versions.tag),
+    "Use the result": (measure.run, use.export, use.serve),
+    "Maintain": (versions.verify, versions.gc, setup.schema, setup.completion),
 }
-ABOUT = """Improve an LLM system against your cases, and keep every change as a version.
+ABOUT = """Improve an LLM system against your own cases, and keep every change as a version.
 
 \b
-To try it on a starter:
+New here? Start with a prompt and a CSV file of inputs and answers:
+  tuner init --model gpt-4.1-mini --analyst gpt-5 --prompt prompt.txt
+  tuner dataset add tickets.csv
+  tuner start --dry-run    # estimate the cost
+  tuner start
+
+\b
+To tune an existing application, begin with this instead:
+  tuner init --app main.py:answer --input "Where is my parcel?"
+
+\b
+To try it on a starter, with a small local model:
   tuner init demo --example support
   cd demo && tuner start
-
-\b
-To tune your own system:
-  tuner init router --model qwen3 --base-url http://localhost:11434/v1
-  cd router && tuner dataset add ../tickets.csv
-  tuner start --dry-run
 """
-EPILOG = """`tuner COMMAND --help` has options and examples. V is a version: v03, 3, a tag, or a hash prefix.
+EPILOG = """Run `tuner COMMAND --help` for options and examples. There, V stands for a version: v03, 3, a tag, or the
+start of a hash.
 
 Exit codes: 0 done, 1 could not finish, 2 bad usage or input, 3 locked, 4 worse (`check`), 130 interrupted."""
 
@@ -79,7 +88,7 @@ class _Commands(click.Group):
     help=ABOUT,
     epilog=EPILOG,
 )
-@click.option("-C", "folder", type=FOLDER, help="The project's folder (default: found upwards).")
+@click.option("-C", "folder", type=FOLDER, help="The project's folder (default: this folder or one above).")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON value.")
 @click.version_option(package_name="tuner", prog_name="tuner")
 @click.pass_context

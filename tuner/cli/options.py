@@ -66,9 +66,9 @@ _COST = _Quantity("COST", "an amount such as 5 or 0.50", _cost)
 _TIME = _Quantity("TIME", "a time such as 90s, 20m or 1h30m", _seconds)
 
 limit_options = _together(
-    click.option("--max-calls", type=_COUNT, help="Send at most N requests, retries included."),
+    click.option("--max-calls", type=_COUNT, help="Make at most N model calls, including retries."),
     click.option("--max-tokens", type=_COUNT, help="Use at most N tokens in all, such as 500k."),
-    click.option("--max-cost", type=_COST, help="Spend at most this, at the prices in tuner.yaml."),
+    click.option("--max-cost", type=_COST, help="Spend at most this much, at the prices in tuner.yaml."),
     click.option("--max-time", type=_TIME, help="Take at most this long, such as 20m."),
 )
 workers_option = click.option(
@@ -78,15 +78,22 @@ placing_options = _together(
     workers_option, click.option("--cluster", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
 )
 split_option = click.option(
-    "--split", type=click.Choice(["train", "dev", "test", "all"]), help="Which cases (default: dev)."
+    "--split",
+    type=click.Choice(["train", "dev", "test", "all"]),
+    help="Which cases to use (default: dev, the validation set).",
 )
 margin_option = click.option(
-    "--margin", metavar="M", callback=_margin, help="Test whether it is less than M lower. One point is 1% or 0.01."
+    "--margin", metavar="M", callback=_margin, help="How big a drop in score you accept, such as 1% or 0.01."
 )
 pairing_options = _together(
     split_option,
     margin_option,
-    click.option("--trials", type=click.IntRange(1, 100), metavar="K", help="Tries a case, for a noisy model."),
-    click.option("--fresh", is_flag=True, help="Ask the model again on both sides, and reuse nothing."),
+    click.option(
+        "--trials",
+        type=click.IntRange(1, 100),
+        metavar="K",
+        help="Run each case K times, for a model whose replies vary.",
+    ),
+    click.option("--fresh", is_flag=True, help="Ask the model again for both sides instead of using cached replies."),
     placing_options,
 )

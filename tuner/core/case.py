@@ -88,24 +88,32 @@ class Case(Record):
     """An input with a way to grade the reply: an expected answer, a rubric or checks."""
 
     id: str = Field("", min_length=1)
-    """Without one, it gets one from its input when it is added."""
+    """Its name. If you give none, tuner makes one from the input."""
     rev: int = Field(1, ge=1)
+    """Its revision, which goes up with each correction."""
     status: Literal["active", "retired"] = "active"
     class_: str = Field("", alias="class")
+    """Its category, spelled `class` in files."""
     split: Split = "train"
     input: str | list[Message] = ""
+    """The user's message, or a whole conversation."""
     expected: JsonValue = None
+    """The right answer, as text or any JSON value."""
     rubric: list[RubricLine] = []
+    """Criteria for the LLM judge, each with an `id` and a `text`."""
     checks: list[Check] = []
+    """Graders for this case alone, written as in tuner.yaml."""
     vars: dict[str, JsonValue] = {}
     """Values for the prompt's `{{placeholders}}`."""
     setup: dict[str, JsonValue] = {}
-    """What the target needs beside the input: tools on offer, later user turns, files, an environment."""
+    """Anything else that it needs to run: `tools`, later user `turns`, `state`, `files`, a `repo` or an `environment`.
+    """
     complexity: str = ""
     tags: list[str] = []
     group: str = ""
+    """Cases in the same group are kept in the same split."""
     logged: Logged | None = None
-    """What the trace that it came from recorded. It is there to be read, and no part of the grading."""
+    """What your application did, if the case came from a trace. It isn't used for grading."""
     source: Source | None = None
     unit: SkipJsonSchema[str] = Field("", exclude=True, repr=False)
     """Shared by the cases that are one piece of evidence: near-duplicates and groups. Set for a run, never stored."""
@@ -124,22 +132,22 @@ class Case(Record):
 
     @property
     def answer(self) -> str | None:
-        """`expected` as a reply would spell it."""
+        """`expected` as text."""
         return None if self.expected is None else as_text(self.expected)
 
     @property
     def key(self) -> str:
-        """A hash of the input and the grading. Results stand while it does; class, tags and split are not in it."""
+        """A hash of the input and the grading. Scores stay valid while it's the same."""
         return key_of(self.compact())
 
     @property
     def twin_key(self) -> str:
-        """A hash shared by cases whose inputs differ at most in letter case, spacing and the closing stop."""
+        """A hash shared by cases whose inputs differ only in letter case, spacing or final punctuation."""
         return twin_key_of(self.compact())
 
     @property
     def gradable(self) -> bool:
-        """Whether it has its own way to grade a reply. If not, it needs review, unless a project grader covers it."""
+        """Whether it has an answer, a rubric or checks of its own."""
         return self.expected is not None or bool(self.rubric or self.checks) or "repo" in self.setup
 
 

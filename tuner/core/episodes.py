@@ -15,39 +15,49 @@ from tuner.core.record import Record
 
 @dataclass(frozen=True)
 class Step:
-    """What an environment answers. An episode's reward is the sum over its steps, and so is each part."""
+    """An environment's response to an action. An episode's `reward` and `parts` are summed over its steps."""
 
     observation: str = ""
     reward: float = 0.0
     done: bool = False
     parts: Mapping[str, float] = field(default_factory=dict)
     feedback: str = ""
-    """For the user and the analyst. The agent does not see it."""
+    """A remark for you and the analyst. The agent doesn't see it."""
 
 
 class Environment(Protocol):
-    """Plays one episode. It is used by one thread, and `close` is called however the episode ends."""
+    """The methods of your own environment. Each episode gets its own instance, used by one thread."""
 
-    def reset(self) -> Step: ...
+    def reset(self) -> Step:
+        """Return the first observation, or a `Step`.
 
-    def step(self, action: str) -> Step: ...
+        If it takes a `seed`, it gets one that depends only on the case's id.
+        """
 
-    def close(self) -> None: ...
+    def step(self, action: str) -> Step:
+        """Take the agent's reply. Return a `Step`, `(observation, reward, done)`, one of Gym's tuples, or a dict."""
+
+    def close(self) -> None:
+        """Clean up. This is optional, and is called however the episode ends."""
 
 
 class EnvironmentSpec(Record):
-    """The environment that a case is played against: a Python class or an OpenEnv server."""
+    """The keys of a case's `setup.environment`. A plain string stands for `python` or `url`."""
 
     python: str | None = None
+    """Your class, as `file.py:Class`."""
     url: str | None = Field(None, pattern=r"^(https?|wss?)://[^/\s]+\S*$")
+    """The address of an OpenEnv server."""
     options: dict[str, JsonValue] = {}
-    """Keyword arguments: of the Python class, or of the server's `reset`."""
+    """Keyword arguments for your class, or for the server's `reset`."""
     action: str | None = None
-    """The field of a server's action that takes the reply as it stands. Without it, the reply holds JSON."""
+    """The field of the server's action that takes the reply's text. Without it, the agent replies in JSON."""
     steps: int = Field(8, gt=0, le=1000)
+    """The most actions in an episode (8)."""
     timeout: float = Field(60, gt=0)
+    """Seconds to wait for the server (60)."""
     revision: str = ""
-    """Any text. Changing it makes the case a new one."""
+    """Any text. Change it to discard the case's earlier scores."""
 
     @model_validator(mode="before")
     @classmethod

@@ -10,7 +10,10 @@ FILTERED = "A content filter refused it."
 
 
 class TunerError(Exception):
-    """The work could not finish. Raised inside a try, it stops the run and fails no case."""
+    """The base of tuner's errors. `message` gives the cause, `hint` the next step, and `exit_code` the CLI's code.
+
+    If your own code raises it while a case runs, the run stops and the case isn't counted as failed.
+    """
 
     exit_code = 1
 
@@ -32,7 +35,7 @@ class DamageError(TunerError):
 
 
 class InputError(TunerError):
-    """Bad usage, config or data."""
+    """An argument, a config file or an input file is wrong."""
 
     exit_code = 2
 
@@ -54,7 +57,7 @@ class BudgetError(TunerError):
 
 
 class OutsideError(TunerError):
-    """A timeout, an outage or a broken grader. The try is `failed` and has no score."""
+    """A timeout, an outage or a broken grader. The case ends `failed`, with no score."""
 
 
 class FilteredError(OutsideError):
@@ -62,7 +65,7 @@ class FilteredError(OutsideError):
 
 
 class LimitError(TunerError):
-    """The system exceeded one of its own limits (context, turns). The try is a miss."""
+    """The system exceeded one of its own limits, such as its context size or turns. The case scores 0."""
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -9,10 +9,11 @@ Kind = Literal["notice", "warning", "progress", "cases", "candidate", "approval"
 
 @dataclass(frozen=True)
 class Event:
-    """One piece of news from a run. `text` is a sentence for people, and `data` holds the figures.
+    """A progress update, as `on_event` receives it. `text` is a sentence for people, and `data` holds the numbers.
 
-    `progress` has `done` and `total`, and `cases` counts by class. The text of a `phase` is one word: what the run
-    does from now on, `idle`, or `waiting` for a person to decide on the candidate of an `approval` event.
+    `kind` is `notice`, `warning`, `progress`, `cases`, `candidate`, `approval`, `decision`, `version` or `phase`. A
+    `progress` event has `done` and `total`, and a `cases` event has counts by class. A `phase` event's text is one word
+    for what the run does next. It's `waiting` while a person has to decide on the candidate of an `approval` event.
     """
 
     kind: Kind

@@ -44,7 +44,7 @@ class Message(Record):
     tool_calls: list[ToolCall] = []
     tool_call_id: str | None = None
     extra: dict[str, Any] = Field(default={}, exclude_if=not_)
-    """The provider's own fields, such as its signed thinking. They go back to it as they came."""
+    """The provider's own fields, such as signed thinking. They are sent back to it unchanged."""
 
     def portable(self) -> "Message":
         """Return the message without the fields that only its own provider understands."""
@@ -53,6 +53,7 @@ class Message(Record):
 
     @property
     def text(self) -> str:
+        """The text of `content`."""
         if isinstance(self.content, str):
             return self.content
         return "\n".join(str(part["text"]) for part in self.content if "text" in part)
@@ -72,7 +73,10 @@ class Params(Record):
     thinking: bool | None = Field(default=None, exclude_if=lambda thinking: thinking is None)
     """Whether a local model thinks first. Without it, the chat template decides."""
     extra: dict[str, Any] = {}
-    """Extra request fields, such as `chat_template_kwargs`. They are sent as they are."""
+    """Extra request fields, such as `chat_template_kwargs`.
+
+    They are sent as they are.
+    """
 
 
 class Adapter(Record):
@@ -84,16 +88,17 @@ class Adapter(Record):
 
 
 class Request(Record):
-    """Everything that is asked of a model in one call."""
+    """One call to a model."""
 
     model: str
     """A name under `models:`, or a role such as `analyst`."""
     messages: list[Message]
     tools: list[ToolSpec] = Field(default_factory=list)
     params: Params = Field(default_factory=Params)
+    """The sampling settings, with the same keys as a model in agents.yaml."""
     adapter: Adapter | None = None
     shape: dict[str, Any] | None = None
-    """The JSON Schema that the reply should follow. A back end enforces it as far as it can."""
+    """The JSON Schema that the reply should follow. A provider enforces it if it can."""
     labels: list[str] = Field(default_factory=list)
     """The only replies that a local model may give."""
     answers: AnswerSet | None = None
@@ -105,11 +110,11 @@ class Request(Record):
     shared: bool = Field(default=False, exclude=True)
     """The reply serves all of a system's tries. It is metered, but is no part of the cost of the one that asked."""
     most_letters: int | None = None
-    """A local model is stopped, as `too_long`, once its answer has more letters than this."""
+    """Stop a local model, with the finish reason `too_long`, once its answer has more letters than this."""
     seed: int = 0
     """Tells apart requests that are otherwise equal, and seeds a local model's sampling."""
     case: str = ""
-    """The case that its cost is booked to, outside a try. It decides no reply."""
+    """The case that the cost is charged to. It doesn't affect the reply."""
     raw: RawRequest | None = None
     """The request as an application sent it, to be passed on unchanged."""
     on_text: SkipJsonSchema[Callable[[str], None] | None] = Field(default=None, exclude=True, repr=False)
@@ -145,9 +150,9 @@ class Reply(Record):
     """A model's answer to one request, with what it cost."""
 
     text: str = ""
-    """As the model wrote it, which may include its thinking."""
+    """The model's output, which may include its thinking."""
     thinking: str = ""
-    """What the back end gave apart from the text."""
+    """Any reasoning that the provider returned separately."""
     tool_calls: list[ToolCall] = Field(default_factory=list)
     extra: dict[str, Any] = Field(default={}, exclude_if=not_)
     """The provider's own fields on the message."""
@@ -156,14 +161,14 @@ class Reply(Record):
     """The text is the model's refusal to answer."""
     usage: Usage = Usage(calls=1)
     cost: float | None = None
-    """As the provider reported it, if it did."""
+    """The cost, if the provider reported one."""
     served_by: str = ""
-    """The model that answered, as the back end names it."""
+    """The model that answered, as the provider names it."""
     seconds: float = 0.0
     token_ids: list[int] | None = None
     logprobs: list[float] | None = None
     confidence: float | None = None
-    """Of a model that is held to labels: the probability that it gives this one, among them."""
+    """For a model that is restricted to labels: this label's probability."""
     vectors: list[str] = Field(default=[], exclude_if=not_)
     """One for each text of `Request.embed`: 32-bit floats in Base64."""
     raw: RawReply | None = Field(default=None, exclude_if=not_)

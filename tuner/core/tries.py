@@ -14,33 +14,36 @@ CANDIDATE_DRAW = "candidate-"
 
 
 class Trajectory(Record):
-    """Any number of turns between a system and a case."""
+    """The record of one run of a case: its messages, tool calls and final state. `text` is the final reply."""
 
     messages: list[Message] = Field(default_factory=list)
     start: int = 0
-    """Where the case's own turns begin. What comes before is the prompt and the worked examples."""
+    """The index of the case's first message. Before it come the prompt and the few-shot examples."""
     tools: list[ToolSpec] = Field(default_factory=list)
-    """Those that were on offer at the start."""
+    """The tools that were offered at the start."""
     finish: str = "stop"
     rewards: dict[str, float] = Field(default_factory=dict)
     state: dict[str, JsonValue] = Field(default_factory=dict)
-    """What the target left behind for graders to look at."""
+    """What the run left for graders to check: `state`, `files`, `skills`, `memory`, `recalled` and `agents`, where they
+    apply.
+    """
     usage: Usage = Usage()
     confidence: float | None = None
-    """In the final reply, if the agent is held to labels or is the first of a cascade."""
+    """The final reply's probability, for an agent with `labels` or the first agent of a cascade."""
     handed_on: bool | None = None
     """For a cascade: whether its second agent was asked."""
     first_confidence: float | None = None
-    """For a cascade: how sure its first agent was, in the turn in which it was least sure."""
+    """For a cascade: the first agent's lowest confidence in any turn."""
     given: list[str] | None = None
     """The names of the case's variables that were in the agent's prompt, where that is known."""
     thinking: dict[int, str] = Field(default_factory=dict)
-    """What the model thought before a message of its own, by that message's place in `turns`."""
+    """The model's reasoning before each of its messages, by that message's index in `turns`."""
     verbatim: bool = Field(False, exclude=True)
     """Whether `text` keeps any thinking that is written into it."""
 
     @property
     def turns(self) -> list[Message]:
+        """The messages from `start` on."""
         return self.messages[self.start :]
 
     @property
@@ -53,6 +56,7 @@ class Trajectory(Record):
 
     @property
     def tool_calls(self) -> list[ToolCall]:
+        """All of the agent's tool calls, each with a `name` and its `arguments` as text."""
         return [call for message in self.turns for call in message.tool_calls]
 
     def own_turns(self, case: Case) -> list[Message]:
@@ -61,7 +65,7 @@ class Trajectory(Record):
         return self.turns[len(given) :] if self.turns[: len(given)] == given else self.turns
 
     def answered(self, case: Case) -> "Trajectory":
-        """Return the same try, with the thinking that the system wrote into its messages moved to `thinking`."""
+        """Return a copy in which any reasoning inside the messages has been moved to `thinking`."""
         turns, thinking = self.turns, dict(self.thinking)
         for place in range(len(turns) - len(self.own_turns(case)), len(turns)):
             message = turns[place]
@@ -84,16 +88,17 @@ class OverrunError(LimitError):
 
 
 class Score(Record):
-    """A grader's verdict on one try, from 0 to 1."""
+    """A grader's score for one reply, from 0 to 1."""
 
     value: float = Field(ge=0, le=1)
     feedback: str = ""
+    """What was wrong. `tuner show` prints it, and the analyst reads it."""
     parts: dict[str, float] = Field(default_factory=dict)
     """The score by field, rubric line or grader."""
 
 
 class Try(Record):
-    """One run of one case on one system. After an outside error it has `error` and no score."""
+    """One run of one case on one system. After a timeout or an outage, it has an `error` and no score."""
 
     case: str
     rev: int
@@ -106,16 +111,16 @@ class Try(Record):
     passed: bool = False
     error: str = ""
     usage: Usage = Usage()
-    """Of the agent and the graders together, stored replies included."""
+    """The calls and tokens of the agent and the graders together, including cached replies."""
     by_model: dict[str, Usage] = Field(default_factory=dict)
     """The agent's usage by the keys under `models:`, if the system has several."""
     served: dict[str, str] = Field(default_factory=dict)
     """For each back end used, the model that really answered."""
     seconds: float = 0.0
     waited: float | None = None
-    """How long the system's own models took, when their replies were first drawn."""
+    """The seconds that the system's models took when they first gave these replies."""
     cost: float | None = None
-    """Of the system's own calls, at the prices of the day."""
+    """The cost of the system's own calls, at the prices of that time."""
 
     @property
     def basis(self) -> str:

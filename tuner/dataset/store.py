@@ -59,7 +59,7 @@ class Note(Record):
 
 
 class CaseStore:
-    """Reads and changes a project's cases. Every read first records what a hand edit or a merge has changed."""
+    """A project's cases, as `project.dataset` gives them."""
 
     def __init__(self, layout: Layout, emit: Listener = ignore) -> None:
         self.layout = layout
@@ -113,6 +113,7 @@ class CaseStore:
         return list(map(Entry.of, self.query(sql, [json.dumps(ids)])))
 
     def get(self, id: str, rev: int | None = None) -> Case:
+        """Return a case by its id, as it is now or as it was at revision `rev`."""
         stored = self.stored(id)
         if rev is None or rev == stored.rev:
             return to_case(stored.line, stored.rev, stored.split)
@@ -139,9 +140,10 @@ class CaseStore:
         return self.read(lambda index: index.facts()["stamp"])
 
     def add(self, cases: Any, *, by: str = "add", **options: Any) -> Added:
-        """Add or replace cases by id: `Case`s, dicts or a DataFrame. `options` are the flags of `tuner dataset add`.
+        """Add cases, given as `Case`s, dicts or a DataFrame. A case replaces any other with the same id.
 
-        A `Case`'s split counts as given only if it was set on the record.
+        `options` are the flags of `tuner dataset add`, such as `input="COLUMN"`. tuner chooses a case's split unless
+        you set it.
         """
         from tuner.dataset.importing import import_traces
         from tuner.dataset.personal import PersonalData

@@ -103,11 +103,17 @@ def reward_function(
     columns: Mapping[str, str] | None = None,
     judge: Model | None = None,
 ) -> RewardFunction:
-    """Make a reward function for TRL from graders, written as in tuner.yaml.
+    """Turn graders into a reward function for TRL's trainers.
 
-    Without any, those of `project` and of each row's `checks` are used. `repo` or `environment` makes every row an
-    episode, whose actions are the completion's assistant turns. `columns` names the dataset's column for a field of a
-    case, as in `{"expected": "answer"}`.
+    Write the graders as in tuner.yaml. If you give none, those of `project` and of each row's `checks` are used. With
+    `repo` or `environment`, every row is an episode, and the completion's assistant turns are its actions. A grader
+    that asks a model needs `judge`.
+
+    The columns `id`, `expected`, `checks`, `rubric`, `vars` and `setup` are read as a case's fields. `columns` maps a
+    field to another name, as in `{"expected": "answer"}`.
+
+    Call the result as `reward(prompts=…, completions=…, **columns)`. A reward is None if no grader applies or grading
+    failed. `reward.score(prompt, completion, **fields)` returns one `Score` with its feedback.
     """
     layout = Layout(Path(project).resolve())
     file = layout.settings

@@ -24,9 +24,11 @@ class BaseGrader(Record):
 
     type: str
     weight: float = Field(1.0, gt=0)
+    """Its weight in the mean of a case's graders."""
     negate: bool = False
+    """Reverse the score, so that a match fails."""
     checks_answer: bool = False
-    """Says that this grader settles whether the answer is right, so that `expected` is only a sample of one."""
+    """Let this grader decide whether the answer is right. `expected` is then only an example of a right answer."""
 
     @abstractmethod
     def grade(self, case: Case, trajectory: Trajectory, context: Context, model: Model) -> Score: ...

@@ -20,14 +20,16 @@ from tuner.graders.tool_calls import spell
 
 
 class Limits(BaseGrader):
-    """Passes a try that stayed within limits on its turns, tool calls and tokens."""
+    """Passes if the agent stayed within all of these limits."""
 
     turns: int | None = Field(None, ge=0)
-    """The agent's messages, with or without tool calls."""
+    """The most messages from the agent, with or without tool calls."""
     tool_calls: int | None = Field(None, ge=0)
+    """The most tool calls."""
     tokens: int | None = Field(None, ge=0)
-    """Input and output, over all of the try's model calls."""
+    """The most input and output tokens, over all of the case's model calls."""
     output_tokens: int | None = Field(None, ge=0)
+    """The most output tokens."""
 
     @model_validator(mode="after")
     def _has_a_limit(self) -> Self:
@@ -51,10 +53,10 @@ class Limits(BaseGrader):
 
 
 class State(BaseGrader):
-    """Scores the share of these values that the tools left in the state."""
+    """Checks the state that the agent's tools left behind. The score is the share of values that are right."""
 
     value: dict[str, JsonValue] | None = None
-    """By key or dotted path; null asks for nothing to be there. Without it, the case's `expected`."""
+    """The wanted values, by key or dotted path. `null` means absent. The default is the case's `expected`."""
 
     def applies(self, case: Case) -> bool:
         return bool(self._wanted(case))
@@ -88,9 +90,11 @@ class Reward(BaseGrader):
     """Turns the reward that an episode earned into a score from 0 to 1."""
 
     of: Literal["total", "last"] = "total"
+    """`total` sums the rewards of all steps, and `last` takes only the last step's."""
     low: float = 0.0
+    """A reward of this or less scores 0."""
     high: float = 1.0
-    """A reward of `low` or less scores 0, and one of `high` or more scores 1."""
+    """A reward of this or more scores 1."""
 
     @model_validator(mode="after")
     def _has_a_range(self) -> Self:
@@ -127,14 +131,16 @@ class Content(Record):
     """What a file's text must hold."""
 
     contains: str = ""
+    """Text that the file must contain."""
     pattern: re.Pattern[str] | None = None
+    """A regular expression that must match in it."""
 
 
 class Files(BaseGrader):
-    """Scores the share of the named paths that the try left as they should be."""
+    """Checks the files that the agent left in its folder. The score is the share of paths that are right."""
 
     files: dict[str, bool | str | Content] = Field(min_length=1)
-    """For each path or glob: whether it must exist, or its whole text, or what its text must hold."""
+    """For each path or glob: `true` if it must exist, `false` if it must not, its whole text, or these keys."""
 
     @field_validator("files")
     @classmethod

@@ -31,7 +31,9 @@ class Exchange(Record, coerce_numbers_to_str=True):
     """An input, and the output that the program must print for it."""
 
     input: str = ""
+    """The program's standard input."""
     output: str
+    """What it must print. Spaces at the ends of lines are ignored."""
 
 
 class Code(BaseGrader):
@@ -40,18 +42,28 @@ class Code(BaseGrader):
     runs_code = True
 
     language: str = "python"
+    """`python`, `javascript`, `c`, `cpp`, or any other name together with `run`."""
     tests: Snippets = []
+    """Pieces of test code, each of which must run to its end."""
     setup: Snippets = []
+    """Code that runs before the tests, such as imports."""
     stub: Command | None = None
-    """Python that ends in an unfinished function. The reply may hold that function whole, or only its body."""
+    """Python that ends in an unfinished function, as in HumanEval. The reply may be that function or its body."""
     io: list[Exchange] = []
+    """Pairs of input and output. The program must also exit with 0."""
     partial: bool = False
-    """Score the share of tests that pass, not all or nothing."""
+    """Score the share of tests that pass. Otherwise the score is 1 or 0."""
     seconds: Seconds | None = None
+    """The time limit. The default is the sandbox's."""
     file: str | None = Field(None, pattern=r"^\w[\w.-]*$")
+    """The name under which the solution is saved."""
     build: Command | None = None
+    """The shell command that builds it."""
     run: Command | None = None
+    """The shell command that runs it."""
     template: str | None = None
+    """For `tests` in another language: a program with `{{code}}` and `{{tests}}` that prints `{{token}}` if all pass.
+    """
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:

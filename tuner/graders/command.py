@@ -26,15 +26,16 @@ _OUTPUT = 1500
 
 
 class Command(BaseGrader):
-    """Passes if a shell command exits with 0, in a sandbox that has the files which the try left."""
+    """Passes if a shell command exits with 0. It runs in the sandbox, with the reply on stdin and the agent's files."""
 
     run: str | None = Field(None, pattern=r"\S")
-    """Without it, the `test` of the case's repository."""
+    """The command. It can use `$TUNER_INPUT` and `$TUNER_EXPECTED`. The default is a repository case's `test`."""
     files: dict[str, str] = {}
-    """Files that only the command gets, with their text."""
+    """Extra files that only the command sees, as `{PATH: TEXT}`."""
     copied: dict[str, str] = Field({}, alias="copy")
-    """More of them: each path, with the file or folder of the project that it is copied from."""
+    """Extra files to copy from the project, such as hidden tests, as `{PATH: FILE or FOLDER}`."""
     seconds: Seconds | None = None
+    """The time limit. The default is the sandbox's."""
 
     @field_validator("files", "copied")
     @classmethod

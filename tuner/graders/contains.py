@@ -31,14 +31,18 @@ _INTEGER = re.compile(r"-?[1-9]\d*|0")
 
 
 class Contains(BaseGrader):
-    """Passes a reply that holds some words. With a list, the score is the share found, or 1 for `any` of them."""
+    """Passes a reply that contains some text. With a list of texts, the score is the share that it contains."""
 
     grades_text = True
 
     value: JsonValue = None
+    """The text or the list. The default is the case's `expected`."""
     any: bool = False
+    """One text from the list is enough."""
     case_sensitive: bool = False
+    """Whether letter case matters."""
     whole_words: bool = True
+    """Match only whole words and numbers, so that `No` isn't found in "I know", nor `4` in "142"."""
 
     def applies(self, case: Case) -> bool:
         return bool(self._wanted(case))
@@ -133,7 +137,9 @@ class Regex(BaseGrader):
     grades_text = True
 
     pattern: str | None = None
+    """A Python regular expression. The default is the case's `expected`."""
     case_sensitive: bool = True
+    """Whether letter case matters."""
 
     @field_validator("pattern")
     @classmethod

@@ -17,12 +17,14 @@ _FENCED = re.compile(r"\A```(?:json)?\s*\n(.*)```\Z", re.DOTALL | re.IGNORECASE)
 
 
 class Exact(BaseGrader):
-    """Passes a reply that equals the answer as its type, or as text apart from surrounding space and letter case."""
+    """Passes a reply that equals the answer, ignoring surrounding spaces. Numbers and JSON are compared by value."""
 
     grades_text = True
 
     value: JsonValue = None
+    """The answer. The default is the case's `expected`."""
     case_sensitive: bool = False
+    """Whether letter case matters."""
 
     def applies(self, case: Case) -> bool:
         return self.value is not None or case.expected is not None

@@ -27,21 +27,31 @@ class FieldRule(Record):
     """How one field of a JSON answer is compared and weighted."""
 
     weight: float = Field(1.0, ge=0)
+    """The field's weight in the score. 0 ignores the field."""
     tolerance: float = Field(0, ge=0, allow_inf_nan=False)
+    """How far a number may be off."""
     relative: float = Field(0, ge=0, allow_inf_nan=False)
+    """How far it may be off as a share of the expected number."""
     case_sensitive: bool = False
+    """Whether letter case matters."""
     ordered: bool = True
+    """Whether the order of a list matters."""
 
 
 class Json(BaseGrader):
-    """Checks that the reply is JSON and fits a schema, and scores the share of the answer's fields that are right."""
+    """Checks that the reply, or its first fenced block, is JSON.
+
+    The score is the share of expected fields that are right.
+    """
 
     grades_text = True
 
     value: JsonValue = None
+    """The expected JSON. The default is the case's `expected`. Extra fields in the reply cost nothing."""
     schema_: dict[str, Any] | None = Field(None, alias="schema")
+    """A JSON Schema. A reply that breaks it scores 0. A `$ref` to a URL is never fetched."""
     fields: dict[str, FieldRule] = {}
-    """By dotted path. A rule covers the fields beneath it, and weight 0 ignores a field."""
+    """Rules for single fields, by dotted path. A rule also covers the fields beneath its path."""
 
     @field_validator("schema_")
     @classmethod

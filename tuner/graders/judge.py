@@ -54,12 +54,12 @@ class Verdict(Record):
 
 
 class Judge(BaseGrader):
-    """Has a model grade the reply against each line of a rubric, one line a call."""
+    """Asks the LLM judge whether the reply meets each line of a rubric. Each line takes one call."""
 
     rubric: list[str] = []
-    """Lines of its own. Without them it grades the case's rubric, or else compares the reply with `expected`."""
+    """The lines. Without them, the judge uses the case's rubric, or else compares the reply with `expected`."""
     instructions: str = ""
-    """What the judge should know beside the line, such as how strict to be."""
+    """Anything else that the judge should know, such as how strict to be."""
 
     def lines(self, case: Case) -> list[RubricLine]:
         own = [RubricLine(id=f"judge-{number}", text=text) for number, text in enumerate(self.rubric, 1)]

@@ -72,13 +72,21 @@ def is_near(found: Fraction, wanted: Fraction, tolerance: float, relative: float
 
 
 class Number(BaseGrader):
-    """Passes a reply whose final number equals the answer's."""
+    """Passes a reply whose final number equals the answer's.
+
+    The final number is the one in the last LaTeX `boxed`, or else the first after `####`, or else the last one. It can
+    be written as `1,200.5`, `1.200,5`, `3/4`, `1.5e3` or `1.5k`, and in words if the reply has no digits. `50%` matches
+    both 50 and 0.5. Dates and times don't count as numbers.
+    """
 
     grades_text = True
 
     value: int | float | str | None = None
+    """The answer. The default is the case's `expected`."""
     tolerance: float = Field(0, ge=0, allow_inf_nan=False)
+    """How far the number may be off."""
     relative: float = Field(0, ge=0, allow_inf_nan=False)
+    """How far it may be off as a share of the answer."""
 
     def applies(self, case: Case) -> bool:
         told = self.value is not None or self.checks_answer

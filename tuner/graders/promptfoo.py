@@ -36,17 +36,18 @@ _TO_PRIVATE_USE = 0xE000 - 0xD800
 
 
 class Promptfoo(BaseGrader):
-    """Passes the replies that this promptfoo assertion passes."""
+    """Gives the verdict that a promptfoo assertion would give."""
 
     assertion: Kind
+    """The assertion's type, such as `equals`, `contains-any`, `regex` or `is-json`."""
     value: JsonValue = None
-    """`equals` without one compares with the case's `expected`."""
+    """The assertion's value. For `equals`, the default is the case's `expected`."""
     normalize: Literal["NFC", "NFD", "NFKC", "NFKD"] | None = None
-    """The Unicode form that both texts are brought into."""
+    """A Unicode form, such as `NFC`, to convert both texts to."""
     members: list["Promptfoo"] = []
-    """Of an `assert-set`."""
+    """The assertions in an `assert-set`."""
     threshold: float | None = None
-    """The weighted share of its members that a set needs. Without it, all must pass."""
+    """The weighted share of a set's members that must pass. The default is all of them."""
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:

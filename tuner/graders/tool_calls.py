@@ -26,10 +26,11 @@ class Wanted(Record):
     """A call that the agent should make."""
 
     name: str
+    """The tool's name."""
     arguments: dict[str, JsonValue] | None = None
     """Values that the call must have. It may have others."""
     accepted: dict[str, list[JsonValue]] | None = None
-    """Every argument that the call may have, with its accepted values. `""` lets it be left out."""
+    """Every argument that the call may have, with its accepted values, as in BFCL. `""` makes one optional."""
 
     @model_validator(mode="after")
     def _has_one_form(self) -> Self:
@@ -68,13 +69,14 @@ class Wanted(Record):
 
 
 class ToolCalls(BaseGrader):
-    """Scores the share of the wanted calls that the agent made with the right arguments."""
+    """Checks the agent's tool calls. The score is the share of wanted calls that it made with the right arguments."""
 
     calls: list[Wanted]
-    """An empty list asks for no call at all."""
+    """The wanted calls. An empty list means that the agent must make none."""
     ordered: bool = False
+    """Whether they must come in this order."""
     extra: bool | None = None
-    """Whether other calls are allowed. They are, unless the list is empty or a call has `accepted`."""
+    """Whether other calls are allowed. By default they are, unless `calls` is empty or a call has `accepted`."""
     extra_arguments: bool | None = None
     """Whether a call may have arguments beyond `arguments`, other than with their default values."""
 

@@ -99,14 +99,19 @@ class _UserCode(BaseGrader):
 
 
 class Python(_UserCode):
-    """Calls a user's function of the case and the trajectory. It returns a score, or a score and feedback."""
+    """Calls your function with the `Case` and the `Trajectory`.
+
+    The function may be async. It returns a bool, a score from 0 to 1, `(score, feedback)`, a dict with `score` and
+    `feedback`, or a `Score`. If it raises an exception, the case ends `failed` and gets no score.
+    """
 
     runs_code = needs_project = True
     _let_through = ()
 
     function: str
+    """The function, as `file.py:name` or `package.module:name`."""
     options: dict[str, Any] = {}
-    """Passed to the function as keyword arguments."""
+    """Keyword arguments for the function."""
 
     def check(self, context: Context) -> None:
         load_function(context.root, self.function)

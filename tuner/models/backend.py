@@ -14,18 +14,20 @@ MOST_DROPS = 5
 
 
 class Backend(Protocol):
-    """A provider that answers many requests at once. Its class sets `batches = True`."""
+    """A provider of your own that answers many requests at once. Set `batches = True` on the class."""
 
     @property
     def identity(self) -> dict[str, str]:
-        """All that decides a reply beside the request: endpoint, model, revision, dtype. Never a key."""
+        """Whatever decides a reply besides the request, such as the model's revision. Never put an API key in it."""
 
     def generate(self, requests: Sequence[Request]) -> Iterator[Batch]:
-        """Answer every request once, without retrying.
+        """Answer every request once, without retrying, and yield lists of `(index, Reply)`.
 
-        A request's own trouble is its result: `LimitError` for an overlong prompt. What no request can get past is
-        raised. Each batch is stored before the next is computed, so called again without the batches that it has
-        yielded, a back end must form the remaining ones as before.
+        If one request fails, yield its error in place of the reply, such as `LimitError` for a prompt that is too long.
+        Raise an error that affects all requests.
+
+        tuner saves each batch before it asks for the next. After an interruption it calls you with the remaining
+        requests, and you must batch them as you would have before.
         """
 
 
@@ -41,20 +43,24 @@ class OnWorker(Protocol):
 
 
 class Remote(Protocol):
-    """A provider that answers one request at a time, from many threads."""
+    """A provider of your own that answers one request at a time. It's called from many threads.
+
+    Only `send` is required. Set `free = True` on the class if its calls cost nothing. `trainable = True` is only for
+    subclasses of `LocalBackend`.
+    """
 
     @property
     def identity(self) -> dict[str, str]:
-        """All that decides a reply beside the request: endpoint, model, revision. Never a key."""
+        """Whatever decides a reply besides the request, such as a server's version. Never put an API key in it."""
 
     def check(self) -> None:
-        """Raise, without sending anything, if no request could be sent."""
+        """Raise an error if no request could succeed, such as for a missing API key. Don't send anything."""
 
     def send(self, request: Request, seconds: float, quirks: frozenset[str]) -> Reply:
-        """Make exactly one attempt, of at most `seconds`.
+        """Make one attempt that takes at most `seconds`. Give the reply a `usage`, so that budgets work.
 
-        Raises `LimitError` for an overlong prompt and `OutsideError` for this request's own trouble. Any other error
-        is one that no request can get past.
+        Raise `LimitError` if the prompt is too long, and `OutsideError` if only this request failed. Any other error
+        stops the run.
         """
 
 

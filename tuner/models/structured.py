@@ -29,9 +29,10 @@ class UnreadableError(ValueError):
 
 
 def ask(model: Model, request: Request, schema: type[T], validate: Callable[[T], str | None] | None = None) -> T:
-    """Ask for a reply, and read it as a `schema`. `validate` says what is wrong with one, for the model, or None.
+    """Ask a model for JSON, and return it as an instance of the pydantic model `schema`.
 
-    After an unusable reply the model is told why and asked again, a few times at most; then it is an `OutsideError`.
+    `validate` can return a sentence about what is wrong with a reply, or None. After an unusable reply, the model is
+    told why and asked again. If a few attempts fail, this raises `OutsideError`.
     """
 
     def fault(reply: Reply) -> str | None:

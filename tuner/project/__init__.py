@@ -61,9 +61,20 @@ if TYPE_CHECKING:
 
 
 class Project:
-    """Opens the project in `folder` or above it, and carries out commands on it. `on_event` hears what they do.
+    """A tuner project. Its methods match the commands, and return the records that `--json` prints.
 
-    `graders` apply beside those of tuner.yaml: functions of the case and the reply, or objects with a `grade` method.
+    ```python
+    with tuner.Project("router") as project:
+        summary = project.start(max_calls=500)
+        print(summary.proof.verdict)
+    ```
+
+    tuner looks for the project in `folder` and above it. `on_event` is called with each `Event`. `graders` are
+    functions of the case and the reply, or objects with a `grade` method. They apply in addition to those in
+    tuner.yaml, and they aren't saved, so the command line doesn't know them.
+
+    The methods' keywords match the commands' flags. `max_time` is in seconds, and a `margin` of 0.01 is one point.
+    `project.workspace` is internal.
     """
 
     def __init__(self, folder: str | PathLike[str] = ".", *, graders: Any = (), on_event: Listener = ignore) -> None:
@@ -88,9 +99,10 @@ class Project:
         graders: Any = (),
         on_event: Listener = ignore,
     ) -> Project:
-        """Make a project of an application, from a starter or around a model, and record `v01`.
+        """Create a project from an application, a starter or a model, and save it as `v01`.
 
-        `app` is run on each `input`, and the project's `attachment` tells what was found. `prompt` is a text or a path.
+        `app` is run on each `input`, and the new project's `attachment` tells you what was found. `prompt` is either
+        the prompt's text or a path.
         """
         from tuner.project.attach import attach
         from tuner.project.init import around_model, from_starter
@@ -116,7 +128,7 @@ class Project:
         return project
 
     def close(self) -> None:
-        """Close the project's databases and give up its locks."""
+        """Close the project's databases and release its locks. A `with` block does this for you."""
         self.workspace.close()
 
     def __enter__(self) -> Project:
@@ -136,7 +148,7 @@ class Project:
         return self.workspace.cases
 
     def doctor(self) -> Checkup:
-        """Try every configured model."""
+        """Check that every configured model answers."""
         from tuner.project.doctor import run_checkup
 
         with self._engine() as engine:
@@ -145,14 +157,18 @@ class Project:
     # Tune
 
     def start(self, **options: Unpack[StartOptions]) -> Summary:
-        """Run or resume the loop. A run that is stopped, blocked or ends short of its proof says so in `ending`."""
+        """Tune the system, or resume an interrupted run. See `StartOptions` for the keywords.
+
+        The result's `ending` is `proved`, `nothing to do`, `stopped`, `unfinished` or `blocked`. Its `proof` is None
+        until the run ends.
+        """
         from tuner.project.start import start_run
 
         with self._engine_for(options) as (engine, rest):
             return start_run(self.workspace, engine, rest)
 
     def estimate(self, **options: Unpack[StartOptions]) -> Estimate:
-        """Estimate what `start` with the same arguments would take. It calls no model and records nothing."""
+        """Estimate what `start` would cost with the same arguments. It calls no model and saves nothing."""
         from tuner.project.estimate import estimate_run
 
         with self._engine_for(options) as (engine, rest):
@@ -160,39 +176,39 @@ class Project:
             return estimate_run(self.workspace, engine, rest)
 
     def status(self) -> Status:
-        """Say where the system, the cases and the run stand."""
+        """Return the current version, the counts of cases and the state of the run."""
         from tuner.project.status import read_status
 
         return read_status(self.workspace)
 
     def watch(self, *, every: float = 1) -> Iterator[Status]:
-        """Yield the status whenever it changes, until no run is going on. It looks each `every` seconds."""
+        """Yield the status whenever it changes, until the run ends. `every` is the seconds between checks."""
         from tuner.project.status import watch_status
 
         return watch_status(self.workspace, every)
 
     def stop(self, *, wait: float = 60) -> bool:
-        """Ask the run that holds the project, in whatever process, to stop. Returns whether there was one."""
+        """Stop the active run, even if it's in another process. Returns whether there was one."""
         return self.workspace.ask_to_stop(wait)
 
     def pause(self, *, wait: float = 60) -> bool:
-        """Stop the run at its next checkpoint, for `start` to resume. Returns whether there was one."""
+        """Pause the run at its next checkpoint, for `start` to resume. Returns whether there was one."""
         return self.workspace.ask_to_stop(wait)
 
     def held(self) -> Held | None:
-        """Show the candidate that waits for approval, if there is one, with its diff and the cases that it flips."""
+        """Return the candidate that is waiting for approval, if any, with its diff and the cases that it changes."""
         from tuner.project.approve import held
 
         return held(self.workspace)
 
     def approve(self, name: str, *, reason: str = "", by: str | None = None) -> Decision:
-        """Approve the candidate that waits, by its name or hash. The run then keeps it."""
+        """Approve the waiting candidate, by its name or hash. The run then keeps it."""
         from tuner.project.approve import decide
 
         return decide(self.workspace, name, True, reason, by)
 
     def reject(self, name: str, *, reason: str = "", by: str | None = None) -> Decision:
-        """Reject the candidate that waits, by its name or hash. The analyst is told the reason."""
+        """Reject the waiting candidate, by its name or hash. The analyst is told the reason."""
         from tuner.project.approve import decide
 
         return decide(self.workspace, name, False, reason, by)
@@ -206,7 +222,7 @@ class Project:
         max_cost: float | None = None,
         max_time: float | None = None,
     ) -> Proof:
-        """Prove the continuous run so far. One that is running gives the proof between two steps, and goes on."""
+        """Measure a continuous run's gain so far on the test cases. An active run does this between two steps."""
         from tuner.project.prove import prove
 
         with self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time)) as engine:
@@ -219,13 +235,13 @@ class Project:
         classes: Sequence[str] = (),
         confirm: Callable[[RetryPlan], bool] = lambda plan: True,
     ) -> RetryPlan:
-        """Open another round for difficult cases, if `confirm` agrees to the plan. `start` then runs it."""
+        """Reopen difficult cases for the next `start`. `confirm` gets the plan, and can return False to cancel."""
         from tuner.project.retry import retry
 
         return retry(self.workspace, [id for given in ids for id in listed(given)], difficult, listed(classes), confirm)
 
     def show(self, name: str) -> CaseStory | CandidateStory:
-        """Tell the story of a case, or of a candidate such as `c12`."""
+        """Explain what happened to a case, or to a candidate such as `c12`."""
         from tuner.project.show import story
 
         return story(self.workspace, name)
@@ -242,7 +258,10 @@ class Project:
         max_cost: float | None = None,
         max_time: float | None = None,
     ) -> CandidateStory:
-        """Put a patch, or a folder laid out like the project, through the checks and the gate."""
+        """Test your own edit, and keep it only if it helps.
+
+        `edit` is a patch, or a folder laid out like the project.
+        """
         from tuner.project.propose import propose
 
         with self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time)) as engine:
@@ -260,7 +279,7 @@ class Project:
         max_cost: float | None = None,
         max_time: float | None = None,
     ) -> FittedCascade:
-        """Fit a cascade's threshold on the dev split. With `to`, first make a cascade that hands on to that version."""
+        """Fit a cascade's threshold on the dev cases. With `to`, first create a cascade that ends in that version."""
         from tuner.project.cascade import fit_cascade
 
         with self._engine(workers, Amount.limit(max_calls, max_tokens, max_cost, max_time), cluster=cluster) as engine:
@@ -281,7 +300,7 @@ class Project:
         max_cost: float | None = None,
         max_time: float | None = None,
     ) -> Evaluation:
-        """Score a version, a candidate or the working files, on dev by default."""
+        """Score a version, a candidate or your current files. The default split is dev."""
         from tuner.project.eval import evaluate
 
         limits = Amount.limit(max_calls, max_tokens, max_cost, max_time)
@@ -304,7 +323,7 @@ class Project:
         max_cost: float | None = None,
         max_time: float | None = None,
     ) -> Comparison:
-        """Compare `b`, by default the working files, with `a` on the same cases. A `margin` of 0.01 is one point."""
+        """Compare `b` with `a` on the same cases. Without `b`, your current files are compared."""
         from tuner.project.compare import compare_versions
 
         require_positive(trials=trials)
@@ -331,7 +350,7 @@ class Project:
         max_cost: float | None = None,
         max_time: float | None = None,
     ) -> Checked:
-        """Compare the working files with a version, a tag or a git ref. The result's `ok` says whether they pass."""
+        """Check your current files against a version, a tag or a git ref. The result's `ok` says whether they pass."""
         from tuner.project.check import Terms, check
 
         require_positive(trials=trials)
@@ -352,7 +371,7 @@ class Project:
         max_cost: float | None = None,
         max_time: float | None = None,
     ) -> Report:
-        """Run or resume the experiment in `file`. `replan` freezes a new plan from the file and project as they are."""
+        """Run or resume the experiment in `file`. `replan` makes a new plan from the file and project as they are."""
         from tuner.loop.engine import on_cluster
 
         require_positive(workers=workers)
@@ -361,24 +380,24 @@ class Project:
             return replace(study, cluster=joined).run(workers, limits, replan=replan)
 
     def preview_experiment(self, file: str | PathLike[str], *, replan: bool = False) -> Preview:
-        """Say what `experiment` would run. It calls no model and freezes nothing."""
+        """Return what `experiment` would run. It calls no model and saves no plan."""
         return self._study(file).preview(replan=replan)
 
     def overview(self) -> Overview:
-        """Gather what `tuner report` draws, as JSON data without keys. `report.page.write_report` makes the file."""
+        """Return the data that `tuner report` shows. To write the page itself, use `write_report`."""
         return self._overview_reader.read()
 
     def run(
         self, text: str, version: Name | None = None, *, vars: Mapping[str, str] | None = None, fresh: bool = False
     ) -> Answer:
-        """Ask a version, a candidate or the working files one question."""
+        """Send one input to a version, a candidate or your current files."""
         from tuner.project.run import answer
 
         with self._engine() as engine:
             return answer(self.workspace, engine, version, text, vars or {}, fresh)
 
     def review(self, rater: str | None = None) -> Review:
-        """Open what the review page shows and does, for one rater. `report.app.ReviewApp` serves the page."""
+        """Open a review session for one rater. `tuner.report.app.ReviewApp` serves the review page."""
         from tuner.project.review.session import Review
 
         return Review(self.workspace, rater)
@@ -398,9 +417,9 @@ class Project:
         max_cost: float | None = None,
         max_time: float | None = None,
     ) -> Audit:
-        """Estimate the gain of `b` over `a` as people judge it, from their ratings of `size` test replies.
+        """Estimate the gain of `b` over `a` from people's ratings of `size` test replies.
 
-        `out` is a sheet to write for the raters, and `ratings` names those that came back.
+        `out` is a spreadsheet to write for the raters, and `ratings` names the filled-in ones.
         """
         from tuner.project.audit import audit
 
@@ -410,7 +429,7 @@ class Project:
         return audit(self.workspace, engine, (a, b), size=size, out=sheet, sheets=sheets, rater=rater)
 
     def audits(self) -> list[AuditProgress]:
-        """List the audits, with how many of each one's replies are rated."""
+        """List the audits, and how many replies of each are rated."""
         from tuner.project.audit import list_audits
 
         return list_audits(self.workspace)
@@ -428,7 +447,7 @@ class Project:
         return audit_result(self.workspace, id)
 
     def check_judge(self, file: str | PathLike[str], *, workers: int | None = None) -> JudgeCheck:
-        """Measure the judge against the verdicts in a file."""
+        """Measure how often the LLM judge agrees with the verdicts in a file."""
         from tuner.project.judge import check_judge
 
         with self._engine(workers) as engine:
@@ -451,13 +470,13 @@ class Project:
             return align_judge(self.workspace, engine, None if file is None else Path(file))
 
     def undo_alignment(self) -> Instructions:
-        """Put back the judge's instructions from before the last alignment."""
+        """Restore the judge's instructions from before the last alignment."""
         from tuner.project.align import undo_alignment
 
         return undo_alignment(self.workspace)
 
     def spend(self, by: Sequence[str] = ("stage", "model"), *, case: str | None = None) -> Spending:
-        """Say what has been spent on this machine, split by any of `step`, `stage`, `model` and `case`."""
+        """Return what was spent on this machine, broken down by any of `step`, `stage`, `model` and `case`."""
         from tuner.project.spend import spending
 
         return spending(self.workspace, by, case)
@@ -491,7 +510,7 @@ class Project:
         return Editor(self.workspace, by).rename(kind, name)
 
     def merge_modes(self, kind: str, into: str, *, by: str | None = None) -> Changed:
-        """Make one kind of failure part of another."""
+        """Merge one kind of failure into another."""
         from tuner.project.modes.editing import Editor
 
         return Editor(self.workspace, by).merge(kind, into)
@@ -505,7 +524,7 @@ class Project:
         return Editor(self.workspace, by).add_line(kind, line, all_cases)
 
     def undo_mode(self, kind: str, *, by: str | None = None) -> Changed:
-        """Take back the latest rename, merge or rubric line of a kind of failure."""
+        """Undo the latest rename, merge or rubric line of a kind of failure."""
         from tuner.project.modes.editing import Editor
 
         return Editor(self.workspace, by).undo(kind)
@@ -519,31 +538,31 @@ class Project:
         return log(self.workspace)
 
     def diff(self, a: Name | None = None, b: Name | None = None) -> Diff:
-        """Show what changed from `a`, by default the latest version, to `b`, by default the working files."""
+        """Return what changed from `a` to `b`. They default to the latest version and your current files."""
         from tuner.project.versions import compare_files
 
         return compare_files(self.workspace, a, b)
 
     def blame(self, file: str | PathLike[str], version: Name | None = None) -> Blame:
-        """Say what put each line into a file, as a version or the working files have it."""
+        """Return the version and the cases that led to each line of a file."""
         from tuner.project.blame import blame
 
         return blame(self.workspace, Path(file), version)
 
     def snapshot(self, message: str = "") -> Recorded:
-        """Record the working files as a version, if they have changed."""
+        """Save your current files as a new version, if they have changed."""
         from tuner.project.versions import snapshot
 
         return snapshot(self.workspace, message)
 
     def restore(self, version: Name | None = None) -> Recorded:
-        """Record unsaved edits, then put a version or a candidate in place. Without one, undo the last change."""
+        """Roll back to a version or a candidate, or else undo the last change. Unsaved edits are saved first."""
         from tuner.project.versions import restore
 
         return restore(self.workspace, version)
 
     def tag(self, name: str, version: Name | None = None) -> Version:
-        """Name a version, by default the working files. A tag that exists moves."""
+        """Name a version, by default your current files. If the tag already exists, it moves."""
         from tuner.project.versions import tag
 
         return tag(self.workspace, name, version)
@@ -555,19 +574,19 @@ class Project:
         return untag(self.workspace, name)
 
     def verify(self) -> Verification:
-        """Check every store against its hashes."""
+        """Check the project's stored data for damage."""
         from tuner.project.upkeep.verify import verify
 
         return verify(self.workspace)
 
     def repair(self) -> Repair:
-        """Mend what can be derived, and move the damaged bytes to .tuner/damaged/, as `verify --repair` does."""
+        """Rebuild what can be rebuilt, and move damaged data to .tuner/damaged/, like `tuner verify --repair`."""
         from tuner.project.upkeep.verify import repair
 
         return repair(self.workspace)
 
     def gc(self, *, dry_run: bool = False, keep_replies: bool = False) -> Collection:
-        """Free rejected candidates, old workspaces and stored replies. A freed reply may have to be paid for again."""
+        """Delete rejected candidates, old workspaces and cached replies. You may pay again for a deleted reply."""
         from tuner.project.upkeep.gc import collect
 
         return collect(self.workspace, dry_run=dry_run, replies=not keep_replies)
@@ -583,19 +602,25 @@ class Project:
         agent: str | None = None,
         dtype: str | None = None,
     ) -> Export:
-        """Write a version, by default the latest, into a new folder: its adapter if it has one, or else its prompts."""
+        """Export a version, by default the latest, to a new folder. `form` is the command's `--as`."""
         from tuner.project.shipping.export import export
 
         return export(self.workspace, version, form, None if out is None else Path(out), agent, dtype)
 
     def load(self, version: Name | None = None) -> Tuned:
-        """Load a version, by default the latest, to call. It outlives this `Project`."""
+        """Load a version, by default the latest, so that you can call it.
+
+        It still works after the project is closed.
+        """
         from tuner.project.shipping.load import load
 
         return load(self.workspace, version)
 
     def serve(self, version: Name | None = None, *, port: int = 8000, api_key_env: str | None = None) -> Server:
-        """Offer a version on loopback, from other threads, until the server is closed. Port 0 is any free one."""
+        """Serve a version as a local OpenAI-compatible API, in background threads. Port 0 picks any free port.
+
+        The server has a `url`, and runs until you call its `close` or leave its `with` block.
+        """
         from tuner.project.shipping.serve import Server
 
         return Server(self.workspace, version, port, api_key_env)
@@ -651,7 +676,13 @@ class Project:
 
 
 def load(version: Name | None = None, project: str | PathLike[str] = ".", *, on_event: Listener = ignore) -> Tuned:
-    """Load a version or a tag of the project in that folder or above it, to call with text or messages."""
+    """Load a version or a tag, by default the latest version, so that your application can call it.
+
+    ```python
+    router = tuner.load("prod", project="router")
+    print(router("Where is my parcel?").text)
+    ```
+    """
     with Project(project, on_event=on_event) as opened:
         return opened.load(version)
 

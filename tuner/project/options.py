@@ -27,14 +27,19 @@ class Overrides(TypedDict, total=False):
     """The options of `start` that replace a setting of `tuner.yaml`."""
 
     apply_at: int | None
+    """Overrides the setting `prose.apply_at`."""
     tries: int | None
+    """Overrides the setting `tries`."""
     recheck: int | None
+    """Overrides the setting `prose.recheck`."""
     mem_tries: int | None
+    """Overrides the setting `memory.tries`."""
     merge_every: int | None
+    """Overrides the setting `memory.merge_every`."""
 
 
 class StartOptions(Overrides, total=False):
-    """The options of `tuner start`. Those of `Overrides` replace the settings of the same names."""
+    """The keywords of `Project.start` and `Project.estimate`. They match the flags of `tuner start`."""
 
     levers: Sequence[str]
     workers: int | None
@@ -48,23 +53,23 @@ class StartOptions(Overrides, total=False):
     max_tokens: int | None
     max_cost: float | None
     max_time: float | None
-    """In seconds."""
+    """The time limit in seconds."""
     force: bool
     continuous: bool | None
     baseline: Name | None
     margin: float | None
-    """A share: 0.01 is one point."""
+    """How big a drop in score you accept. 0.01 is one point."""
     goal: str | None
     """`cost` or `latency` searches `models` for a system that scores within `margin`. The default is `score`."""
     models: Sequence[str]
     """Names under `models:` in agents.yaml, or names such as `openai/gpt-4.1-mini`."""
     commit: bool | None
     approve: bool | None
-    """Hold each candidate that passes the gate until `Project.approve` or `Project.reject` decides on it."""
+    """Wait until `Project.approve` or `Project.reject` decides on each change."""
     unblock: bool
     webhook: str | None
     events: str | PathLike[str] | TextIO | None
-    """A file to add the event stream to."""
+    """A file to append the run's events to, as JSON lines."""
 
 
 def overridden(settings: Settings, overrides: Overrides) -> Settings:

@@ -12,21 +12,24 @@ _reason_option = click.option(
     "--reason",
     default="",
     metavar="TEXT",
-    help="Why. The analyst reads it, less any held-out case that it quotes.",
+    help="Your reason. The analyst reads it, with any quotes from dev or test cases removed.",
 )
-_by_option = click.option("--by", metavar="NAME", help="Who decides (default: git's user.name, or your login name).")
+_by_option = click.option(
+    "--by", metavar="NAME", help="Who is deciding (default: git's user.name, or your login name)."
+)
 
 
 @click.command("approve")
 @click.argument("name", metavar="[CANDIDATE]", required=False)
 @_reason_option
 @_by_option
-@click.option("--full", is_flag=True, help="Show the whole diff and every flipped case.")
+@click.option("--full", is_flag=True, help="Show the whole diff and every case that changed.")
 @pass_app
 def approve(app: App, name: str | None, reason: str, by: str | None, full: bool) -> None:
-    """Show the candidate that waits for approval, or approve it.
+    """View or approve the change that is waiting for you.
 
-    Without a name, this shows its diff and the cases that it flips, and on a terminal asks for your decision.
+    After `tuner start --approve`, each change waits for your decision. Without CANDIDATE, this shows its diff and the
+    cases that it fixes or breaks, and asks what to do.
 
     \b
     Examples:
@@ -57,7 +60,9 @@ def approve(app: App, name: str | None, reason: str, by: str | None, full: bool)
 @_by_option
 @pass_app
 def reject(app: App, name: str, reason: str, by: str | None) -> None:
-    """Reject the candidate that waits for approval.
+    """Reject the change that is waiting for you.
+
+    The run goes on without it, and the analyst takes your reason into account.
 
     \b
     Examples:

@@ -16,18 +16,19 @@ from tuner.report.models import show_judge_check
 @click.command("audit")
 @click.argument("a", type=VERSION)
 @click.argument("b", type=VERSION)
-@click.option("--size", type=int, metavar="N", help="How many replies to rate, two to a case (default: 200).")
-@click.option("--out", "-o", type=FILE, help="Write the replies to a .csv or .xlsx sheet.")
+@click.option("--size", type=int, metavar="N", help="How many replies to rate, two per case (default: 200).")
+@click.option("--out", "-o", type=FILE, help="Write the replies to a .csv or .xlsx file for the raters.")
 @click.option("--ratings", type=FILE, multiple=True, help="Read a filled-in sheet. Repeat it for several raters.")
 @click.option("--rater", metavar="NAME", help="Who filled in the sheet (default: the file's name).")
 @workers_option
 @limit_options
 @pass_app
 def audit(app: App, a: str, b: str, **options: Any) -> None:
-    """Measure a gain as people judge it.
+    """Check a gain against people's ratings.
 
-    Draws a blind, shuffled sample of both versions' test replies, to rate in `tuner review` or in a sheet. The ratings
-    correct the grader's scores on all test cases, so the result holds however wrong the grader is.
+    This draws a blind, shuffled sample of test replies from versions A and B. People rate them in `tuner review` or in
+    a spreadsheet. tuner then uses the ratings to correct the grader's scores, so the result doesn't depend on the
+    grader being right.
 
     \b
     Examples:
@@ -41,7 +42,7 @@ def audit(app: App, a: str, b: str, **options: Any) -> None:
 
 @click.group("judge")
 def judge() -> None:
-    """Measure or tune the judge against your own verdicts.
+    """Measure or tune the LLM judge against your own verdicts.
 
     \b
     Examples:
@@ -55,9 +56,10 @@ def judge() -> None:
 @click.option("-N", "--workers", type=click.IntRange(1, 1024), metavar="N", help="How many rows are judged at once.")
 @pass_app
 def check_judge(app: App, file: Path, workers: int | None) -> int:
-    """Compare the judge's verdicts with those in FILE.
+    """Measure how often the judge agrees with your verdicts.
 
-    Each row has a `reply` and your `verdict` (pass or fail), with either `case` (an id) or `input` and `rubric`.
+    Each row of FILE has a `reply` and your `verdict` (pass or fail). It also needs either `case` (an id), or `input`
+    and `rubric`.
 
     \b
     Examples:
@@ -71,15 +73,16 @@ def check_judge(app: App, file: Path, workers: int | None) -> int:
 
 @judge.command("align")
 @click.argument("file", type=FILE, required=False)
-@click.option("--undo", is_flag=True, help="Put back the instructions from before the last alignment.")
+@click.option("--undo", is_flag=True, help="Restore the instructions from before the last alignment.")
 @workers_option
 @limit_options
 @pass_app
 def align_judge(app: App, file: Path | None, undo: bool, **options: Any) -> None:
     """Tune the judge's instructions to agree with people.
 
-    It learns from the ratings given in `tuner review`, and from those in FILE, which is as for `judge check` and may
-    have a `note` column. Ratings of test cases are left out. The result is measured on ratings that it did not see.
+    It learns from the ratings given in `tuner review`, and from those in FILE. That file has the same columns as for
+    `judge check`, and may add a `note`. Ratings of test cases are never used. The result is measured on ratings that
+    tuning didn't see.
 
     \b
     Examples:

@@ -11,16 +11,17 @@ from tuner.report.cascade import show_cascade
 
 
 @click.command("cascade")
-@click.option("--to", type=VERSION, metavar="V", help="First make a cascade that hands on to this version's agent.")
+@click.option("--to", type=VERSION, metavar="V", help="First create a cascade whose second agent is this version's.")
 @margin_option
 @placing_options
 @limit_options
 @pass_app
 def cascade(app: App, **options: Any) -> None:
-    """Fit a cascade's threshold.
+    """Choose when a cheap model hands over to a stronger one.
 
-    The first agent answers when it is sure, and hands the rest on. This finds, on the dev cases, how much it can answer
-    while the score stays within the margin (default: 2%) of the second agent's, and records that as a version.
+    In a cascade, the first agent answers when it is confident, and passes the other inputs to a second agent. This uses
+    the validation (dev) cases to find how much the first can answer while the score stays within the margin (default:
+    2%) of the second agent's. The threshold is saved as a new version.
 
     \b
     Examples:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tuner.cli.app import App, pass_app
-from tuner.cli.commands.audit import audit, judge
 from tuner.cli.kinds import FILE, VERSION
 from tuner.cli.options import (
     limit_options,
@@ -38,11 +37,13 @@ _STDOUT = (Path("-"), Path("/dev/stdout"))
 @click.argument("version", type=VERSION, metavar="[V]", required=False)
 @split_option
 @placing_options
-@click.option("--fresh", is_flag=True, help="Ask the model again instead of using stored replies.")
+@click.option("--fresh", is_flag=True, help="Ask the model again instead of using cached replies.")
 @limit_options
 @pass_app
 def evaluate(app: App, version: str | None, **options: Any) -> int:
-    """Score a version or the working files.
+    """Score the system on your cases.
+
+    V is a version or a candidate. Without it, your current files are scored.
 
     \b
     Examples:
@@ -59,14 +60,14 @@ def evaluate(app: App, version: str | None, **options: Any) -> int:
 @click.argument("a", type=VERSION)
 @click.argument("b", type=VERSION, required=False)
 @pairing_options
-@click.option("--full", is_flag=True, help="Leave out no class, field, confusion or case.")
+@click.option("--full", is_flag=True, help="List every class, field, confusion and case.")
 @limit_options
 @pass_app
 def compare(app: App, a: str, b: str | None, full: bool, **options: Any) -> int:
     """Compare two versions, case by case.
 
-    B defaults to the working files. On cases that tuning has not used this is a proof, and each further proof on the
-    same cases is held to a stricter level.
+    Without B, version A is compared with your current files. On cases that tuning hasn't used, the result counts as a
+    proof. Each further proof on the same cases needs stronger evidence.
 
     \b
     Examples:
@@ -81,19 +82,34 @@ def compare(app: App, a: str, b: str | None, full: bool, **options: Any) -> int:
 
 @click.command("check")
 @click.option(
-    "--against", type=VERSION, metavar="V", required=True, help="A version, a tag, or a git ref such as origin/main."
+    "--against",
+    type=VERSION,
+    metavar="V",
+    required=True,
+    help="The baseline: a version, a tag, or a git ref such as origin/main.",
 )
-@click.option("--pin", "pins", metavar="GLOB", multiple=True, help="Pin these cases, beside those tagged `pinned`.")
-@click.option("--fail-on-unsure", is_flag=True, help="Exit 1 unless a drop of the margin (5%) is ruled out.")
-@click.option("--markdown", type=_FILE, metavar="FILE", help="Write a summary in Markdown; - is stdout.")
-@click.option("--junit", type=_FILE, metavar="FILE", help="Write the result as JUnit XML; - is stdout.")
+@click.option(
+    "--pin",
+    "pins",
+    metavar="GLOB",
+    multiple=True,
+    help="Cases that must not break, in addition to those tagged `pinned`.",
+)
+@click.option(
+    "--fail-on-unsure",
+    is_flag=True,
+    help="Exit with 1 unless the cases rule out a drop as big as the margin (default: 5%).",
+)
+@click.option("--markdown", type=_FILE, metavar="FILE", help="Write a summary in Markdown. Use - for stdout.")
+@click.option("--junit", type=_FILE, metavar="FILE", help="Write the result as JUnit XML. Use - for stdout.")
 @pairing_options
 @limit_options
 @pass_app
 def check(app: App, against: str, markdown: Path | None, junit: Path | None, **options: Any) -> int:
-    """Fail if the working files are worse, for CI.
+    """Fail a CI job if the system got worse.
 
-    Exits 4 if they are worse or lose a pinned case, and 1 if a result is missing.
+    This compares your current files with a baseline. It exits with 4 if they are worse or break a pinned case, and with
+    1 if a result is missing.
 
     \b
     Examples:
@@ -130,16 +146,17 @@ def _write_output(file: Path | None, text: str) -> None:
 
 @click.command("experiment")
 @click.argument("file", type=FILE)
-@click.option("--dry-run", is_flag=True, help="Show the plan and how far it is, and call no model.")
-@click.option("--replan", is_flag=True, help="Freeze a new plan from the file and the project as they are now.")
+@click.option("--dry-run", is_flag=True, help="Show the plan and its progress without calling a model.")
+@click.option("--replan", is_flag=True, help="Make a new plan from the file and the project as they are now.")
 @placing_options
 @limit_options
 @pass_app
 def experiment(app: App, file: Path, dry_run: bool, replan: bool, **options: Any) -> None:
-    """Run or resume a study of conditions by seeds by frames.
+    """Compare ways of tuning over several seeds.
 
-    The working system is left alone. The plan and the results go to experiments/, and `tuner schema experiment`
-    describes the file. `tuner init --example personas` brings one.
+    FILE describes the experiment, and `tuner schema experiment` lists its keys. The plan and results go to
+    experiments/, and your current files aren't changed. Run the command again to resume. `tuner init --example
+    personas` comes with a sample file.
 
     \b
     Examples:
@@ -157,12 +174,13 @@ def experiment(app: App, file: Path, dry_run: bool, replan: bool, **options: Any
 @click.command("report")
 @click.option("--out", "-o", type=FILE, help="Where to write it (default: .tuner/report.html).")
 @click.option("--open", "opens", is_flag=True, help="Open it in a browser.")
-@click.option("--watch", is_flag=True, help="Go on rewriting it until the run that is going on ends.")
+@click.option("--watch", is_flag=True, help="Keep updating it until the current run ends.")
 @pass_app
 def report(app: App, out: Path | None, opens: bool, watch: bool) -> None:
-    """Write one HTML file with the scores, changes and cases.
+    """Write an HTML report of the scores, changes and cases.
 
-    Once .tuner/report.html exists, every run keeps it up to date, and the open page follows.
+    The report is a single file. Once .tuner/report.html exists, every run keeps it up to date, and an open page
+    refreshes itself.
 
     \b
     Examples:
@@ -196,14 +214,14 @@ def _show_written(terminal: Terminal, written: "Written") -> None:
 
 @click.command("run")
 @click.argument("text")
-@click.option("--version", "-v", type=VERSION, help="A version or a candidate (default: the working files).")
-@click.option("--var", "values", metavar="NAME=VALUE", multiple=True, help="Fills a {{placeholder}} in the prompt.")
-@click.option("--fresh", is_flag=True, help="Ask the model again instead of using a stored reply.")
+@click.option("--version", "-v", type=VERSION, help="A version or a candidate (default: your current files).")
+@click.option("--var", "values", metavar="NAME=VALUE", multiple=True, help="Fill a {{placeholder}} in the prompt.")
+@click.option("--fresh", is_flag=True, help="Ask the model again instead of using a cached reply.")
 @pass_app
 def run(app: App, text: str, version: str | None, values: tuple[str, ...], fresh: bool) -> None:
-    """Ask any version one question.
+    """Send the system one input, and print its reply.
 
-    Only the reply goes to stdout. With - as TEXT, the question is read from stdin.
+    Only the reply goes to stdout. Give - as TEXT to read the input from stdin.
 
     \b
     Examples:
@@ -223,12 +241,12 @@ def run(app: App, text: str, version: str | None, values: tuple[str, ...], fresh
     "--by",
     type=click.Choice(["step", "stage", "model", "case"]),
     multiple=True,
-    help="Split it by this. May be repeated.",
+    help="Break the total down by this (default: stage and model). Can be repeated.",
 )
-@click.option("--case", metavar="ID", help="Only what this case took.")
+@click.option("--case", metavar="ID", help="Show only what this case cost.")
 @pass_app
 def spend(app: App, by: tuple[str, ...], case: str | None) -> None:
-    """Show where calls, tokens and money went.
+    """Show where your calls, tokens and money went.
 
     \b
     Examples:
@@ -237,6 +255,3 @@ def spend(app: App, by: tuple[str, ...], case: str | None) -> None:
       tuner spend --case msg-017
     """
     app.show(app.project.spend(by or ("stage", "model"), case=case), show_spending)
-
-
-COMMANDS = (evaluate, compare, audit, check, experiment, report, run, judge, spend)

@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 @click.group("modes", invoke_without_command=True, subcommand_metavar="[COMMAND] ...")
 @pass_app
 def modes(app: App) -> None:
-    """List the kinds of failure, with their counts by version.
+    """See what kinds of failure the system has.
 
-    The failures are the misses on train and dev cases, and the replies that people failed. Listing them calls no
-    model. KIND is a kind's id, or a part of its name.
+    This counts each kind of failure by version, and calls no model. Failures are the misses on train and dev cases, and
+    the replies that people rated as failing. In the commands below, KIND is a kind's id or part of its name.
 
     \b
     Examples:
@@ -37,7 +37,7 @@ def modes(app: App) -> None:
 @click.option("--limit", type=click.IntRange(1), default=5, metavar="N", help="How many examples (default: 5).")
 @pass_app
 def show(app: App, kind: str, limit: int) -> None:
-    """Show a kind's examples.
+    """Show examples of one kind of failure.
 
     \b
     Examples:
@@ -53,10 +53,10 @@ def show(app: App, kind: str, limit: int) -> None:
 @limit_options
 @pass_app
 def group(app: App, **limits: Any) -> None:
-    """Sort new failures into kinds, and store them in dataset/.
+    """Sort new failures into kinds.
 
-    If there is an analyst, it names the kinds and sorts the train failures, 40 to a call and 1,000 to a command.
-    The rest are grouped by the embedding model, or else by their words.
+    If you have an analyst model, it names the kinds and sorts up to 1,000 train failures, 40 per call. The rest are
+    grouped by the embedding model, or else by their words. The kinds are saved in dataset/.
 
     \b
     Examples:
@@ -72,7 +72,7 @@ def group(app: App, **limits: Any) -> None:
 @click.argument("name")
 @pass_app
 def rename(app: App, kind: str, name: str) -> None:
-    """Give a kind another name.
+    """Rename a kind of failure.
 
     \b
     Examples:
@@ -86,7 +86,7 @@ def rename(app: App, kind: str, name: str) -> None:
 @click.argument("into")
 @pass_app
 def merge(app: App, kind: str, into: str) -> None:
-    """Make one kind part of another.
+    """Merge one kind of failure into another.
 
     \b
     Examples:
@@ -98,12 +98,13 @@ def merge(app: App, kind: str, into: str) -> None:
 @modes.command("rubric")
 @click.argument("kind")
 @click.argument("line", required=False)
-@click.option("--all", "all_cases", is_flag=True, help="Add it to every case, and not only to those of the kind.")
+@click.option("--all", "all_cases", is_flag=True, help="Add the line to every case in the project.")
 @pass_app
 def rubric(app: App, kind: str, line: str | None, all_cases: bool) -> None:
-    """Turn a kind into a rubric line, which the judge then grades.
+    """Add a rubric line against a kind of failure.
 
-    Without LINE, the one that `tuner modes show` suggests is used. Whatever graded the cases before still does.
+    The LLM judge then checks this line on the kind's cases, in addition to their other graders. Without LINE, tuner
+    uses the line that `tuner modes show` suggests.
 
     \b
     Examples:
@@ -116,7 +117,7 @@ def rubric(app: App, kind: str, line: str | None, all_cases: bool) -> None:
 @click.argument("kind")
 @pass_app
 def undo(app: App, kind: str) -> None:
-    """Take back a kind's latest rename, merge or rubric line.
+    """Undo a kind's latest rename, merge or rubric line.
 
     \b
     Examples:

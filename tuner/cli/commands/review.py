@@ -11,13 +11,16 @@ from tuner.cli.app import App, on_signals, pass_app
 
 @click.command("review")
 @click.option("--rater", metavar="NAME", help="Who is rating (default: git's user.name).")
-@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Default: 8642 if it is free. 0 is any.")
-@click.option("--no-open", is_flag=True, help="Only print the address, and open no browser.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), metavar="N", help="The port (default: 8642 if free). 0 picks any."
+)
+@click.option("--no-open", is_flag=True, help="Print the address without opening a browser.")
 @pass_app
 def review(app: App, rater: str | None, port: int | None, no_open: bool) -> None:
-    """Rate replies and correct cases in a local web page.
+    """Rate replies and correct cases in your browser.
 
-    Each action is saved in dataset/ at once, and can be undone. It works beside a run. In the page, ? shows the keys.
+    The page is served from your own machine. Each action is saved in dataset/ right away, and you can undo it. You can
+    review while a run is active. Press ? in the page to see the keyboard shortcuts.
 
     \b
     Examples:

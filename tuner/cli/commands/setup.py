@@ -7,8 +7,6 @@ from typing import Any
 import click
 
 from tuner.cli.app import App, pass_app, print_json
-from tuner.cli.commands import dataset
-from tuner.cli.commands.review import review
 from tuner.cli.kinds import FILE, FOLDER, PROVIDER, STARTER
 from tuner.core.text import count
 from tuner.report.attach import show_attachment
@@ -19,27 +17,39 @@ from tuner.report.terminal import Terminal
 @click.command("init")
 @click.argument("folder", metavar="[DIR]", type=FOLDER, default=".")
 @click.option("--app", "program", metavar="APP", help="Your application: FILE.py:FUNCTION, or a command in quotes.")
-@click.option("--input", metavar="TEXT", multiple=True, help="An input to run the application on. It can be repeated.")
+@click.option("--input", metavar="TEXT", multiple=True, help="A sample input for the application. Can be repeated.")
 @click.option(
     "--example",
     type=STARTER,
-    help="A starter with its cases: support, support-lora, tools, code, coding, flaky, own-app or personas.",
+    help="A starter project: support, support-lora, tools, code, coding, flaky, own-app or personas.",
 )
 @click.option(
     "--model",
     metavar="NAME",
-    help="Such as anthropic/NAME or openai/NAME; a name at --base-url; or a hub name or folder to run here.",
+    help="The model, such as openai/NAME, a name at --base-url, or a Hugging Face name or folder to run locally.",
 )
-@click.option("--base-url", metavar="URL", help="An OpenAI-compatible endpoint.")
-@click.option("--provider", type=PROVIDER, help="A preset in place of the URL, such as openai, openrouter or ollama.")
-@click.option("--analyst", metavar="NAME", help="The model that reads failures, named like --model.")
-@click.option("--prompt", type=FILE, help="The system prompt to begin with.")
+@click.option("--base-url", metavar="URL", help="The address of an OpenAI-compatible API that serves the model.")
+@click.option(
+    "--provider", type=PROVIDER, help="A known provider to use instead of a URL, such as openai, openrouter or ollama."
+)
+@click.option(
+    "--analyst",
+    metavar="NAME",
+    help="A strong model that reads the failures and rewrites the prompt. Name it like --model.",
+)
+@click.option("--prompt", type=FILE, help="A file with the system prompt to start from.")
 @pass_app
 def init(app: App, folder: Path, program: str | None, **source: Any) -> None:
-    """Make a project, and record it as v01.
+    """Create a project from an application, a prompt or a starter.
 
-    With --app, it runs your application once on --input, watches its model calls, and finds its prompts in your files.
-    Without --model, the application keeps the provider that it calls now.
+    With --app, tuner runs your application once on --input, watches its model calls, and finds its prompts in your
+    files. The application keeps calling its current provider unless you give --model.
+
+    With --model and --prompt, tuner calls the model itself. With --example, you get a starter project that comes with
+    cases.
+
+    The starting point is saved as version v01. No file is overwritten, so you can run this in your application's own
+    folder.
 
     \b
     Examples:
@@ -89,9 +99,9 @@ def init(app: App, folder: Path, program: str | None, **source: Any) -> None:
 @click.command("doctor")
 @pass_app
 def doctor(app: App) -> int:
-    """Try every configured model, and say what is wrong.
+    """Check that every configured model answers.
 
-    It makes one or two short calls to each.
+    It makes one or two short calls to each model, and tells you what is wrong, such as a missing API key.
 
     \b
     Examples:
@@ -106,10 +116,10 @@ def doctor(app: App) -> int:
 @click.argument("file", type=click.Choice(["agents", "tuner", "experiment"]))
 @pass_app
 def schema(app: App, file: str) -> None:
-    """Print the JSON Schema of a config file, for an editor.
+    """Print a config file's JSON Schema, for your editor.
 
     \b
-    With the YAML language server, save it and begin agents.yaml with:
+    To get completion from the YAML language server, save it and begin agents.yaml with:
       # yaml-language-server: $schema=agents.schema.json
 
     \b
@@ -128,10 +138,10 @@ def schema(app: App, file: str) -> None:
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @pass_app
 def completion(app: App, shell: str) -> None:
-    """Print the script that lets a shell complete tuner's commands.
+    """Print a script that adds Tab completion to your shell.
 
-    Tab then completes commands, options, versions, tags, starters, levers and splits. That runs none of a project's
-    code and writes nothing. Save the script as below, and open a new shell. In ~/.zshrc it must follow `compinit`.
+    Save the script as shown below, and open a new shell. In ~/.zshrc, it must come after `compinit`. Tab then completes
+    commands, options, versions and tags. It never runs a project's code.
 
     \b
     Examples:
@@ -144,6 +154,3 @@ def completion(app: App, shell: str) -> None:
     writer = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}[shell]
     script = writer(click.get_current_context().find_root().command, {}, "tuner", "_TUNER_COMPLETE").source()
     app.show({"shell": shell, "script": script}, lambda terminal, _: click.echo(script, nl=False))
-
-
-COMMANDS = (init, dataset.command, review, doctor, schema, completion)

@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tuner.cli.app import App, pass_app
-from tuner.cli.commands.approve import approve, reject
-from tuner.cli.commands.cascade import cascade
 from tuner.cli.kinds import LEVER, VERSION
 from tuner.cli.options import (
     limit_options,
@@ -33,7 +31,11 @@ if TYPE_CHECKING:
 
 
 _wait_option = click.option(
-    "--wait", type=click.FloatRange(0), default=60, metavar="SECONDS", help="How long to wait for it."
+    "--wait",
+    type=click.FloatRange(0),
+    default=60,
+    metavar="SECONDS",
+    help="How long to wait for the run (default: 60).",
 )
 
 
@@ -44,20 +46,22 @@ _wait_option = click.option(
     type=LEVER,
     metavar="NAME",
     multiple=True,
-    help="Use only this lever, or your own as file.py:Class. May be repeated.",
+    help="Make only this kind of change: prose, examples, memory, weights or your own file.py:Class. Can be repeated.",
 )
 @placing_options
-@click.option("--class", "classes", metavar="C", multiple=True, help="Work only on this class. May be repeated.")
-@click.option("--id", "ids", metavar="GLOB", multiple=True, help="Work only on these cases. May be repeated.")
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="Work only on the sampler's first N train cases.")
-@click.option("--seed", type=int, metavar="N", help="For the sampler and the levers.")
+@click.option(
+    "--class", "classes", metavar="C", multiple=True, help="Run only this class's train cases. Can be repeated."
+)
+@click.option("--id", "ids", metavar="GLOB", multiple=True, help="Run only these train cases. Can be repeated.")
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Use only a sample of N train cases.")
+@click.option("--seed", type=int, metavar="N", help="The random seed. A resumed run keeps its own.")
 @click.option(
     "--continuous/--finish",
     default=None,
-    help="Go on learning from cases as they are added; or bring such a run to its end and its proof.",
+    help="Keep learning as new cases are added, or end such a run with its proof.",
 )
 @click.option(
-    "--baseline", type=VERSION, metavar="V", help="Prove the result against this version, not the run's first."
+    "--baseline", type=VERSION, metavar="V", help="Compare the result with this version instead of the run's first."
 )
 @click.option(
     "--goal",
@@ -75,29 +79,48 @@ _wait_option = click.option(
 @click.option(
     "--approve/--no-approve",
     default=None,
-    help="Keep a change only once a person has approved it. This holds for later runs too, until --no-approve.",
+    help="Wait for a person to approve each change. This also applies to later runs, until --no-approve.",
 )
-@click.option("--dry-run", is_flag=True, help="Estimate calls, tokens and cost, and call no model.")
+@click.option("--dry-run", is_flag=True, help="Estimate the calls, tokens and cost without calling a model.")
 @limit_options
-@click.option("--tries", type=click.IntRange(1), metavar="N", help="Steps that a lever may spend on one case.")
-@click.option("--apply-at", type=click.IntRange(1), metavar="N", help="Parked cases that a prose step waits for.")
-@click.option("--recheck", type=click.IntRange(0), metavar="N", help="Completed cases that a draft is raced on.")
-@click.option("--mem-tries", type=click.IntRange(1), metavar="N", help="Tries that a case gets with memory.")
-@click.option("--merge-every", type=click.IntRange(1), metavar="N", help="Cases whose notes are merged at once.")
-@click.option("--force", is_flag=True, help="Start although the cases' source files have changed.")
-@click.option("--unblock", is_flag=True, help="Go on with a run that died three times at the same place.")
-@click.option("--webhook", metavar="URL", help="Post phase, progress and heartbeat to this address.")
+@click.option("--tries", type=click.IntRange(1), metavar="N", help="The most steps that a lever may spend on one case.")
+@click.option(
+    "--apply-at", type=click.IntRange(1), metavar="N", help="How many misses to collect before rewriting the prompt."
+)
+@click.option(
+    "--recheck", type=click.IntRange(0), metavar="N", help="How many passing cases to recheck for each new prompt."
+)
+@click.option(
+    "--mem-tries",
+    type=click.IntRange(1),
+    metavar="N",
+    help="How many attempts the memory lever makes at each missed case.",
+)
+@click.option(
+    "--merge-every",
+    type=click.IntRange(1),
+    metavar="N",
+    help="How many cases the memory lever runs between merges of notes.",
+)
+@click.option("--force", is_flag=True, help="Start even if the imported files have changed since.")
+@click.option("--unblock", is_flag=True, help="Resume a run that crashed three times at the same point.")
+@click.option("--webhook", metavar="URL", help="Send the run's progress and heartbeats to this URL.")
 @click.option(
     "--events",
     type=click.Path(allow_dash=True),
     metavar="FILE",
-    help="Add the run's events to this file as JSON lines; - is stdout.",
+    help="Append the run's events to this file as JSON lines. Use - for stdout.",
 )
 @pass_app
 def start(app: App, dry_run: bool, **options: Any) -> int:
-    """Run or resume the loop, and prove the result on the test split.
+    """Tune the system, or resume an interrupted run.
 
-    Every limit includes the proof, and enough is held back for it.
+    tuner runs your train cases and proposes changes that could fix the misses. It keeps a change as a new version only
+    if it does better on the validation (dev) cases. At the end, it compares the first and last versions on the test
+    cases. That comparison is called the proof.
+
+    You can press Ctrl-C at any time, and `tuner start` picks up where it left off. The --max limits include the proof,
+    and tuner holds back enough to pay for it.
 
     \b
     Examples:
@@ -130,9 +153,9 @@ def start(app: App, dry_run: bool, **options: Any) -> int:
 @click.option("--watch", is_flag=True, help="Follow the run until it ends. With --json, print a line for each change.")
 @pass_app
 def status(app: App, watch: bool) -> int:
-    """Say where things stand.
+    """Show the current version, the cases and the state of the run.
 
-    With --watch, the exit code is 1 if the run is dead or blocked at the end.
+    With --watch, it exits with 1 if the run has died or is blocked.
 
     \b
     Examples:
@@ -156,7 +179,9 @@ def status(app: App, watch: bool) -> int:
 @_wait_option
 @pass_app
 def stop(app: App, wait: float) -> None:
-    """Stop the run, once its calls in flight are stored.
+    """Stop the run, from another terminal.
+
+    Calls that are under way are finished and saved first. `tuner start` resumes the run.
 
     \b
     Examples:
@@ -174,7 +199,9 @@ def stop(app: App, wait: float) -> None:
 @_wait_option
 @pass_app
 def pause(app: App, wait: float) -> None:
-    """Pause the run at its next checkpoint; `start` resumes it.
+    """Pause the run at its next checkpoint.
+
+    `tuner start` resumes it.
 
     \b
     Examples:
@@ -191,10 +218,10 @@ def pause(app: App, wait: float) -> None:
 @limit_options
 @pass_app
 def prove(app: App, **options: Any) -> None:
-    """Prove a continuous run as it stands, on the test split.
+    """Measure a continuous run's gain so far on the test cases.
 
-    A run that is going on gives the proof when its present step ends, within its own limits. Each proof on the same
-    test cases is held to a stricter level.
+    If the run is active, it does this when its current step ends, within its own limits. Each further proof on the same
+    test cases needs stronger evidence.
 
     \b
     Examples:
@@ -207,12 +234,15 @@ def prove(app: App, **options: Any) -> None:
 
 @click.command("retry")
 @click.argument("ids", metavar="[ID or GLOB]...", nargs=-1)
-@click.option("--difficult", is_flag=True, help="Take every difficult case.")
-@click.option("--class", "classes", metavar="C", multiple=True, help="Take only this class. May be repeated.")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@click.option("--difficult", is_flag=True, help="Retry every difficult case.")
+@click.option("--class", "classes", metavar="C", multiple=True, help="Retry only this class. Can be repeated.")
+@click.option("--yes", "-y", is_flag=True, help="Don't ask for confirmation.")
 @pass_app
 def retry(app: App, ids: tuple[str, ...], difficult: bool, classes: tuple[str, ...], yes: bool) -> None:
-    """Give difficult cases another round, with new draws and seeds.
+    """Give the cases that still miss another round of tuning.
+
+    A case is marked difficult when tuning couldn't fix it. This reopens such cases, and the next `tuner start` works on
+    them again with fresh replies and new seeds.
 
     \b
     Examples:
@@ -237,13 +267,13 @@ def retry(app: App, ids: tuple[str, ...], difficult: bool, classes: tuple[str, .
 
 @click.command("show")
 @click.argument("name", metavar="CASE|CANDIDATE")
-@click.option("--full", is_flag=True, help="Show whole messages, the prompt and examples included.")
+@click.option("--full", is_flag=True, help="Show whole messages, including the prompt and examples.")
 @pass_app
 def show(app: App, name: str, full: bool) -> None:
-    """Tell the story of a case or a candidate.
+    """Explain what happened to a case or a candidate.
 
-    For a case: its tries, their analyses, and the edits that those led to. For a candidate: its edit, the analyses
-    behind it, and why it was kept or not.
+    For a case, you see the replies, their scores, the analyst's notes and the edits that followed. For a candidate (a
+    proposed change, such as c12), you see the edit and why it was kept or rejected.
 
     \b
     Examples:
@@ -268,15 +298,15 @@ def show(app: App, name: str, full: bool) -> None:
 @click.command("propose")
 @click.argument("edit", type=click.Path(allow_dash=True, path_type=Path))
 @click.option("-m", "--message", default="", metavar="TEXT", help="What the edit does, for the log.")
-@click.option("--id", "ids", metavar="GLOB", multiple=True, help="The train cases that it must mend. May be repeated.")
+@click.option("--id", "ids", metavar="GLOB", multiple=True, help="Train cases that it must fix. Can be repeated.")
 @workers_option
 @limit_options
 @pass_app
 def propose(app: App, edit: Path, **options: Any) -> None:
-    """Put your own edit through the checks and the gate.
+    """Test an edit of your own, and keep it only if it helps.
 
-    EDIT is a patch, - for one on standard input, or a folder laid out like the project. The edit becomes a version
-    only if it passes, and either way the exit code is 0.
+    EDIT is a patch file, - for a patch on standard input, or a folder laid out like the project. It is checked like any
+    change that tuner proposes. The exit code is 0 whether or not it is kept.
 
     \b
     Examples:
@@ -286,6 +316,3 @@ def propose(app: App, edit: Path, **options: Any) -> None:
     with app.watching(), app.refreshing():
         story = app.project.propose(edit, **options)
     app.show(story, show_candidate)
-
-
-COMMANDS = (start, status, stop, pause, approve, reject, prove, retry, show, propose, cascade)

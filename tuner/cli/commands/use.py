@@ -21,18 +21,21 @@ from tuner.report.versions import show_export, show_serving
     "--as",
     "form",
     type=click.Choice(["prompts", "adapter", "merged"]),
-    help="What to write (default: the adapter if there is one, or else the prompts; a trained encoder is merged).",
+    help="What to write. The default is the adapter if there is one, or else the prompts. A trained encoder is merged.",
 )
-@click.option("-o", "--out", type=FOLDER, help="A new or empty folder (default: such as v03-adapter).")
-@click.option("--agent", metavar="NAME", help="Whose adapter and messages (default: the agent that cases go to).")
+@click.option("-o", "--out", type=FOLDER, help="A new or empty folder (default: a name like v03-adapter).")
+@click.option("--agent", metavar="NAME", help="Which agent to export (default: the one that cases go to).")
 @click.option(
-    "--dtype", type=click.Choice(["float32", "bfloat16", "float16"]), help="Of a merged model (default: float32)."
+    "--dtype",
+    type=click.Choice(["float32", "bfloat16", "float16"]),
+    help="A merged model's data type (default: float32).",
 )
 @pass_app
 def export(app: App, version: str | None, **options: Any) -> None:
-    """Write a version as prompt files, an adapter or a merged model.
+    """Export a version as prompt files, an adapter or a merged model.
 
-    Without V, the latest version. Its README.md says what it was trained on and how it scored.
+    Without V, it exports the latest version. The folder includes a README.md that says what the version was trained on
+    and how it scored.
 
     \b
     Examples:
@@ -44,13 +47,16 @@ def export(app: App, version: str | None, **options: Any) -> None:
 
 @click.command("serve")
 @click.argument("version", metavar="[V]", type=VERSION, required=False)
-@click.option("--port", type=click.IntRange(0, 65535), metavar="N", default=8000, help="Default: 8000. 0 is any.")
-@click.option("--api-key-env", metavar="NAME", help="Answer only requests whose API key is that variable's value.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), metavar="N", default=8000, help="The port (default: 8000). 0 picks any."
+)
+@click.option("--api-key-env", metavar="NAME", help="Require the API key that this environment variable holds.")
 @pass_app
 def serve(app: App, version: str | None, port: int, api_key_env: str | None) -> None:
-    """Offer a version as an OpenAI-compatible endpoint on loopback.
+    """Serve a version as a local OpenAI-compatible API.
 
-    Without V, the latest version. Requests are not stored, and the project's budget does not limit them.
+    Without V, it serves the latest version. It listens only on this machine. Requests aren't stored, and the project's
+    budget doesn't apply to them.
 
     \b
     Examples:
@@ -75,6 +81,3 @@ def serve(app: App, version: str | None, port: int, api_key_env: str | None) -> 
             app.err.line("Answering the requests under way. Ctrl-C again ends them.")
     usage = server.tuned.usage
     app.err.line(f"Stopped after {count(usage.calls, 'model call')} and {count(usage.tokens, 'token')}.")
-
-
-COMMANDS = (export, serve)

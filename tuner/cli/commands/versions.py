@@ -26,12 +26,13 @@ def log(app: App) -> None:
 @click.command("diff")
 @click.argument("a", type=VERSION, required=False)
 @click.argument("b", type=VERSION, required=False)
-@click.option("--full", is_flag=True, help="Leave nothing out of data files and lists of cases.")
+@click.option("--full", is_flag=True, help="Show data files and lists of cases in full.")
 @pass_app
 def diff(app: App, a: str | None, b: str | None, full: bool) -> None:
-    """Show what changed: files, adapters, and cases gained and lost.
+    """Show what changed between two versions.
 
-    A defaults to the latest version, and B to the working files.
+    You see the changes to files and adapters, and which cases were fixed or broken. A defaults to the latest version,
+    and B to your current files.
 
     \b
     Examples:
@@ -43,12 +44,12 @@ def diff(app: App, a: str | None, b: str | None, full: bool) -> None:
 @click.command("blame")
 @click.argument("file", type=FILE)
 @click.argument("version", metavar="[V]", type=VERSION, required=False)
-@click.option("--full", is_flag=True, help="Name every case.")
+@click.option("--full", is_flag=True, help="List every case.")
 @pass_app
 def blame(app: App, file: Path, version: str | None, full: bool) -> None:
-    """Show the version and the cases behind each line of a prompt.
+    """Show which version and cases led to each line of a prompt.
 
-    V defaults to the working files.
+    Without V, it looks at your current files.
 
     \b
     Examples:
@@ -61,7 +62,9 @@ def blame(app: App, file: Path, version: str | None, full: bool) -> None:
 @click.option("-m", "--message", default="", metavar="TEXT", help="What changed, for the log.")
 @pass_app
 def snapshot(app: App, message: str) -> None:
-    """Record the working files as a version, if they moved.
+    """Save your current files as a new version.
+
+    If nothing has changed, no version is made.
 
     \b
     Examples:
@@ -76,10 +79,10 @@ def snapshot(app: App, message: str) -> None:
 @click.argument("version", metavar="[V]", type=VERSION, required=False)
 @pass_app
 def restore(app: App, version: str | None) -> None:
-    """Put a version back exactly, or undo the last change.
+    """Roll back to a version, or undo the last change.
 
-    Unsaved edits are recorded first. Without V, each use goes one change further back.
-    V may be a candidate, whether or not it was kept.
+    Your unsaved edits are saved as a version first, so nothing is lost. Without V, each use goes back one more change.
+    V can also be a candidate, even one that was rejected.
 
     \b
     Examples:
@@ -99,9 +102,9 @@ def restore(app: App, version: str | None) -> None:
 @click.option("-d", "--delete", is_flag=True, help="Remove the tag.")
 @pass_app
 def tag(app: App, name: str, version: str | None, delete: bool) -> None:
-    """Give a version a name, by default the working files.
+    """Give a version a name, such as prod.
 
-    A tag that exists moves.
+    Without V, it tags your current files. If the tag already exists, it moves.
 
     \b
     Examples:
@@ -118,12 +121,12 @@ def tag(app: App, name: str, version: str | None, delete: bool) -> None:
 
 
 @click.command("verify")
-@click.option("--repair", is_flag=True, help="Mend what can be derived. Damaged bytes move to .tuner/damaged/.")
+@click.option("--repair", is_flag=True, help="Rebuild what can be rebuilt, and move damaged data to .tuner/damaged/.")
 @pass_app
 def verify(app: App, repair: bool) -> int:
-    """Check every store against its hashes.
+    """Check the project's stored data for damage.
 
-    The exit code is 1 if there is damage, or with --repair, if some is left.
+    It exits with 1 if it finds damage, or if some is left after --repair.
 
     \b
     Examples:
@@ -140,14 +143,15 @@ def verify(app: App, repair: bool) -> int:
 
 
 @click.command("gc")
-@click.option("--dry-run", is_flag=True, help="Say what would be freed, and what that may cost.")
-@click.option("--keep-replies", is_flag=True, help="Free only files, and nothing that was paid for.")
+@click.option("--dry-run", is_flag=True, help="Show what would be deleted, and what it may cost to get again.")
+@click.option("--keep-replies", is_flag=True, help="Keep the cached replies that you paid for.")
 @pass_app
 def gc(app: App, dry_run: bool, keep_replies: bool) -> None:
-    """Free rejected candidates, old workspaces and stored replies.
+    """Free disk space.
 
-    What a version, an unfinished run or an unfinished experiment needs stays, and so does the record of spending.
-    A freed reply is paid for again if it is asked for again.
+    This deletes rejected candidates, old workspaces and cached replies. It keeps whatever a version, an unfinished run
+    or an unfinished experiment needs, and the record of spending. If a deleted reply is needed later, you pay for it
+    again.
 
     \b
     Examples:
@@ -155,6 +159,3 @@ def gc(app: App, dry_run: bool, keep_replies: bool) -> None:
       tuner gc --keep-replies
     """
     app.show(app.project.gc(dry_run=dry_run, keep_replies=keep_replies), show_collection)
-
-
-COMMANDS = (log, diff, blame, snapshot, restore, tag, verify, gc)

@@ -4,6 +4,7 @@ import ast
 import inspect
 import pkgutil
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import pairwise
@@ -173,7 +174,7 @@ def _options(model: type[BaseModel], names: Sequence[str], indent: str = "") -> 
         text += f"{indent}- `{field.alias or name}`{default_note(field)}"
         text += f": {docs[name]}\n" if name in docs else "\n"
         for inner in records_in(field.annotation) if not indent else ():
-            text += _options(inner, list(inner.model_fields), "    ")
+            text += _options(inner, list(inner.model_fields), "    ") if inner is not model else ""
     return text
 
 
@@ -186,13 +187,14 @@ def _results() -> dict[str, type[BaseModel]]:
     names = {word for text in returned for word in re.findall(r"\w+", text) if word in homes}
     records = [kind for name in sorted(names) for kind in records_in(pkgutil.resolve_name(f"{homes[name]}:{name}"))]
     above = {pkgutil.resolve_name(path) for paths in SECTIONS.values() for path in paths}
-    found: dict[str, type[BaseModel]] = {}
+    found: list[type[BaseModel]] = []
     for record in records:
-        if record not in above and record not in found.values():
-            found[record.__name__ + (f" ({record.__module__})" if record.__name__ in found else "")] = record
+        if record not in above and record not in found:
+            found.append(record)
             record.model_rebuild()
             records += [inner for field in record.model_fields.values() for inner in records_in(field.annotation)]
-    return found
+    uses = Counter(each.__name__ for each in (*above, *found))
+    return {each.__name__ + f" ({each.__module__})" * (uses[each.__name__] > 1): each for each in found}
 
 
 def _is_public(owner: str, name: str) -> bool:

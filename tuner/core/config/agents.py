@@ -20,9 +20,15 @@ class Memory(Record):
     """The notes that an agent can recall and add to."""
 
     file: SystemPath = "agents/memory.jsonl"
-    """The notes. Each line is a JSON object with `text`. The file doesn't have to exist yet."""
+    """The notes. Each line is a JSON object with `text`.
+
+    The file doesn't have to exist yet.
+    """
     tokens: int = Field(400, ge=0)
-    """The token budget for recalled notes. A token counts as four bytes."""
+    """The token budget for recalled notes.
+
+    A token counts as four bytes.
+    """
     remember: bool = True
     """Offer the `remember` tool."""
 
@@ -31,7 +37,10 @@ class Cascade(Record):
     """A second agent that answers when the first isn't sure."""
 
     to: str
-    """The second agent's name. It answers with its own model, prompt, examples and adapter."""
+    """The second agent's name.
+
+    It answers with its own model, prompt, examples and adapter.
+    """
     threshold: float | None = Field(None, ge=0, le=1)
     """The confidence that the first agent must exceed. `tuner cascade` fits it."""
 
@@ -46,7 +55,10 @@ class Agent(Record):
     examples: Examples | None = None
     """The agent's few-shot examples."""
     adapter: SystemPath | None = None
-    """A LoRA adapter's folder. It lies under adapters/, in peft's format, and needs a local model."""
+    """A LoRA adapter's folder.
+
+    It lies under adapters/, in peft's format, and needs a local model.
+    """
     labels: SystemPath | list[Label] | None = None
     """A local model's only allowed replies. Give a list, or a file with one label on each line."""
     memory: Memory | None = None

@@ -55,4 +55,7 @@ class BudgetSettings(Record):
     max_cost: float | None = Field(None, ge=0, allow_inf_nan=False)
     """The most money."""
     prices: dict[str, Price] = {}
-    """A model's prices per million tokens. The key is the model's `name`. Changing a price makes no new version."""
+    """A model's prices per million tokens. The key is the model's `name`.
+
+    Changing a price makes no new version.
+    """

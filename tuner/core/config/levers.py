@@ -36,7 +36,10 @@ class ProseSettings(Record):
     """The settings of the `prose` lever."""
 
     agent: str | list[str] | None = None
-    """A coding agent's command, replacing the analyst. It gets its task on standard input."""
+    """A coding agent's command, replacing the analyst.
+
+    It gets its task on standard input.
+    """
     timeout: float = Field(1800, gt=0)
     """That command's seconds per draft."""
     lock: list[str] = []
@@ -49,7 +52,10 @@ class ProseSettings(Record):
     batch: int = Field(40, gt=0)
     """The most misses shown at once."""
     max_chars: int = Field(48_000, ge=2000)
-    """The most characters shown at once. It is halved if the analyst's context is too small."""
+    """The most characters shown at once.
+
+    It is halved if the analyst's context is too small.
+    """
     recheck: int = Field(24, ge=0)
     """Passing cases to recheck for each draft."""
     patience: int | None = Field(None, gt=0)
@@ -79,4 +85,7 @@ class MemorySettings(Record):
     tries: int = Field(3, gt=0)
     """Attempts at each missed case per step."""
     merge_every: int = Field(3, gt=0)
-    """Cases to run between merges of notes. Later cases can recall the merged notes."""
+    """Cases to run between merges of notes.
+
+    Later cases can recall the merged notes.
+    """

@@ -27,17 +27,25 @@ class Provider(Record):
     """A service that serves models."""
 
     type: str = Field("openai", json_schema_extra={"anyOf": [{"enum": list(BUILT_IN)}, {"pattern": ".:."}]})
-    """A built-in provider, or your `file.py:Class`."""
+    """`openai`, `anthropic`, `azure`, `openrouter`, `ollama`, `vllm`, `llamacpp`, `litellm`, `local`, `command` or your
+    own `file.py:Class`.
+    """
     options: dict[str, JsonValue] = {}
     """Arguments for LiteLLM or your class. Write a secret as `${VAR}`."""
     base_url: str | None = None
-    """The API's address. The default is the usual address of that type."""
+    """The API's address.
+
+    The default is the usual address of that type.
+    """
     api_key_env: str | None = None
     """The variable that holds the API key. Without it, the usual key is sent only to the service's own host."""
     headers: dict[str, str] = {}
     """Extra HTTP headers, with secrets as `${VAR}`."""
     api: Literal["auto", "chat", "responses"] = "auto"
-    """`chat` or `responses` forces that OpenAI API. `auto` uses Chat Completions until a model asks for Responses."""
+    """`chat` or `responses` forces that OpenAI API.
+
+    `auto` uses Chat Completions until a model asks for Responses.
+    """
     api_version: str | None = None
     """Azure's dated API version. Without it, Azure's v1 API is used."""
     command: str | list[str] | None = None
@@ -45,15 +53,24 @@ class Provider(Record):
     io: Literal["json", "text"] = "json"
     """The program's format, `json` or `text`."""
     env: list[str] = []
-    """Environment variables to pass to it. It always gets PATH, HOME and the like."""
+    """Environment variables to pass to it.
+
+    It always gets PATH, HOME and the like.
+    """
     timeout: float | None = Field(None, gt=0, le=86_400)
     """Seconds per call (120, or 1200 for the analyst)."""
     retries: int = Field(3, ge=0)
-    """Retries after a temporary error. There are three times as many while the provider says that it is busy."""
+    """Retries after a temporary error.
+
+    There are three times as many while the provider says that it is busy.
+    """
     concurrency: int | None = Field(None, gt=0)
     """The most simultaneous calls. The default is the number of workers."""
     device: str = "auto"
-    """`cpu`, `cuda`, `cuda:N` or `mps`. `auto` tries CUDA, then MPS, then the CPU."""
+    """A local model's device: `cpu`, `cuda`, `cuda:N` or `mps`.
+
+    `auto` tries CUDA, then MPS, then the CPU.
+    """
     dtype: Literal["auto", "float32", "bfloat16", "float16", "int8", "nf4"] = "auto"
     """`float32`, `bfloat16`, `float16`, `int8` or `nf4` (QLoRA).
 
@@ -62,9 +79,15 @@ class Provider(Record):
     device_map: Literal["auto", "balanced", "balanced_low_0", "sequential"] | dict[str, int | str] | None = None
     """Spreads a model over devices, as in transformers."""
     max_memory: dict[int | str, str] = {}
-    """Each device's limit, such as `{0: 20GiB}`. It goes with `device_map`."""
+    """Each device's limit, such as `{0: 20GiB}`.
+
+    It goes with `device_map`.
+    """
     batch_size: int = Field(64, gt=0)
-    """A local model's largest batch. Long prompts get smaller batches."""
+    """A local model's largest batch.
+
+    Long prompts get smaller batches.
+    """
 
     @property
     def argv(self) -> list[str]:
@@ -108,7 +131,10 @@ class ModelSpec(Params):
     revision: str | None = None
     """Its revision on Hugging Face."""
     context: int | None = Field(None, gt=0)
-    """The context size, for servers that silently truncate. It is counted in tokens."""
+    """The context size, for servers that silently truncate.
+
+    It is counted in tokens.
+    """
 
     @property
     def params(self) -> Params:

@@ -98,7 +98,10 @@ class Examples(Record):
     """The file of few-shot examples that an agent is shown."""
 
     file: SystemPath
-    """A JSONL file of `input` and `reply`. A row's `steps` can hold the messages between the two."""
+    """A JSONL file of `input` and `reply`.
+
+    A row's `steps` can hold the messages between the two.
+    """
     nearest: int | None = Field(None, gt=0)
     """Show only this many similar examples. They are chosen for each input. Without it, all are shown."""
     embeddings: EmbeddingSpec | None = None
@@ -125,16 +128,25 @@ class App(_Program):
     """The user's own application, which answers the cases in place of `agents`."""
 
     url: str | None = None
-    """An HTTP endpoint. It is sent the case and the tracked files."""
+    """An HTTP endpoint.
+
+    It is sent the case and the tracked files.
+    """
     interpreter: str | None = None
-    """The Python that runs the function. It doesn't need tuner installed."""
+    """The Python that runs the function.
+
+    It doesn't need tuner installed.
+    """
     preload: list[str] = []
     """Slow libraries to import only once.
 
     Each case is then forked from that process. It needs a Python function or script.
     """
     model: str | None = None
-    """Send all calls to this model. It serves them whatever name they ask for."""
+    """Send all calls to this model.
+
+    It serves them whatever name they ask for.
+    """
     output: str | None = None
     """The JSON path to grade, such as `messages.-1.content`."""
     proxy: bool = True
@@ -142,7 +154,10 @@ class App(_Program):
     env: dict[str, str] = {}
     """Environment variables to set. The application also gets tuner's own."""
     link: list[SystemPath] = []
-    """Large paths to link instead of copying. Each copy of the application shares them with the original."""
+    """Large paths to link instead of copying.
+
+    Each copy of the application shares them with the original.
+    """
     ignore: list[str] = []
     """Globs of paths not to copy."""
     max_calls: int = Field(32, gt=0)
@@ -154,7 +169,7 @@ class App(_Program):
     confine: bool = True
     """Hide your other files from it. It then sees only the checkout and the installed programs."""
     examples: AppExamples | None = None
-    """Takes an agent's `examples` keys, plus one. The `examples` lever writes it."""
+    """It takes an agent's `examples` keys, and also:"""
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:

@@ -30,7 +30,10 @@ class WatchSettings(Record):
     headers: dict[str, str] = {}
     """Its extra HTTP headers. Write a secret as `${VAR}`."""
     every: float = Field(60, ge=0.1, le=86_400)
-    """Seconds between heartbeats. They go to the webhook and to the event stream."""
+    """Seconds between heartbeats.
+
+    They go to the webhook and to the event stream.
+    """
     stall_after: float = Field(600, ge=1, allow_inf_nan=False)
     """Seconds without progress that mean a stall."""
 

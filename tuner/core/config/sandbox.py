@@ -30,6 +30,9 @@ class SandboxSettings(Record):
     processes: int = Field(128, ge=8)
     """The process limit."""
     read: list[str] = []
-    """More folders that the code may read. One example is a toolchain in your home folder."""
+    """More folders that the code may read.
+
+    One example is a toolchain in your home folder.
+    """
     env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], str] = {}
     """Environment variables to set."""

@@ -28,18 +28,24 @@ class GateSettings(Record):
     Both need a gain. `gate: strict` is short for `gate: {rule: strict}`.
     """
     threshold: float = Field(0.35, gt=0, le=1)
-    """The p-value to reach.
+    """The p-value to reach. Unless you set it, a gain on train cases needs only a net gain.
 
-    Unless you set it, any net gain will do after a gain on train cases, or without a dev split.
+    So does any change in a project that has no dev split.
     """
     trials: int = Field(1, gt=0)
-    """Runs per case, also in the proof. A case's score is their mean."""
+    """Runs per case, also in the proof.
+
+    A case's score is their mean.
+    """
     max_cases: int | None = Field(200, gt=0)
     """The most validation cases to use."""
     noisy: bool | Literal["auto"] = "auto"
     """Whether identical requests get different replies."""
     reruns: int = Field(2, gt=0)
-    """Extra runs of flipped cases, if noisy. They are made on both sides."""
+    """Extra runs of flipped cases, if noisy.
+
+    They are made on both sides.
+    """
     keep_cheaper: bool = True
     """Count fewer tokens as a gain."""
 
@@ -65,10 +71,7 @@ class Settings(Record):
     pass_at: float = Field(1.0, gt=0, le=1)
     """The score that passes a case."""
     levers: list[str] | None = None
-    """Any of `prose`, `examples`, `memory`, `weights` and `file.py:Class`.
-
-    The default is every built-in lever that can run.
-    """
+    """Any of `prose`, `examples`, `memory`, `weights` and `file.py:Class`. The default is all that can run."""
     gate: GateSettings = GateSettings()
     """How changes are checked on the validation set."""
     retention: RetentionSettings = RetentionSettings()
@@ -84,11 +87,14 @@ class Settings(Record):
     track: list[SystemPath] = []
     """More paths to version."""
     seed: int = 0
-    """The random seed. It decides the order of cases and the levers' choices."""
+    """The random seed.
+
+    It decides the order of cases and the levers' choices.
+    """
     workers: int = Field(4, gt=0)
     """How many cases run at once."""
     wave: int = Field(32, gt=0)
-    """Train cases to run between tuning steps."""
+    """How many train cases run between tuning steps."""
     tries: int = Field(4, gt=0)
     """Steps a lever may spend on one case."""
     providers: dict[str, Provider] = {}
@@ -98,7 +104,10 @@ class Settings(Record):
     judge: ModelSpec | None = None
     """The LLM judge."""
     judge_instructions: str = ""
-    """The judge's standing instructions. `tuner judge align` writes them. They follow a grader's own `instructions`."""
+    """The judge's standing instructions, written by `tuner judge align`.
+
+    They follow a grader's own `instructions`.
+    """
     embeddings: EmbeddingSpec | None = None
     """Groups failures and finds similar examples. Without it, tuner uses TF-IDF."""
     examples: ExamplesSettings = ExamplesSettings()

@@ -36,13 +36,22 @@ class GrpoSettings(Record):
     learning_rate: float | None = Field(None, gt=0)
     """Defaults to a fifth of `weights.learning_rate`."""
     updates: int = Field(1, gt=0)
-    """Updates per step. Clipping restrains those after the first."""
+    """Updates per step.
+
+    Clipping restrains those after the first.
+    """
     clip: float = Field(0.2, gt=0, lt=1)
     """The clipping range."""
     kl: float = Field(0.02, ge=0)
-    """The KL penalty's weight. It measures the distance from the base model."""
+    """The KL penalty's weight.
+
+    It measures the distance from the base model.
+    """
     turns: int = Field(8, gt=0)
-    """The most model calls per episode. An episode that needs more scores 0."""
+    """The most model calls per episode.
+
+    An episode that needs more scores 0.
+    """
     max_tokens: int = Field(256, gt=0)
     """The longest reply.
 
@@ -72,7 +81,10 @@ class WeightsSettings(Record):
     The default is 0.576 divided by the model's width, and at most 0.005.
     """
     warmup: float = Field(0.1, ge=0, lt=1)
-    """The share of steps spent warming up. The rate then falls linearly."""
+    """The share of steps spent warming up.
+
+    The rate then falls linearly.
+    """
     max_grad_norm: float = Field(1.0, gt=0)
     """The gradient clipping norm."""
     beta2: float = Field(0.999, gt=0, lt=1)
@@ -84,7 +96,10 @@ class WeightsSettings(Record):
     max_length: int = Field(2048, gt=0)
     """Examples with more tokens are skipped. tuner reports them."""
     gradient_checkpointing: bool = False
-    """Trade speed for memory. It is switched on anyway when the device runs out of memory."""
+    """Trade speed for memory.
+
+    It is switched on anyway when the device runs out of memory.
+    """
     find_labels: bool = True
     """Restrict replies to labels, for classification. It applies when the train answers are a closed set."""
     among_labels: bool = False
@@ -93,7 +108,10 @@ class WeightsSettings(Record):
     That is a little faster, but the adapter must always be restricted to them.
     """
     word_dropout: float = Field(0, ge=0, lt=1)
-    """The share of input words dropped. Each epoch drops different ones."""
+    """The share of input words dropped.
+
+    Each epoch drops different ones.
+    """
     splice: float = Field(0, ge=0, le=1)
     """The share of inputs given another's ending. The ending comes from an input with the same reply."""
     sources: list[Origin] = Field(["answers", "teacher", "samples"], min_length=1)
@@ -103,7 +121,10 @@ class WeightsSettings(Record):
     samples: int = Field(4, gt=0)
     """Replies to sample per case."""
     more_samples: int = Field(8, ge=0)
-    """Extra samples if none passes. A case gets them again in each round."""
+    """Extra samples if none passes.
+
+    A case gets them again in each round.
+    """
     temperature: float = Field(1.0, gt=0)
     """The samples' temperature."""
     replay: float = Field(4, ge=0)

@@ -38,22 +38,24 @@ Tools = Sequence[ToolSpec | Mapping[str, Any]]
 
 
 class Response(Record):
-    """What a loaded system answered."""
+    """The reply of a loaded version. `str(response)` gives its text."""
 
     text: str
+    """The final answer."""
     thinking: str = ""
-    """What the model thought on the way to `text`, if it shows that."""
+    """The model's reasoning, if it shows any."""
     confidence: float | None = None
-    """Where the agent is held to `labels`, or the first agent of a cascade answered."""
+    """The answer's probability, for an agent with `labels` or the first agent of a cascade."""
     handed_on: bool | None = None
     """For a cascade: whether its second agent answered."""
     tool_calls: list[ToolCall] = []
-    """Those that the caller is to run."""
+    """Calls of the `tools` that you passed. It's up to you to run them."""
     finish: str
+    """Why the reply ended, such as `stop` or `length`."""
     turns: list[Message]
-    """All that followed the input, the system's own tool calls and their results included."""
+    """All messages after the input, including the system's own tool calls and their results."""
     state: dict[str, JsonValue] = {}
-    """As the tools left it."""
+    """The state that the system's tools left."""
     usage: Usage
     version: str
 
@@ -62,7 +64,10 @@ class Response(Record):
 
 
 class Tuned:
-    """A loaded version, which any number of threads may call. It is checked as far as it can be when it is made."""
+    """A loaded version, as `load` returns it. You can call it from any number of threads.
+
+    Its `version`, `hash` and `tags` tell you what was loaded.
+    """
 
     def __init__(self, release: Release, emit: Listener) -> None:
         self.version = release.version.version
@@ -97,10 +102,11 @@ class Tuned:
         seed: int | None = None,
         on_text: Callable[[str], None] | None = None,
     ) -> Response:
-        """Answer a text or a conversation.
+        """Answer a text, or a conversation in OpenAI's message format.
 
-        `vars` fill the prompt's placeholders, the system's tools start from `state`, and the caller runs `tools`.
-        A sampling setting that is left out is the version's own. `on_text` gets the answer in pieces, as it is written.
+        `vars` fills the prompt's placeholders, and `state` is the state that the system's tools start with. `tools` are
+        extra tools that you run yourself. Sampling settings default to the version's own. To stream, pass `on_text`,
+        which is called with each piece of the answer.
         """
         if not self._ending.alive:
             raise StoppedError(f"{self.version} was closed.", "Load it again.")
@@ -137,6 +143,7 @@ class Tuned:
         return self._client.meter.total
 
     def close(self) -> None:
+        """Stop any MCP servers and processes that it started. A `with` block does this for you."""
         self._ending()
 
     def _prepare(self) -> None:

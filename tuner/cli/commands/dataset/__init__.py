@@ -20,7 +20,9 @@ class _Group(click.Group):
     "dataset", cls=_Group, commands=[*transfer.COMMANDS, *browse.COMMANDS, *edit.COMMANDS, *browse.REVIEW_COMMANDS]
 )
 def command() -> None:
-    """Import, inspect and correct the cases.
+    """Import, inspect and correct your cases.
+
+    A case is an input with a way to grade the reply. tuner splits the cases into train, dev (validation) and test.
 
     \b
     Examples:

@@ -21,7 +21,7 @@ _LIMIT = click.option(
     "--limit",
     type=click.IntRange(0),
     metavar="N",
-    help=f"At most N; 0 for all.  [default: {_SCREENFUL}; all with --json]",
+    help=f"Show at most N, or all with 0 (default: {_SCREENFUL}, or all with --json).",
 )
 _USUAL_LOSS = 0.05
 
@@ -35,7 +35,7 @@ def _limit(app: App, limit: int | None) -> int | None:
 @_LIMIT
 @pass_app
 def list_cases(app: App, wanted: "Filter", limit: int | None) -> None:
-    """List cases.
+    """List the cases, or those that match the filters.
 
     \b
     Examples:
@@ -76,7 +76,7 @@ def show(app: App, name: str) -> None:
 @_LIMIT
 @pass_app
 def log(app: App, id: str | None, limit: int | None) -> None:
-    """Show the latest revisions of one case, or of all.
+    """Show the history of changes to one case, or to all.
 
     \b
     Examples:
@@ -92,7 +92,7 @@ def log(app: App, id: str | None, limit: int | None) -> None:
 @click.command()
 @pass_app
 def stats(app: App) -> None:
-    """Count cases by class and split.
+    """Count the cases by class and split.
 
     \b
     Examples:
@@ -106,13 +106,15 @@ def stats(app: App) -> None:
 
 @click.command()
 @click.argument("size", type=click.IntRange(1), default=10)
-@click.option("--seed", type=int, default=0, metavar="N", help="Another gives another sample.")
+@click.option("--seed", type=int, default=0, metavar="N", help="Change this to get a different sample.")
 @click.option("--weight", "weights", metavar="CLASS=N", multiple=True, help="Take this class N times as often.")
-@click.option("--proportional", is_flag=True, help="Take classes by their sizes, and not in turn.")
+@click.option("--proportional", is_flag=True, help="Sample the classes in proportion to their sizes.")
 @filters
 @pass_app
 def sample(app: App, wanted: "Filter", size: int, seed: int, weights: tuple[str, ...], proportional: bool) -> None:
-    """Draw a seeded sample, with the classes in turn.
+    """Draw a repeatable random sample of cases.
+
+    SIZE defaults to 10. The classes take turns, so small ones show up too.
 
     \b
     Examples:
@@ -140,7 +142,7 @@ def _weight(name: str, text: str) -> float:
 @click.option("--forget", type=FILE, help="Keep this file's cases, and stop comparing them with it.")
 @pass_app
 def drift(app: App, forget: Path | None) -> None:
-    """Compare the cases with the files that they came from.
+    """Check whether the imported files have changed since.
 
     \b
     Examples:
@@ -163,11 +165,11 @@ def drift(app: App, forget: Path | None) -> None:
     type=click.FloatRange(0.3, 1),
     default=0.8,
     show_default=True,
-    help="The token Jaccard of a near-duplicate.",
+    help="How similar two inputs must be to count as near-duplicates (Jaccard similarity of their words).",
 )
 @pass_app
 def check(app: App, near: float) -> None:
-    """Look for leaks, contradictions and splits that are too small.
+    """Find leaks, contradictions and splits that are too small.
 
     \b
     Examples:
@@ -184,9 +186,17 @@ def check(app: App, near: float) -> None:
 
 
 @click.command()
-@click.option("--split", type=click.Choice(["train", "dev", "test", "all"]), default="train", help="Default: train.")
 @click.option(
-    "--limit", type=click.IntRange(0), metavar="N", help="At most N; 0 for all.  [default: 30; all with --json]"
+    "--split",
+    type=click.Choice(["train", "dev", "test", "all"]),
+    default="train",
+    help="Which cases to check (default: train).",
+)
+@click.option(
+    "--limit",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Show at most N, or all with 0 (default: 30, or all with --json).",
 )
 @pass_app
 def suspects(app: App, split: str, limit: int | None) -> None:

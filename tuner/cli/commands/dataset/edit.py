@@ -16,12 +16,12 @@ _EMPTY: dict[str, Any] = {"expected": None, "rubric": [], "checks": [], "tags": 
 @click.command()
 @_IDS
 @click.option("--input", metavar="TEXT", help="The new input.")
-@click.option("--expected", metavar="TEXT", help="A class that was the old answer becomes the new one.")
+@click.option("--expected", metavar="TEXT", help="The new answer. If the class was the old answer, it changes too.")
 @click.option("--class", "class_", metavar="NAME", help="The new class.")
-@click.option("--split", type=SPLIT, help="A case that a lever has seen stays in train.")
+@click.option("--split", type=SPLIT, help="The new split. A case that tuning has seen stays in train.")
 @click.option("--complexity", metavar="NAME", help="The new complexity.")
-@click.option("--group", metavar="NAME", help="Cases of one group share a split.")
-@click.option("--rubric", metavar="LINE", multiple=True, help="The new rubric. Repeatable.")
+@click.option("--group", metavar="NAME", help="The new group. Cases in a group share a split.")
+@click.option("--rubric", metavar="LINE", multiple=True, help="A line of the new rubric. Can be repeated.")
 @click.option("--check", "checks", metavar="CHECK", multiple=True, help=CHECK_HELP)
 @click.option("--var", "variables", metavar="NAME=VALUE", multiple=True, help="Set a variable.")
 @click.option("--tag", metavar="TAG", multiple=True, help="Add a tag.")
@@ -29,7 +29,9 @@ _EMPTY: dict[str, Any] = {"expected": None, "rubric": [], "checks": [], "tags": 
 @click.option("--clear", type=click.Choice(list(_EMPTY)), multiple=True, help="Empty a field.")
 @pass_app
 def update(app: App, /, ids: tuple[str, ...], **options: Any) -> None:
-    """Correct cases, named by id or glob. Each change is a new revision.
+    """Correct cases, named by id or glob.
+
+    Each change is saved as a new revision, which `tuner dataset log` shows.
 
     \b
     Examples:
@@ -55,11 +57,11 @@ def update(app: App, /, ids: tuple[str, ...], **options: Any) -> None:
 
 @click.command()
 @_IDS
-@click.option("-m", "--message", metavar="TEXT", help="Why, as a note on each case.")
+@click.option("-m", "--message", metavar="TEXT", help="The reason, saved as a note on each case.")
 @click.option("--undo", is_flag=True, help="Make retired cases active again.")
 @pass_app
 def retire(app: App, ids: tuple[str, ...], message: str | None, undo: bool) -> None:
-    """Take cases out of use. Their history stays.
+    """Stop using some cases, but keep their history.
 
     \b
     Examples:
@@ -96,10 +98,12 @@ def note(app: App, id: str, text: str) -> None:
 
 @click.command()
 @_IDS
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@click.option("--yes", "-y", is_flag=True, help="Don't ask for confirmation.")
 @pass_app
 def purge(app: App, ids: tuple[str, ...], yes: bool) -> int:
-    """Remove cases' text from every store, for good.
+    """Permanently erase cases and their text.
+
+    Use this for data that must not be kept. It can't be undone. To simply stop using a case, retire it instead.
 
     \b
     Examples:
@@ -121,11 +125,17 @@ def purge(app: App, ids: tuple[str, ...], yes: bool) -> int:
 
 
 @click.command()
-@click.option("--class", "classes", metavar="NAME", multiple=True, help="Default: the thin and the difficult classes.")
-@click.option("--count", type=click.IntRange(1, 1000), default=10, show_default=True, help="At most this many a class.")
-@click.option("--seed", type=int, default=0, metavar="N", help="Another gives other cases.")
-@click.option("--max-calls", type=click.IntRange(0), metavar="N", help="Stop before more model calls than this.")
-@click.option("--dry-run", is_flag=True, help="Show the cases and add none. The replies are kept for the real run.")
+@click.option(
+    "--class",
+    "classes",
+    metavar="NAME",
+    multiple=True,
+    help="Which classes (default: those with few cases, and the difficult ones).",
+)
+@click.option("--count", type=click.IntRange(1, 1000), default=10, show_default=True, help="The most cases per class.")
+@click.option("--seed", type=int, default=0, metavar="N", help="Change this to get different cases.")
+@click.option("--max-calls", type=click.IntRange(0), metavar="N", help="Make at most N model calls.")
+@click.option("--dry-run", is_flag=True, help="Show the cases without adding them. The real run reuses the replies.")
 @pass_app
 def generate(app: App, classes: tuple[str, ...], count: int, seed: int, max_calls: int | None, dry_run: bool) -> int:
     """Have the analyst model write new train cases.

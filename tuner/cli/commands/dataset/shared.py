@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tuner.core.case import Check
 
 SPLIT = click.Choice(["train", "dev", "test"], case_sensitive=False)
-CHECK_HELP = 'A grader\'s name, or JSON such as \'{"type": "number", "tolerance": 0.5}\'. Repeatable.'
+CHECK_HELP = 'A grader\'s name, or JSON such as \'{"type": "number", "tolerance": 0.5}\'. Can be repeated.'
 
 _SPLIT = click.option("--split", type=SPLIT, help="Only this split.")
 _FILTERS = (
@@ -21,9 +21,12 @@ _FILTERS = (
     _SPLIT,
     click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only cases with this tag."),
     click.option("--complexity", metavar="NAME", help="Only this complexity."),
-    click.option("--text", metavar="TEXT", help="Only cases whose input or answer holds this."),
+    click.option("--text", metavar="TEXT", help="Only cases whose input or answer contains this text."),
     click.option(
-        "--status", type=click.Choice(["active", "retired", "all"]), default="active", help="Default: active."
+        "--status",
+        type=click.Choice(["active", "retired", "all"]),
+        default="active",
+        help="Only cases with this status (default: active).",
     ),
     click.option("--ungradable", is_flag=True, help="Only cases with no answer, rubric or check."),
 )

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _SPLIT_OR_ALL = click.option(
     "--split",
     type=click.Choice([*SPLIT.choices, "all"], case_sensitive=False),
-    help="Only this split.  [default: all, but train for chat]",
+    help="Only this split (default: all, or train for the chat format).",
 )
 _ONLY_READ = (".xlsx", ".xls", ".parquet", ".tsv", ".yaml", ".yml", ".md", ".gz")
 
@@ -31,32 +31,37 @@ _ONLY_READ = (".xlsx", ".xls", ".parquet", ".tsv", ".yaml", ".yml", ".md", ".gz"
 @click.option("--expected", metavar="COL", help="The column of answers.")
 @click.option("--class", "class_", metavar="COL", help="The column of classes.")
 @click.option("--id", metavar="COL", help="The column of ids.")
-@click.option("--group", metavar="COL", help="Cases with the same value here share a split.")
+@click.option("--group", metavar="COL", help="Keep cases with the same value in this column in the same split.")
 @click.option("--rubric", metavar="COL", help="The column of rubric lines.")
 @click.option("--image", metavar="COL", help="The column of image paths or URLs.")
 @click.option("--calls", metavar="COL", help="The column of expected tool calls.")
-@click.option("--feedback", metavar="COL", help="The column that rates logged replies. One rated down is no answer.")
-@click.option("--var", metavar="COL", multiple=True, help="Keep this column as a variable and nothing else.")
+@click.option(
+    "--feedback",
+    metavar="COL",
+    help="The column that rates logged replies. A reply that was rated down isn't used as an answer.",
+)
+@click.option("--var", metavar="COL", multiple=True, help="Use this column only as a prompt variable.")
 @click.option("--split", type=SPLIT, help="Put every case in this split.")
 @click.option("--split-by", metavar="COL", help="Hold out the newest cases, by this column of dates.")
 @click.option("--check", "checks", metavar="CHECK", multiple=True, help=CHECK_HELP)
-@click.option("--tag", "tags", metavar="TAG", multiple=True, help="Tag every case.")
+@click.option("--tag", "tags", metavar="TAG", multiple=True, help="Add this tag to every case.")
 @click.option("--id-prefix", metavar="TEXT", help="Put this before the file's own ids.")
-@click.option("--sheet", metavar="NAME", help="The workbook's sheet.")
-@click.option("--encoding", metavar="NAME", help="For text that is not UTF-8, UTF-16 or Windows-1252.")
+@click.option("--sheet", metavar="NAME", help="Which sheet of the workbook to read.")
+@click.option("--encoding", metavar="NAME", help="The file's encoding, if it isn't UTF-8, UTF-16 or Windows-1252.")
 @click.option("--mask", is_flag=True, help="Replace names, addresses and other personal data with placeholders.")
-@click.option("--overwrite", is_flag=True, help="Let the file replace corrections that were made here.")
+@click.option("--overwrite", is_flag=True, help="Let the file overwrite corrections that you made in tuner.")
 @click.option("--prune", is_flag=True, help="Retire the cases that the file no longer has.")
-@click.option("--dry-run", is_flag=True, help="Show what would be imported.")
+@click.option("--dry-run", is_flag=True, help="Show what would be imported, without changing anything.")
 @pass_app
 def add(app: App, paths: tuple[Path, ...], checks: tuple[str, ...], **options: Any) -> None:
-    """Import cases from files, or from exported traces.
+    """Import cases from files or exported traces.
 
-    Reads CSV, TSV, JSON, JSONL, YAML, xlsx, Parquet and Markdown. Usual column names are recognised; give '' as COL
-    for no column, and a.b for a nested field. Flags are remembered for the file's next import.
+    It reads CSV, TSV, JSON, JSONL, YAML, xlsx, Parquet and Markdown files, and recognizes common column names. For COL,
+    give a column's name, a.b for a nested field, or '' for none. tuner remembers these flags for the next time you
+    import the file.
 
-    Also reads traces from OpenTelemetry, Langfuse, LangSmith, MLflow and coding agents, in files or a folder. A logged
-    reply is kept beside its case, and is not the expected answer unless a person approved it.
+    It also reads traces from OpenTelemetry, Langfuse, LangSmith, MLflow and coding agents, as files or a folder. A
+    logged reply is kept with its case, but it becomes the expected answer only if a person approved it.
 
     \b
     Examples:
@@ -78,13 +83,13 @@ def add(app: App, paths: tuple[Path, ...], checks: tuple[str, ...], **options: A
 @click.option(
     "--format",
     type=click.Choice(["jsonl", "csv", "chat"]),
-    help="chat is OpenAI's fine-tuning format.  [default: jsonl]",
+    help="The format (default: csv for a .csv file, or else jsonl). chat is OpenAI's fine-tuning format.",
 )
-@click.option("--out", type=FILE, help="Write here, and not to stdout.")
+@click.option("--out", type=FILE, help="Write to this file instead of stdout.")
 @partial(filters, split=_SPLIT_OR_ALL)
 @pass_app
 def export(app: App, wanted: "Filter", format: str | None, out: Path | None) -> None:
-    """Write cases as JSONL, CSV or fine-tuning chats.
+    """Export cases as JSONL, CSV or fine-tuning chats.
 
     \b
     Examples:
