@@ -4,7 +4,11 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import click
+import pytest
 from markdown_it import MarkdownIt
+
+from tuner.cli.main import cli
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -61,3 +65,50 @@ def test_the_files_that_the_internals_name_exist():
     assert (
         named and [name for name in named if not (ROOT / name).exists() and not (ROOT / "tuner" / name).exists()] == []
     )
+
+
+def command_lines(page):
+    """What follows `tuner` wherever it begins a command, in a block of code or in inline code."""
+    every = (each for token in tokens(page) for each in (token, *(token.children or ())))
+    code = (
+        token.content.replace("\\\n", " ") for token in every if token.type in ("fence", "code_block", "code_inline")
+    )
+    start = r"(?:^ *|[$|&;] |run: |uvx |run |bin/|-m |`)"
+    return [line for text in code for line in re.findall(rf"{start}tuner ([^\n`|&;#]+)", text, re.MULTILINE)]
+
+
+def unknown_words(line):
+    """The commands and flags in a command line that tuner does not have. A word in capitals stands for any."""
+    command, words = cli, iter(re.sub(r"\"[^\"]*\"|'[^']*'", "TEXT", line).split())
+    for word in words:
+        if word.startswith("-") and word != "-":
+            options = {name: param for param in command.params for name in (*param.opts, *param.secondary_opts)}
+            if (option := options.get(word.partition("=")[0])) is None and word not in ("--help", "-h"):
+                yield word
+            elif option and not option.is_flag and "=" not in word:
+                next(words, None)
+        elif isinstance(command, click.Group):
+            if word not in command.commands:
+                yield from [word] if word.islower() else []
+                return
+            command = command.commands[word]
+
+
+def test_every_command_line_names_real_commands_and_flags():
+    lines = [(page.name, line) for page in (*PAGES, ROOT / "CHANGELOG.md") for line in command_lines(page)]
+    assert len(lines) > 100
+    assert [(name, line, wrong) for name, line in lines if (wrong := list(unknown_words(line)))] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "wrong"),
+    [
+        ("Run `tuner strat`.", ["strat"]),
+        ("```\n$ cd x && tuner -C demo dataset add a.csv \\\n  --inptu 'a --b'\n```", ["--inptu"]),
+        ("```yaml\n- run: tuner judge aling\n```", ["aling"]),
+        ("`tuner eval --against v01` and `tuner COMMAND --help`", ["--against"]),
+    ],
+)
+def test_a_wrong_command_or_flag_is_noticed(tmp_path, text, wrong):
+    (page := tmp_path / "page.md").write_text(text)
+    assert [word for line in command_lines(page) for word in unknown_words(line)] == wrong
