@@ -95,7 +95,8 @@ def unknown_words(line):
 
 
 def test_every_command_line_names_real_commands_and_flags():
-    lines = [(page.name, line) for page in (*PAGES, ROOT / "CHANGELOG.md") for line in command_lines(page)]
+    pages = [page for page in (*PAGES, ROOT / "CHANGELOG.md") if page.name != "commands.md"]  # See test_help.py.
+    lines = [(page.name, line) for page in pages for line in command_lines(page)]
     assert len(lines) > 100
     assert [(name, line, wrong) for name, line in lines if (wrong := list(unknown_words(line)))] == []
 
