@@ -77,7 +77,7 @@ def timed_start(project: Path, seed: int) -> tuple[list[str], str]:
     return versions, re.search(r"Proof +(.*)", said)[1]
 
 
-def with_tuner(folder: Path, model: str, seed: int, rows: dict[str, Rows]) -> None:
+def with_tuner(folder: Path, model: str, seed: int, rows: dict[str, Rows], export: bool) -> None:
     project, test = folder / "project", rows["test"]
     projects.tuner(folder, "init", "project", "--model", model)
     cases = (
@@ -93,7 +93,7 @@ def with_tuner(folder: Path, model: str, seed: int, rows: dict[str, Rows]) -> No
             system = loaded.enter_context(tuner.load(version, project))
             answers = [(reply.text, reply.confidence) for reply in threads.map(system, [text for text, _ in test])]
             print(f"{version}: {describe(answers, test)}", flush=True)
-    if len(versions) > 1:
+    if export:
         check_export(project, answers, test)
 
 
@@ -128,6 +128,7 @@ def main() -> None:
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--seed", type=int, default=0, help="Draws the rows, and seeds the training.")
     parser.add_argument("--classes", type=int, help="Only so many intents, for a quick trial.")
+    parser.add_argument("--export", action="store_true", help="Check that the export gives the same labels.")
     parser.add_argument("--keep", type=Path, help="A new folder to work in, which is left in place.")
     parser.add_argument("--setfit", metavar="PYTHON", help="Run the setfit package of this interpreter instead.")
     parser.add_argument(
@@ -145,7 +146,7 @@ def main() -> None:
             task = {"model": given.model, "seed": given.seed, "iterations": given.iterations}
             with_setfit(folder, given.setfit, task, rows)
         else:
-            with_tuner(folder, given.model, given.seed, rows)
+            with_tuner(folder, given.model, given.seed, rows, given.export)
 
 
 if __name__ == "__main__":

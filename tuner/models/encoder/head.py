@@ -10,7 +10,7 @@ from torch.nn import functional
 SHARPNESS = 3.0
 """A text counts `exp(SHARPNESS * (cosine - 1))` times towards the answer of a support row."""
 _SHRINKAGE = 0.9
-_RIDGE = 0.03
+_RIDGE = 0.1
 _MOST_SUPPORT = 2000
 _SCALES = torch.logspace(-1, 2.3, 133)
 

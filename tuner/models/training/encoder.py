@@ -23,7 +23,11 @@ from tuner.models.training.learner import Trainer
 from tuner.models.training.records import FittedHead, LabelledText, Progress, StepMetrics, Trained
 from tuner.models.training.schedule import rate_factor
 
-_EPOCHS, _BATCH, _RATE, _TEMPERATURE = 4, 32, 1e-3, 0.07
+_EPOCHS, _BATCH, _RATE, _TEMPERATURE = 6, 32, 1e-3, 0.1
+_RANK = 32
+_WORD_DROPOUT = 0.1
+_SHARE_KEPT = 0.5
+"""Of what the adapter learnt. Halfway between the base and the tuned weights generalises better than either."""
 _WORK = 3e13
 """The floating-point operations that fine-tuning on a CPU may take by default: some minutes on two cores."""
 _GPU_SPEED = 30
@@ -74,15 +78,18 @@ def fine_tune(
     batches = _batches(encoder, [texts[at] for at in learnt], settings, seed)
     device = encoder.model.device
     bank = _embed(encoder, texts, None, lambda *_: progress([], len(batches)))[learnt].to(device)
-    config = {"r": settings.rank, "lora_alpha": settings.alpha, "target_modules": sorted(_layers(encoder))}
+    given = settings.model_fields_set
+    rank = settings.rank if "rank" in given else _RANK
+    alpha = settings.alpha if "alpha" in given else 2 * rank
+    config = {"r": rank, "lora_alpha": alpha, "target_modules": sorted(_layers(encoder))}
     with encoder.using(None):
         lora = build_lora(encoder.network, config, derive_seed(seed, "weights"))
     trainer = Trainer(lora.tensors, settings, encoder.source, state=[bank])
 
     def take(earlier: list[StepMetrics]) -> StepMetrics:
-        batch = batches[len(earlier)]
-        with _training(encoder, lora, derive_seed(seed, "dropout", len(earlier))):
-            vectors = encoder.forward([texts[learnt[at]] for at in batch])
+        batch, dropout = batches[len(earlier)], derive_seed(seed, "dropout", len(earlier))
+        with _training(encoder, lora, dropout):
+            vectors = encoder.forward(_drop_words([texts[learnt[at]] for at in batch], random.Random(dropout)))
             loss = contrastive_loss(vectors, batch, bank, picks[learnt].to(device))
             loss.backward()
         rate = (settings.learning_rate or _RATE) * rate_factor(len(earlier), len(batches), settings.warmup)
@@ -92,6 +99,8 @@ def fine_tune(
 
     key = digest(backend.identity, texts, picks.tolist(), batches, learnt, settings.recipe, seed)
     steps = trainer.run(len(batches), take, checkpoints / f"{key}.pt", progress)
+    for name, weight in lora.weights.items():
+        weight.mul_(_SHARE_KEPT if "lora_B" in name else 1)
     vectors = _embed(encoder, texts, lora, lambda *_: progress(steps, len(steps)))
     scales = calibration(out_of_fold(vectors, picks, sizes, aside), picks[aside], sizes)
     head = fit_head(vectors, picks, sizes).scaled(scales)
@@ -117,6 +126,10 @@ def _training(encoder: Encoder, lora: Lora, seed: int) -> Iterator[None]:
             yield
         finally:
             encoder.model.eval()
+
+
+def _drop_words(texts: Sequence[str], rng: random.Random) -> list[str]:
+    return [" ".join(word for word in text.split() if rng.random() >= _WORD_DROPOUT) or text for text in texts]
 
 
 def _with_names(answers: AnswerSet, rows: Sequence[LabelledText]) -> tuple[list[str], Tensor]:
