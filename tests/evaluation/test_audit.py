@@ -1,6 +1,5 @@
 """The audit's estimator, on simulated graders and people. benchmarks/audit.py runs these at length."""
 
-import numpy as np
 import pytest
 
 from benchmarks.audit import GRADERS, simulate

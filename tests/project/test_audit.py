@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import openpyxl
@@ -43,12 +44,12 @@ def project(tuner, endpoint):
 
 
 def read(path="sheet.csv"):
-    with open(path, newline="", encoding="utf-8-sig") as file:
+    with Path(path).open(newline="", encoding="utf-8-sig") as file:
         return list(csv.DictReader(file))
 
 
 def write(rows, path="sheet.csv", columns=("input", "reply", "verdict"), encoding="utf-8", **style):
-    with open(path, "w", newline="", encoding=encoding, errors="replace") as file:
+    with Path(path).open("w", newline="", encoding=encoding, errors="replace") as file:
         writer = csv.DictWriter(file, columns, extrasaction="ignore", **style)
         writer.writeheader()
         writer.writerows(rows)
@@ -66,7 +67,7 @@ def test_people_confirm_a_real_gain_and_the_result_needs_no_local_state(tuner, e
     rows = read()
     assert len(rows) == 40 and "v0" not in Path("sheet.csv").read_text()
     assert 5 < sum(" x" in row["reply"] for row in rows[:20]) < 15
-    assert sum(a["input"] == b["input"] for a, b in zip(rows, rows[1:], strict=False)) < 5
+    assert sum(a["input"] == b["input"] for a, b in pairwise(rows)) < 5
     shutil.rmtree(root / ".tuner")
     calls = endpoint.calls
     result = tuner(*AUDIT, "--ratings", write(rated(rows)), "--json").json

@@ -72,7 +72,7 @@ class Audit(Record):
         """What else a reader of the result should know."""
         remarks = {
             "Until it is rated, a reply counts against both ends of the interval.": self.rated < self.size,
-            f"Both versions reply the same to {count(self.identical, 'case')}, which count as no change.": self.identical,
+            f"Identical replies, to {count(self.identical, 'case')}, count as no change.": self.identical,
             f"{count(self.unresolved, 'case')} could not be run, and count against both ends.": self.unresolved,
             f"{self.raters} people rated, and their verdicts on one reply are averaged.": self.raters > 1,
             f"This is comparison {self.number} on these test cases, so the interval is wider.": self.number > 1,
