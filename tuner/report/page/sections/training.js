@@ -30,9 +30,9 @@ function trainingSection() {
     ),
     h(
       "p.note",
-      steps,
+      done || training.total ? steps : "Fitted at once",
       training.cases > 0 && ` on ${count(training.cases, "case")}`,
-      ". The heavy line is a running mean.",
+      curves.length ? ". The heavy line is a running mean." : ".",
     ),
     Object.keys(training.facts).length > 0 &&
       fold("before", "training-facts", "Data and settings", () => h("div.stack", details())),
