@@ -3,6 +3,11 @@
     python benchmarks/statistics_simulation.py [--runs 2000] [--seed 0] [--only proof|check]
 
 It exits 1 if a target is missed.
+
+docs/benchmarks.md uses `--only proof --runs 1000`, where a rate near 95% has a standard error of 0.7 points, and
+`--only check --runs 500`, with a quarter as many runs on 1,000 cases and for drops. A false alarm is a failed check of
+an unchanged system with up to 20 pinned cases. The interval's lowest coverage on 30 cases is not simulated: a test sums
+it exactly over a fine grid of rates.
 """
 
 import argparse

@@ -9,6 +9,17 @@ facility/dataset.json (github.com/meta-llama/prompt-ops). The analyst is any Ope
 in ANALYST_API_KEY. The agents run on this machine, and need torch and transformers.
 
 An agent call is one run of a case. Test scores are taken outside the tools, and steer none of them.
+
+    task        train, dev and test cases                  agent
+    routing     160, 80, 800 of 20 related intents         all-MiniLM-L6-v2: the label of the prompt's nearest clause
+    30 cases    20, 10, 200 of 5 intents                   SmolLM2-360M-Instruct, held to the labels
+    facility    66, 66, 68 emails, scored by JSON field    the same encoder, with two prompts
+
+For docs/benchmarks.md, the analyst was a strong model that answered through files. Each tool and run had its own
+context, which saw only that run's requests; tuner's facility run had a second one for its last two steps. Tokens are
+characters divided by four. gepa ran with minibatches of 3 and 24, and the page shows the better run. The others scored
+77.0%, 62.5% and 70.7%. tuner ran with `levers: [prose]` and its defaults. All runs have seed 0. tuner was developed on
+other seeds, except for the longer `patience`, which was added after the first steps of these runs.
 """
 
 import argparse

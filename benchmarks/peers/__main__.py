@@ -1,4 +1,15 @@
-"""Run the comparisons and print their tables as Markdown: python -m benchmarks.peers [ROW]..."""
+"""Run the comparisons and print their tables as Markdown: python -m benchmarks.peers [ROW]...
+
+    make bench BENCH="--data DATA_DIR"                 # everything; DATA_DIR holds banking77/ and gsm8k/
+    make bench BENCH="harness --peers dspy --sizes 1"  # one row, one peer, one size
+
+Each row runs the tools in turn on the same work, and its file under rows/ describes the method. It is then run at ten
+times the size, without the peers that would take longer than --patience. A figure is the median, and memory is the peak
+of the largest process. The exit code is 1 if a target is missed.
+
+The Python peers are installed under .bench/, each in its own environment, at the versions in tools/. promptfoo needs
+Node.js 22.22, and llama.cpp comes from conda-forge through micromamba.
+"""
 
 import argparse
 import importlib
@@ -17,7 +28,9 @@ WITHOUT_DATA = ("harness", "versions")
 
 def main() -> int:
     known = sorted(module.name for module in pkgutil.iter_modules(rows.__path__))
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.peers", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks.peers", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(known)} (default: all)")
     parser.add_argument("--repeats", type=int, default=3, help="runs of each slow command; quick ones get five times")
     parser.add_argument("--sizes", type=float, nargs="+", default=[1, 10], help="multiples of each row's own size")

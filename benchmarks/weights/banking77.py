@@ -4,6 +4,10 @@ python benchmarks/weights/banking77.py DATA_DIR PROJECT_DIR
 
 DATA_DIR holds train.csv and test.csv. The project gets 10 train and 2 dev rows of each intent and the official test
 rows, and no setting is touched. The classifier needs scikit-learn. Run again, it resumes the project.
+
+The rows are drawn at random, and the model runs in float32. The recipe that tuner chooses for them was the best of
+three, tried on 770 other rows of train.csv. The classifier is logistic regression on words and word pieces, with the
+same train rows. The published results in docs/benchmarks.md also use 10 rows an intent, and were not run here.
 """
 
 import sys

@@ -3,6 +3,9 @@
 python benchmarks/weights/continuous.py DATA_DIR WORK_DIR
 
 Both runs go on from one first adapter. Each version is then scored on the official test rows, which no run sees.
+
+The first adapter learns four intents, drawn at random. Each addition brings two more, with 20 train and 6 dev rows
+each, and gets one step with `among_labels`. Without replay, the gate rejected the second and third steps.
 """
 
 import json

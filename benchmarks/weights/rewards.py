@@ -4,6 +4,10 @@ python benchmarks/weights/rewards.py DATA_DIR WORK_DIR [self|grpo|tool]... [--se
 
 `self` and `grpo` sort the messages of four Banking77 intents. `tool` is GRPO on a model-written task of two turns:
 look an order up, then answer from the result. Each is a whole `tuner start`. Run again, it resumes the projects.
+
+The intents have 96 train cases and 160 official test rows. The tool task has 30 train and 48 test cases. It was shaped
+on other cases to be within the model's reach, and has two worked examples. With only one, the model never called the
+tool. When some questions asked for another field of the result, 12 steps did not teach it to tell them apart.
 """
 
 import argparse

@@ -1,4 +1,12 @@
-"""Local generation beside transformers' `generate` and llama.cpp's server, all in float32."""
+"""Local generation beside transformers' `generate` and llama.cpp's server, all in float32.
+
+SmolLM2-135M-Instruct decodes greedily, and is timed once it is loaded. tuner's time is a whole `eval`, which stores
+every reply. The work is 64 Banking77 cases behind 24 fixed examples, and 40 GSM8K replies of up to 256 tokens.
+
+llama.cpp has its prompt cache and float32 keys and values, and its fastest number of slots counts. conda-forge's build
+uses no more than SSE3. One built with GGML_NATIVE=ON took 15.6 s and 81.4 s in a separate run, where conda-forge's took
+24.0 s and 104 s, and tuner 6.7 s and 37.5 s. Pass such a build with --llama-server.
+"""
 
 import sys
 from collections.abc import Iterator, Sequence

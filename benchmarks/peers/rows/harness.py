@@ -1,4 +1,11 @@
-"""`eval` on an endpoint that takes 100 ms: against the ideal, against promptfoo, Inspect and DSPy, and once more."""
+"""`eval` on an endpoint that takes 100 ms: against the ideal, against promptfoo, Inspect and DSPy, and once more.
+
+Every tool makes one call a case and must pass every case. tuner syncs each reply to the disk before it uses it. The
+ideal for 2,000 cases on 32 workers is 6.25 s, and is compared with the time from the first call to the last. That ratio
+follows the processor's speed, since 320 calls a second leave only 3.1 ms of Python for each.
+
+For docs/benchmarks.md, tuner and DSPy ran five times, promptfoo and Inspect three times, and 20,000 cases once.
+"""
 
 import json
 import re

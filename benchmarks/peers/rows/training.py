@@ -1,4 +1,9 @@
-"""LoRA training beside trl's `SFTTrainer`, and GRPO beside its `GRPOTrainer`, all in float32."""
+"""LoRA training beside trl's `SFTTrainer`, and GRPO beside its `GRPOTrainer`, all in float32.
+
+Both tools train SmolLM2-135M-Instruct with tuner's default recipe: rank 16 on all linear layers, and for supervised
+training one epoch in batches of 8. trl's defaults recompute activations, so it also runs with that turned off. tuner
+computes a shared prompt once, so it gains more with a longer one. Loss is measured on 16 rows that neither trained on.
+"""
 
 import json
 from collections.abc import Iterator
