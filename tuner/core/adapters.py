@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from tuner.core.hashing import digest, hash_bytes
@@ -31,8 +32,12 @@ def is_set(value: object) -> bool:
 
 def adapter_hash(files: Mapping[str, str], read: Callable[[str], bytes]) -> str:
     """Hash an adapter by the two files that are loaded. `files` has each file's SHA-256, and `read` its bytes."""
+    return digest({CONFIG: _config_hash(read(files[CONFIG])), WEIGHTS: files.get(WEIGHTS)})
+
+
+@lru_cache(maxsize=32)  # Every request names its adapter.
+def _config_hash(config: bytes) -> str:
     try:
-        config = hash_bytes(config_bytes(json.loads(read(files[CONFIG]))))
+        return hash_bytes(config_bytes(json.loads(config)))
     except (ValueError, AttributeError, RecursionError):  # Loading it says what is wrong.
-        config = files[CONFIG]
-    return digest({CONFIG: config, WEIGHTS: files.get(WEIGHTS)})
+        return hash_bytes(config)
