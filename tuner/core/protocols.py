@@ -58,7 +58,7 @@ class Grader(Protocol):
 Role = Literal["main", "spare", "trim", "fit"]
 """A spare is gated only if its step has no winner yet. A trim counts as cheaper however little it saves.
 
-A fit gives an untrained encoder its head, and with that its confidence, so it only has to be no worse.
+A fit brings an encoder in line with the train cases as they now are, so it only has to be no worse.
 """
 
 

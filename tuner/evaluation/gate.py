@@ -74,7 +74,7 @@ class Gate:
     tie: bool = False
     """Whether its gain on train cases is beyond doubt, so that gaining as much as it loses here is enough."""
     fits: bool = False
-    """Whether it is an encoder's first head, which only has to be no worse."""
+    """Whether it fits an encoder to train cases that its parent has not learnt, and so only has to be no worse."""
 
     def baseline(self, parent: System) -> list[Measure]:
         """Measure the parent on the gate's cases."""
@@ -111,7 +111,7 @@ class Gate:
         if keeps(differences, self.settings, tie=self.tie):
             return self.ruling(pairs, True, "no worse, after a clear gain on train cases")
         if self.fits and keeps(differences, self.settings, cheaper=True):
-            return self.ruling(pairs, True, "no worse, and it now gives a confidence")
+            return self.ruling(pairs, True, "no worse, and fitted to the train cases as they are now")
         # Where both miss everything, the shorter prompt may merely have lost what the task needs.
         cheaper = self._is_cheaper(pairs, CHEAPER) and any(pair.after.score for pair in pairs)
         if keeps(differences, self.settings, cheaper=cheaper):

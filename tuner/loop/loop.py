@@ -17,6 +17,7 @@ from tuner.loop.proving import prove_run
 from tuner.loop.reserve import Reserve
 from tuner.loop.runs import Run, RunStore
 from tuner.loop.train_queue import LARGEST_WAVE, TrainQueue
+from tuner.models.encoder.detect import runs_on_encoder
 from tuner.systems.history import Version
 
 
@@ -105,6 +106,8 @@ class Loop:
 
     def _wave_size(self, system: System) -> int:
         """Return a small size while a lever may still change the system, so that few cases have to run twice."""
+        if runs_on_encoder(system, self.engine.layout.root) and system.config.agents[system.config.entry].adapter:
+            return LARGEST_WAVE  # Fitting the head has embedded them all already.
         return self.engine.settings.wave if self.proposer.active_levers(system) else LARGEST_WAVE
 
     def _why_difficult(self, case: Case) -> str:

@@ -83,7 +83,8 @@ def show_purge(out: Terminal, purge: Purge) -> None:
         return
     out.line((f"Purged {count(len(purge.cases), 'case')}.", "bold"))
     _list(out, f"Taken out of these files, which are now {purge.version}", purge.files)
-    _list(out, "Versions made from what was purged", purge.versions, "An adapter in them keeps what it learnt.")
+    stays = "An adapter in them keeps what it learnt, and an encoder's head keeps the cases' embeddings."
+    _list(out, "Versions made from what was purged", purge.versions, stays)
     _list(out, "Versions that lost a file, and cannot be restored", purge.unrestorable)
     _list(out, "Other cases that hold the same input", purge.shared_with, "Until they are purged, copies of it stay.")
     _list(out, "Left as you wrote it, since it did not come from the case", purge.kept)

@@ -1,5 +1,6 @@
 """The steps of the `weights` lever for an encoder: first a head, which takes seconds, and then fine-tuning."""
 
+import json
 import shutil
 from collections import Counter
 from collections.abc import Mapping
@@ -8,6 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from tuner.agent.labels import labels_of, with_labels
+from tuner.core.adapters import CONFIG
 from tuner.core.config.models import Route
 from tuner.core.events import Event
 from tuner.core.hashing import digest
@@ -38,7 +40,7 @@ class EncoderSteps:
         if context.step >= steps and not fine_tunes and all(miss.steps for miss in context.parked):
             return Proposal()
         # The gate could keep nothing over a perfect score, so the minutes would be spent in vain.
-        if fine_tunes and self._training.baseline(self._system).get("gate") == 1 and not continuous:
+        if fine_tunes and not (continuous or self._is_fine_tuned) and self._is_perfect():
             return Proposal(done="every case of the gate passes, so fine-tuning could not win")
         context.emit(Event("phase", "collect"))
         labelled = label_cases(context, self._training, self._project)
@@ -46,6 +48,13 @@ class EncoderSteps:
         context.emit(Event("phase", "train"))
         draft = self._fine_tuned(labelled, frozen.parts) if fine_tunes else self._with_head(labelled)
         return Proposal([draft], subjects=[miss.case.id for miss in context.parked], frozen=frozen)
+
+    @property
+    def _is_fine_tuned(self) -> bool:
+        return bool(self._agent.adapter) and "r" in json.loads(self._system.read(f"{self._agent.adapter}/{CONFIG}"))
+
+    def _is_perfect(self) -> bool:
+        return self._training.baseline(self._system).get("gate") == 1
 
     def _with_head(self, labelled: Labelled) -> Draft:
         emit, rows = self._context.emit, list(labelled.rows.values())
@@ -65,7 +74,7 @@ class EncoderSteps:
         files = {name: self._system.objects.put(data, mend=True) for name, data in fitted.files.items()}
         draft = self._draft(labelled, files, "a head fitted", {"method": "head"})
         if self._agent.adapter:
-            return draft
+            return replace(draft, role="fit")
         # Each case was scored by a head that had not seen it, so this is as fair as a race on train cases.
         changes = {
             id: new - old for id, new, old in zip(labelled.rows, fitted.right, fitted.right_untrained, strict=True)
@@ -98,7 +107,9 @@ class EncoderSteps:
             "seed": context.seed,
             **curves("fine-tuning", weights.steps),
         }
-        return self._draft(labelled, weights.files, "the encoder fine-tuned", facts)
+        draft = self._draft(labelled, weights.files, "the encoder fine-tuned", facts)
+        # Over a head it has to win. Over an earlier fine-tuning, it brings in the cases that have changed since.
+        return replace(draft, role="fit") if self._is_fine_tuned else draft
 
     def _draft(self, labelled: Labelled, files: Mapping[str, str], done: str, facts: Mapping[str, object]) -> Draft:
         """Put the trained files into the system, and record the training."""

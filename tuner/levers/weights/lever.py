@@ -73,7 +73,8 @@ class WeightsLever(Lever):
 
     @staticmethod
     def cleanup(scratch: Path, earlier: Sequence[Candidate]) -> Cleanup:
-        return Cleanup(delete="*", unfinished="a training" if is_begun(scratch, earlier) else "")
+        begun = is_begun(scratch, earlier) or any(scratch.glob("checkpoints/*"))
+        return Cleanup(delete="*", unfinished="a training" if begun else "")
 
     def propose(self, context: LeverContext) -> Proposal:
         if context.training and runs_on_encoder(context.system, self.project.root):
