@@ -3,8 +3,9 @@
 import json
 import shutil
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -13,7 +14,7 @@ from tuner.core.adapters import CONFIG
 from tuner.core.config.models import Route
 from tuner.core.events import Event
 from tuner.core.hashing import digest
-from tuner.core.protocols import Context, Draft, LeverContext, Proposal, TrainingContext
+from tuner.core.protocols import Candidate, Context, Draft, LeverContext, Proposal, TrainingContext
 from tuner.core.system import System
 from tuner.core.text import count
 from tuner.levers.weights.artefacts import Artefacts, curves, live_curves
@@ -22,6 +23,11 @@ from tuner.levers.weights.step import Weights, base_identity
 from tuner.models.training.records import FittedHead, Trained
 
 TEACHER_LABELS = "teacher_labels.jsonl"
+
+
+def checkpoint_folder(scratch: Path, earlier: Sequence[Candidate]) -> Path:
+    """Name the folder of the fine-tuning that is due. Each proposal adds a candidate, so any other is of no use."""
+    return scratch / f"checkpoints-{len(earlier)}"
 
 
 class EncoderSteps:
@@ -86,7 +92,7 @@ class EncoderSteps:
 
     def _fine_tuned(self, labelled: Labelled, ground: Mapping[str, str]) -> Draft:
         context, objects, rows = self._context, self._system.objects, list(labelled.rows.values())
-        checkpoints = context.scratch / "checkpoints"
+        checkpoints = checkpoint_folder(context.scratch, context.earlier)
 
         def train() -> Weights:
             given = {"answers": labelled.answers, "rows": rows, "settings": self._settings, "seed": context.seed}

@@ -14,7 +14,7 @@ from tuner.core.system import System
 from tuner.core.text import count
 from tuner.dataset.store import CaseStore
 from tuner.levers.example_files import current_examples, without_made_examples
-from tuner.levers.weights.encoder import EncoderSteps
+from tuner.levers.weights.encoder import EncoderSteps, checkpoint_folder
 from tuner.levers.weights.labelling import teacher_name
 from tuner.levers.weights.sources import has_answer
 from tuner.levers.weights.step import MovedError, TrainingStep, is_begun
@@ -73,7 +73,7 @@ class WeightsLever(Lever):
 
     @staticmethod
     def cleanup(scratch: Path, earlier: Sequence[Candidate]) -> Cleanup:
-        begun = is_begun(scratch, earlier) or any(scratch.glob("checkpoints/*"))
+        begun = is_begun(scratch, earlier) or checkpoint_folder(scratch, earlier).exists()
         return Cleanup(delete="*", unfinished="a training" if begun else "")
 
     def propose(self, context: LeverContext) -> Proposal:
