@@ -178,3 +178,12 @@ def test_a_text_that_was_embedded_before_still_takes_its_time(empty, monkeypatch
     with Project(empty.root) as project:
         project.eval()
         assert project.compare("v01", fresh=True).effort.after.median_seconds == 1
+
+
+def test_a_corrected_case_is_learnt_although_the_gate_cannot_gain_from_it(empty):
+    empty.add([*LABELLED[:48], {"id": "odd", "input": "yes no", "expected": "fruit", "split": "train"}])
+    (empty.root / "tuner.yaml").write_text("weights: {steps: 1}")
+    empty.start()
+    empty.add([{"id": "odd", "input": "yes no", "expected": "plant", "split": "train"}])
+    assert "no worse" in empty.start()["candidates"][0]["why"]
+    assert empty("run", "yes no", "--json").json["text"] == "plant"
