@@ -7,8 +7,9 @@ import pytest
 from tuner.core.case import Case
 from tuner.core.config.settings import GateSettings
 from tuner.core.messages import Usage
+from tuner.core.protocols import Candidate
 from tuner.core.tries import Score, Trajectory, Try
-from tuner.evaluation.gate import Gate, keeps
+from tuner.evaluation.gate import Gate, gate_for, keeps
 from tuner.evaluation.pairs import Side, UndecidedError, compare
 from tuner.evaluation.proof import prove
 
@@ -159,3 +160,22 @@ def test_a_doubtful_gain_is_run_again_on_both_sides():
 
 def test_a_system_that_passes_nothing_is_not_kept_for_being_cheaper():
     assert not judge(Scripted(tokens=(100, 50), old=[0] * 20, new=[0] * 20), 20).keep
+
+
+@pytest.mark.parametrize(
+    ("role", "given", "kept"),
+    [
+        ("main", {}, [False, False, False]),
+        ("fine-tune", {}, [True, False, False]),
+        ("fit", {}, [True, True, False]),
+        ("fine-tune", {"threshold": 0.2}, [False, False, False]),
+        ("fit", {"threshold": 0.2}, [False, False, False]),
+    ],
+)
+def test_an_encoder_needs_a_net_gain_to_be_fine_tuned_and_a_draw_to_be_fitted(role, given, kept):
+    candidate = Candidate(number=1, lever="weights", parent="old", hash="new", summary="", role=role)
+    rulings = []
+    for gains in (3, 2, 1):  # Against two losses.
+        runner = Scripted(old=[1, 1, 0, 0, 0], new=[0, 0, *[1] * gains, *[0] * (3 - gains)])
+        rulings.append(gate_for(candidate, runner, GateSettings(**given), numbered(5), False).judge("old", "new", "c1"))
+    assert [ruling.keep for ruling in rulings] == kept

@@ -55,10 +55,11 @@ class Grader(Protocol):
         """Score a try, or raise `OutsideError` where it cannot tell. `model` reaches the `judge`."""
 
 
-Role = Literal["main", "spare", "trim", "fit"]
+Role = Literal["main", "spare", "trim", "fit", "fine-tune"]
 """A spare is gated only if its step has no winner yet. A trim counts as cheaper however little it saves.
 
-A fit brings an encoder in line with the train cases as they now are, so it only has to be no worse.
+A fit brings an encoder in line with the train cases as they now are, so it only has to be no worse. A fine-tune costs
+no more for each request than the head that it replaces, so any net gain will do.
 """
 
 

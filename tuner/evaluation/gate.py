@@ -202,7 +202,8 @@ def gate_for(candidate: Candidate, runner: Runner, settings: GateSettings, cases
     raced = candidate.train_gain > 0 and not settings.has_threshold
     tie = raced and sign_test(len(candidate.mended), len(candidate.broke)) <= _BEYOND_DOUBT
     trims, fits = candidate.role == "trim", candidate.role == "fit" and not settings.has_threshold
-    return Gate(runner, settings.on_net_gain() if raced else settings, cases, noisy, trims, raced, tie, fits)
+    settings = settings.on_net_gain() if raced or candidate.role == "fine-tune" else settings
+    return Gate(runner, settings, cases, noisy, trims, raced, tie, fits)
 
 
 def clear_win(

@@ -108,14 +108,15 @@ class EncoderSteps:
             "fine-tune", Weights, lesson, train, lambda found: all(map(objects.intact, found.files.values()))
         )
         shutil.rmtree(checkpoints, ignore_errors=True)
+        config = json.loads(objects.read(weights.files[CONFIG]))
         facts = {
-            "settings": {"rank": self._settings.rank, "alpha": self._settings.alpha, "steps": len(weights.steps)},
+            "settings": {"rank": config["r"], "alpha": config["lora_alpha"], "steps": len(weights.steps)},
             "seed": context.seed,
             **curves("fine-tuning", weights.steps),
         }
         draft = self._draft(labelled, weights.files, "the encoder fine-tuned", facts)
         # Over a head it has to win. Over an earlier fine-tuning, it brings in the cases that have changed since.
-        return replace(draft, role="fit") if self._is_fine_tuned else draft
+        return replace(draft, role="fit" if self._is_fine_tuned else "fine-tune")
 
     def _draft(self, labelled: Labelled, files: Mapping[str, str], done: str, facts: Mapping[str, object]) -> Draft:
         """Put the trained files into the system, and record the training."""
