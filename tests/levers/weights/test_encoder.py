@@ -102,7 +102,7 @@ def test_a_fine_tuned_export_gives_the_same_labels_among_those_still_listed(nois
         tuned = project.workspace.resolve("c2")[1]
         for path in tuned.files:
             (noisy.root / path).write_bytes(tuned.read(path))
-    assert json.loads(tuned.read("adapters/main/adapter_config.json"))["r"] == 16
+    assert json.loads(tuned.read("adapters/main/adapter_config.json"))["r"] == 32
     noisy.agent("labels: [fruit, animal]")
     version = noisy("snapshot", "--json").json["version"]
     ask = exported(noisy, monkeypatch, version)
