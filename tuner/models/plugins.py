@@ -13,7 +13,7 @@ from tuner.core.messages import Reply, Request
 from tuner.core.usercode import describe
 from tuner.models.backend import Batch
 
-_HINT = "Mend the class, then run again. docs/models.md says what it needs."
+_HINT = "Fix the class and run again. docs/extending.md has an example."
 
 
 class Plugin:

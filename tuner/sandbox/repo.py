@@ -38,25 +38,35 @@ _INSPECTS = re.compile(
 
 
 class Manifest(Record):
-    """The contents of `repo.yaml`: where a repository is, how it is tested, and what may be edited."""
+    """The keys of `repo.yaml`: where a repository is, how it's tested, and what may be edited.
+
+    A case's `setup` can give them too. In a CSV, `repo`, `test`, `commit`, `tests_from` and `hidden` can be columns.
+    """
 
     repo: str = "."
-    """A folder, from the manifest's own."""
+    """A local folder, relative to the manifest. It can hold at most 20,000 files and 100 MB."""
     test: str = Field("", pattern=r"\S")
+    """The shell command that runs the tests. A `command` check can give it instead."""
     runs: int = Field(20, gt=0, le=1000)
+    """How often the tests run to measure a pass rate (20, or 1 for a coding agent)."""
     steps: int = Field(8, gt=0, le=8)
+    """How many answers the model may give (8, which is also the most)."""
     seconds: Seconds | None = None
+    """The time limit of one run. The default is the sandbox's."""
     show: list[str] = []
+    """Globs of the files to show at first. By default they are chosen from the failure, up to 12,000 characters."""
     edit: list[str] = []
-    """Globs. Without them, any file may be edited that exists and is not protected."""
+    """Globs of the files that may be edited or created. Naming a test or config file exactly lets it be edited too."""
     protect: list[str] = []
+    """Globs of more files that count as tests, and so can't be edited."""
     exclude: list[str] = []
+    """Globs of files that aren't copied."""
     commit: str = ""
-    """Where a coding agent starts. Without it, at the files as they stand."""
+    """The commit that a coding agent starts at. The default is the files as they are now."""
     tests_from: str = ""
-    """A later commit, whose tests grade the agent's work."""
+    """A later commit, whose tests grade a coding agent's work."""
     hidden: list[str] = []
-    """Globs of tests that a coding agent gets neither as files nor in the history."""
+    """Globs of tests that a coding agent must not see, either as files or in the history."""
 
 
 @dataclass(frozen=True)
