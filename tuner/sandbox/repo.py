@@ -56,7 +56,10 @@ class Manifest(Record):
     show: list[str] = []
     """Globs of the files to show at first. By default they are chosen from the failure, up to 12,000 characters."""
     edit: list[str] = []
-    """Globs of the files that may be edited or created. Naming a test or config file exactly lets it be edited too."""
+    """Globs of the files that may be edited or created. A test or its config file must be named exactly.
+
+    By default a patch may edit any other file that exists.
+    """
     protect: list[str] = []
     """Globs of more files that count as tests, and so can't be edited."""
     exclude: list[str] = []
