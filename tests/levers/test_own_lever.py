@@ -10,8 +10,8 @@ from tuner.core.errors import InputError
 from tuner.core.protocols import Context
 from tuner.levers.loading import code_hashes, usable_levers
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "tuning.md").read_text(encoding="utf-8")
-DOCUMENTED = re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1]
+MANUAL = (Path(__file__).parents[2] / "docs" / "extending.md").read_text(encoding="utf-8")
+DOCUMENTED = re.search(r"Your own lever.*?```python\n(.*?)```", MANUAL, re.DOTALL)[1]
 WITH_EVERYTHING = """
 from tuner import Cleanup, Draft, Lever, Message, Proposal, Request, Workload
 
