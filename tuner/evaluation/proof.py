@@ -28,37 +28,45 @@ class Passed(Record):
 
 
 class Proof(Record):
-    """A paired comparison of two systems. Its verdict says whether its interval excludes zero."""
+    """A comparison of two systems on the same cases. Scores go from 0 to 1."""
 
     before: float
+    """The first system's mean score."""
     after: float
+    """The second system's mean score."""
     low: float
+    """The lower end of the confidence interval for the change in score."""
     high: float
-    """`low` and `high` bound the change in score."""
+    """Its upper end."""
     confidence: float = 1 - 2 * ALPHA
-    """Of that interval."""
+    """The interval's confidence level."""
     passed: Passed | None = None
-    """Given where `before` and `after` are means of partial scores, and so are not the share of cases passed."""
+    """How many cases passed on each side. It's given only if cases can get partial scores."""
     verdict: Verdict
+    """`unproven` means that the interval includes zero."""
     p: float
     alpha: float
+    """The level that `p` has to reach."""
     number: int
-    """This is the k-th proof on these test cases, and is held to 0.025/k."""
+    """How many proofs these test cases have been used for. Proof number k has to reach 0.025/k."""
     cases: int
     gained: list[str]
+    """The ids of the cases that got better."""
     lost: list[str]
+    """The ids of the cases that got worse."""
     unresolved: list[str]
+    """The ids of the cases that couldn't be scored."""
     split: str = "test"
     first: str = ""
     last: str = ""
     note: str = ""
     margin: float | None = None
-    """A share: 0.01 is one point."""
+    """The drop in score that you accept. 0.01 is one point."""
     within_margin: bool | None = None
-    """Whether `after` is shown, at `alpha`, to be less than `margin` below `before`. False means "not shown"."""
+    """True if the cases show that any drop is smaller than `margin`. False means only that they don't show it."""
     p_margin: float | None = None
     effort: Efforts | None = None
-    """What a try costs and takes on each side. A run has it if it had a goal of cost or latency."""
+    """The cost and time per case on each side. A run has this if its goal was cost or latency."""
 
     def unclaimed(self, note: str) -> Self:
         """Withdraws any claim of a gain or of a margin, where the cases cannot bear one, and widens the interval."""

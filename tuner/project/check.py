@@ -51,14 +51,14 @@ class Reused(Record):
 
 
 class Checked(Finding):
-    """The result of `check`. `ok` says whether the working files pass."""
+    """The result of `check`. `ok` says whether your current files pass."""
 
     ok: bool
     exit_code: int
     reused: Reused
-    """How many recorded outcomes stood in for tries."""
+    """How many recorded scores were used instead of running the case."""
     code_checked: bool
-    """False if the baseline has no record, so that both sides ran on today's application or tool code."""
+    """False if the baseline has no recorded scores, so that both sides ran on your current code."""
     warnings: list[str]
     usage: Spent
 

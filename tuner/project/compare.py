@@ -24,9 +24,9 @@ class Comparison(Proof):
     """The result of `compare`."""
 
     counted: bool
-    """Whether it is a proof. If not, `note` says why, and it claims neither `better` nor `within_margin`."""
+    """Whether it counts as a proof. If not, `note` says why, and it claims neither `better` nor `within_margin`."""
     units: int
-    """The independent pieces of evidence: duplicates, and the cases of a group, are one."""
+    """The number of independent cases. Duplicates count as one, and so do the cases of a group."""
     trials: int
     noisy: list[str]
     """The cases whose trials disagreed on one side."""

@@ -50,14 +50,14 @@ class Evaluation(Tally):
     hash: str
     split: str
     partial: bool
-    """Whether `score` is a mean of partial scores, and so is not the share of cases passed."""
+    """Whether some cases got partial scores, so that `score` isn't simply the share that passed."""
     classes: dict[str, Tally]
     faults: list[Fault]
     """The cases that missed or failed."""
     handed_on: float | None = None
     """For a cascade: the share of the scored cases that its second agent answered."""
     ungradable: int = 0
-    """The cases of the split that need review, and so were left out."""
+    """How many cases were left out because they need review."""
     usage: Spent
 
 

@@ -17,7 +17,7 @@ from tuner.project.eval import fresh_draw
 
 
 class Answer(Record):
-    """A system's reply to one question, with the turns that led to it."""
+    """A system's reply to one input, with the turns that led to it."""
 
     version: str
     hash: str
@@ -25,11 +25,11 @@ class Answer(Record):
     thinking: str
     finish: str
     confidence: float | None
-    """If the agent is held to labels, or the first agent of a cascade answered."""
+    """The answer's probability, for an agent with `labels` or the first agent of a cascade."""
     handed_on: bool | None = None
     """For a cascade: whether its second agent answered."""
     turns: list[Message]
-    """All that followed the question, tool calls and their results included."""
+    """All messages after the input, including tool calls and their results."""
     transcript: str = ""
     """For an application: every model call that it made, the files that it changed, and its stderr."""
     usage: Spent

@@ -25,22 +25,22 @@ _GRACE = 3.0
 
 
 class Status(Health):
-    """Where a project stands: its run, version, cases and last proof."""
+    """The state of a project: its run, version, cases and last proof."""
 
     version: str | None
     hash: str | None
     edited: bool
-    """Whether the working files differ from that version."""
+    """Whether your current files differ from `version`."""
     unfinished: bool
-    """Whether a run was begun and has not reached its proof."""
+    """Whether a run has started and hasn't reached its proof."""
     waiting: str | None = None
-    """The candidate that waits for a person's approval, whether or not the run is going on."""
+    """The candidate that is waiting for approval, even if the run has stopped."""
     cases: Counts
     classes: dict[str, Counts]
     splits: dict[str, int]
     last_proof: dict[str, Any] | None
     outdated_proof: dict[str, Any] | None = None
-    """The last proof is here instead, once its test cases or their graders have changed, or can no longer prove."""
+    """The last proof moves here once its test cases or graders have changed, or the cases are no longer held out."""
 
 
 def by_split(workspace: Workspace) -> dict[str, list[Entry]]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
@@ -147,7 +147,11 @@ def _attributes(kind: type, defaults: bool = True) -> str:
                 plain = defaults and isinstance(value, ast.Constant | ast.List | ast.Tuple | ast.Dict)
                 default = f" = {ast.unparse(value)}" if value and plain else ""
                 doc = ast.get_docstring(ast.Module([following], []))
-                items[name] = (ast.unparse(annotation) + default, doc)
+                known = fields[name].annotation if name in fields else None
+                shape = (
+                    " | ".join(map(repr, get_args(known))) if get_origin(known) is Literal else ast.unparse(annotation)
+                )
+                items[name] = (shape + default, doc)
             case ast.FunctionDef(name=name, returns=ast.expr() as returns) if _is_property(statement):
                 if doc := ast.get_docstring(statement):
                     items[name] = (ast.unparse(returns), doc)
@@ -179,7 +183,7 @@ def _options(model: type[BaseModel], names: Sequence[str], indent: str = "") -> 
 
 
 def _results() -> dict[str, type[BaseModel]]:
-    """Find the records that `Project`'s methods return, and the records inside those."""
+    """Find the records that `Project`'s methods return, and the records directly inside those."""
     project = pkgutil.resolve_name("tuner:Project")
     imports = (node for node in ast.walk(_module(inspect.getfile(project))) if isinstance(node, ast.ImportFrom))
     homes = {alias.name: node.module for node in imports for alias in node.names}
@@ -187,12 +191,8 @@ def _results() -> dict[str, type[BaseModel]]:
     names = {word for text in returned for word in re.findall(r"\w+", text) if word in homes}
     records = [kind for name in sorted(names) for kind in records_in(pkgutil.resolve_name(f"{homes[name]}:{name}"))]
     above = {pkgutil.resolve_name(path) for paths in SECTIONS.values() for path in paths}
-    found: list[type[BaseModel]] = []
-    for record in records:
-        if record not in above and record not in found:
-            found.append(record)
-            record.model_rebuild()
-            records += [inner for field in record.model_fields.values() for inner in records_in(field.annotation)]
+    inner = [kind for each in records for field in each.model_fields.values() for kind in records_in(field.annotation)]
+    found = {*records, *inner} - above
     uses = Counter(each.__name__ for each in (*above, *found))
     return {each.__name__ + f" ({each.__module__})" * (uses[each.__name__] > 1): each for each in found}
 

@@ -34,26 +34,26 @@ class Freed(Record):
 
 
 class Collection(Record):
-    """What `gc` freed, or would free, and what it left."""
+    """What `gc` deleted, or would delete, and what it kept."""
 
     dry_run: bool
     candidates: list[str]
-    """The rejected and dropped ones whose files go."""
+    """The rejected and dropped candidates whose files are deleted."""
     objects: Freed
-    """Under .tuner/candidates/: of those, of unsaved edits, and second copies of what a version holds."""
+    """Their files, old unsaved edits, and second copies of what a version holds."""
     workspaces: Freed
     experiments: list[str]
-    """The finished ones whose trained systems go."""
+    """The finished experiments whose trained systems are deleted."""
     replies: Freed
     tries: Freed
-    """Of rejected and dropped candidates."""
+    """The results of rejected and dropped candidates."""
     bytes: int
     repeat: Usage
-    """What the replies would take, if they were all asked for again."""
+    """The calls and tokens that it would take to get all of the deleted replies again."""
     repeat_cost: float | None
-    """The same at the mean price that each model has had, where it had one."""
+    """What that would cost, at each model's average price so far."""
     kept: list[str]
-    """Sentences on what stays for now, and why."""
+    """What was kept for now, and why."""
 
 
 @dataclass
