@@ -29,11 +29,11 @@ class Frame(Section):
     """What a case is put under. Text alone is short for `persona`."""
 
     persona: str = ""
-    """Added to the end of the system prompt."""
+    """Text to add to the end of the system prompt."""
     prompt: str | None = None
-    """Takes the place of the system prompt."""
+    """Text that replaces the system prompt."""
     prompt_file: str | None = None
-    """The same from a file, named from the project's folder."""
+    """A file that replaces the system prompt, as a path from the project's folder."""
     vars: dict[str, JsonValue] = {}
     """Values for the prompt's `{{placeholders}}`."""
 
@@ -53,46 +53,52 @@ class Pick(Section):
     """Chooses cases by class, tag or id."""
 
     classes: Names = []
+    """Only these classes."""
     tags: Names = []
+    """Only cases with these tags."""
     ids: Names = []
-    """Ids, or globs of them."""
+    """Only these ids, or globs of them."""
     size: int | None = Field(None, gt=0)
-    """How many to draw, classes in turn. Without it, all."""
+    """How many cases to draw, with the classes taking turns. The default is all of them."""
 
 
 class Part(Pick):
     """Train cases. Each seed draws its own."""
 
     frame: str | None = None
-    """The frame that they are learnt under. Without it, the condition's."""
+    """The frame to learn them under. The default is the condition's."""
 
 
 class Cases(Pick):
     """Cases to score, the same in every cell."""
 
     split: Literal[Split, "all"] = "dev"
+    """`train`, `dev`, `test` or `all`."""
 
 
 class Background(Cases):
     """Cases that training should leave as they were."""
 
     frames: Names = []
-    """Without it, every frame."""
+    """The frames to score them under. The default is all of them."""
     max_fall: float = Field(0.15, ge=0, le=1)
-    """A larger fall from the baseline is flagged."""
+    """A larger drop from the baseline is flagged."""
 
 
 class Check(Section):
     """The manipulation check: how well a cell does in the frame that it was trained under."""
 
     keep: float = Field(0.8, ge=0, le=1)
-    """From this strength on, a cell is kept."""
+    """A cell that scores at least this is kept as it is."""
     retrain: float = Field(0.5, ge=0, le=1)
-    """From this on, it is trained again for longer. Below, its other frames are skipped."""
+    """A weaker cell that scores at least this is trained again for longer.
+
+    Below it, the cell's other frames are skipped.
+    """
     factor: int = Field(2, ge=2, le=16)
-    """How many times the epochs a second training takes. Where there are no epochs, it is the steps."""
+    """How many times as many epochs the second training gets. A lever without epochs gets more steps."""
     cases: Cases | None = None
-    """Without it, those of `evaluate`."""
+    """The cases to check on. The default is those of `evaluate`."""
 
     @model_validator(mode="after")
     def _is_in_order(self) -> Self:
@@ -109,15 +115,15 @@ class Condition(Section):
     steps: int = Field(1, gt=0, le=100)
     """How many steps each lever takes."""
     data: list[Part] = []
-    """Without it, every train case."""
+    """The train cases, as one part or a list of parts. Each seed draws its own. The default is every train case."""
     frame: str | None = None
-    """Where it is trained and checked. Without it, the first that `data` names, or else the first of all."""
+    """The frame to train and check it under. The default is the first that `data` names, or else the first of all."""
     model: str | dict[str, JsonValue] | None = None
     """A name under `models:` in agents.yaml, or keys of the agent's model to change."""
     settings: dict[str, JsonValue] = {}
     """Keys of tuner.yaml to change, such as `weights: {epochs: 2}`."""
     check: bool | Cases = True
-    """Cases of its own for the manipulation check, or false for a control that has nothing to show."""
+    """Its own cases for the manipulation check, or `false` to skip the check for a control."""
 
     @model_validator(mode="before")
     @classmethod
@@ -130,8 +136,9 @@ class Side(Section):
     """A condition's mean over some frames. A name alone is short for `condition`."""
 
     condition: str
+    """The condition's name."""
     frames: Names = []
-    """Without it, the contrast's."""
+    """The frames to average over. The default is the contrast's."""
 
     @model_validator(mode="before")
     @classmethod
@@ -143,34 +150,42 @@ class Contrast(Section):
     """A comparison to test."""
 
     of: Side
+    """One side of the comparison, as a condition's name or these keys."""
     against: Side | None = None
-    """Without it, the untrained baseline on the same model."""
+    """The other side. The default is the untrained baseline on the same model."""
     frames: Names = []
-    """Without it, every frame."""
+    """The frames to compare under. The default is all of them."""
     expect: Literal["higher", "lower", "different"] = "different"
-    """What `of` must be for the contrast to pass. The test is two-sided in any case."""
+    """Whether `of` must be `higher`, `lower` or `different` to pass. The test is always two-sided."""
 
 
 class Spec(Section):
     """An experiment: its conditions, seeds and frames, and the contrasts to test."""
 
     question: str = ""
+    """The title of the results."""
     version: str | int | None = None
-    """The system to begin from. Without it, the working files."""
+    """The version to start from. The default is your current files."""
     seeds: int | list[int] = 3
-    """How many, or which."""
+    """How many seeds, up to 100, or a list of them."""
     frames: dict[str, Frame] = {"default": Frame()}
+    """A prompt or persona to run the cases under. Plain text is short for `persona`."""
     evaluate: Cases = Cases()
+    """The cases to score. They are the same for every condition and seed."""
     background: Background | None = None
+    """Cases that training shouldn't affect. It takes the keys of `evaluate`, and also:"""
     conditions: dict[str, Condition] = Field(min_length=1)
+    """A way to train or change the system. It runs once for each seed, and each such run is a cell."""
     check: Check = Check()
+    """The manipulation check, which asks whether a cell does well in the frame that it was trained under."""
     overlap: Likeness = NEAR
-    """The share of words in common from which a train case is too like a scored one. `exact` drops only duplicates."""
+    """Leave out a train case that shares this much of its words with a scored case. `exact` drops only duplicates."""
     alpha: float = Field(0.05, ge=0.001, le=0.5)
+    """The significance level of the tests and the intervals."""
     primary: dict[str, Contrast] = {}
-    """These share `alpha`."""
+    """A comparison to test. The primary contrasts share `alpha` between them."""
     secondary: dict[str, Contrast] = {}
-    """Tested, with Holm's correction, only if every primary contrast passes."""
+    """More contrasts. They are tested, with Holm's correction, only if every primary one passes."""
 
     @property
     def seed_list(self) -> list[int]:

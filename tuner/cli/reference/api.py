@@ -14,8 +14,9 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 
 from tuner.cli.reference.commands import EXIT_CODES
-from tuner.cli.reference.settings import default_note, records_in
+from tuner.cli.reference.settings import default_note, key_lists, records_in
 from tuner.core.config.schema import attribute_docstrings
+from tuner.experiments.spec import Spec
 from tuner.graders.base import BaseGrader
 from tuner.graders.grading import grader_types
 
@@ -72,6 +73,11 @@ _GRADERS = """\
 Name a [grader](graders.md) by its `type` in `tuner.yaml`, in a case's `checks` or in `reward_function`. Defaults are in
 parentheses. Every grader takes these options:
 """
+_EXPERIMENTS = """\
+## Experiment files
+
+These are the keys of the YAML file that `Project.experiment` and [`tuner experiment`](experiments.md) take.
+"""
 _RESULTS = """\
 ## Results
 
@@ -85,7 +91,8 @@ def api_page() -> str:
     for title, paths in SECTIONS.items():
         parts += [f"## {title}\n", *(part for path in paths for part in _entry(path))]
     codes = "".join(f"| {code} | {meaning} |\n" for code, meaning in EXIT_CODES.items())
-    parts += ["## Exit codes\n", f"| Code | Meaning |\n| --- | --- |\n{codes}", *_graders(), _RESULTS]
+    parts += ["## Exit codes\n", f"| Code | Meaning |\n| --- | --- |\n{codes}", *_graders()]
+    parts += [_EXPERIMENTS, *key_lists(Spec, "", {}), _RESULTS]
     for name, record in sorted(_results().items()):
         parts += [f"### {name}\n", f"{inspect.getdoc(record)}\n", _attributes(record, defaults=False)]
     return "\n".join(filter(None, parts))

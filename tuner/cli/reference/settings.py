@@ -22,11 +22,11 @@ longer descriptions. Graders have [their own options](api.md#built-in-graders).
 def settings_page() -> str:
     """Return the text of docs/settings.md. It shows the first paragraph of each key's docstring."""
     shown: dict[type[BaseModel], str] = {}
-    agents = list(_section(AgentsConfig, "", shown))
-    return "\n".join([_OPENING, "## agents.yaml\n", *agents, "## tuner.yaml\n", *_section(Settings, "", shown)])
+    agents = list(key_lists(AgentsConfig, "", shown))
+    return "\n".join([_OPENING, "## agents.yaml\n", *agents, "## tuner.yaml\n", *key_lists(Settings, "", shown)])
 
 
-def _section(model: type[BaseModel], path: str, shown: dict[type[BaseModel], str]) -> Iterator[str]:
+def key_lists(model: type[BaseModel], path: str, shown: dict[type[BaseModel], str]) -> Iterator[str]:
     """Yield a model's keys as a list, and then a section for each key that holds keys of its own."""
     docs, items, inner = attribute_docstrings(model), [], []
     inherited = {name for base in model.__mro__ if base in shown for name in base.model_fields}
@@ -39,7 +39,7 @@ def _section(model: type[BaseModel], path: str, shown: dict[type[BaseModel], str
         same = nested and next((shown[b] for b in shown if b.model_fields.keys() == nested.model_fields.keys()), None)
         if nested and not same:
             at = f"{path}.{name}".lstrip(".") + (".NAME" if get_origin(field.annotation) is dict else "")
-            inner += [f"### {at}\n\n{meaning}\n", *_section(nested, at, shown)]
+            inner += [f"### {at}\n\n{meaning}\n", *key_lists(nested, at, shown)]
             continue
         key = f"[`{name}`](#{same.replace('.', '').lower()})" if same else f"`{name}`"
         default = "" if name == "provider" else default_note(field)  # A model's name can stand in for its provider.
