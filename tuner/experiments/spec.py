@@ -91,10 +91,7 @@ class Check(Section):
     keep: float = Field(0.8, ge=0, le=1)
     """A cell that scores at least this is kept as it is."""
     retrain: float = Field(0.5, ge=0, le=1)
-    """A weaker cell that scores at least this is trained again for longer.
-
-    Below it, the cell's other frames are skipped.
-    """
+    """A weaker cell that scores at least this is retrained for longer. Below it, its other frames are skipped."""
     factor: int = Field(2, ge=2, le=16)
     """How many times as many epochs the second training gets. A lever without epochs gets more steps."""
     cases: Cases | None = None
