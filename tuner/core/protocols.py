@@ -18,21 +18,23 @@ Value = TypeVar("Value")
 
 
 class Model(Protocol):
-    """Answers a request for one of the models that it reaches."""
+    """Calls models for a grader or a lever. Its calls count against the budget, and are cached."""
 
     def complete(self, request: Request, usable: Callable[[Reply], bool] | None = None) -> Reply:
-        """Return the reply. Raises `OutsideError` for an outage and `LimitError` for a prompt that is too long.
+        """Return the reply. Raises `OutsideError` for an outage, and `LimitError` for a prompt that is too long.
 
-        A reply that is not `usable` is drawn again, a few times at most; after that it is an `OutsideError`.
+        If `usable` rejects a reply, the model is asked again. If a few attempts fail, this raises `OutsideError`.
         """
 
 
 @dataclass(frozen=True)
 class Context:
-    """The project around a target, a grader or a lever."""
+    """The project that a grader or a lever runs in."""
 
     root: Path
+    """The project's folder."""
     settings: Settings
+    """The contents of tuner.yaml."""
 
 
 class Target(Protocol):
@@ -49,10 +51,13 @@ class Target(Protocol):
 
 
 class Grader(Protocol):
-    """Scores one try."""
+    """A grader class of your own. It needs only this method."""
 
     def grade(self, case: Case, trajectory: Trajectory, context: Context, model: Model) -> Score:
-        """Score a try, or raise `OutsideError` where it cannot tell. `model` reaches the `judge`."""
+        """Score a reply. Return a `Score`, a bool, a number from 0 to 1, or `(score, feedback)`.
+
+        `model` can call the LLM judge, under the name `judge`. Raise `OutsideError` if you can't grade the reply.
+        """
 
 
 Role = Literal["main", "spare", "trim", "fit", "fine-tune"]
@@ -75,7 +80,7 @@ class Approval(Record):
 
 
 class Candidate(Record):
-    """A changed system that a lever proposed, and what became of it."""
+    """A change that a lever proposed, and what became of it."""
 
     number: int
     lever: str
@@ -85,26 +90,28 @@ class Candidate(Record):
     cases: list[str] = []
     state: Literal["proposed", "passed", "kept", "rejected", "dropped"] = "proposed"
     why: str = ""
+    """Why it was kept or not."""
     gated: bool = False
     gained: list[str] = []
     lost: list[str] = []
     merit: float = 0.0
-    """The mean change in score on the gate's cases."""
+    """The mean change in score on the validation cases."""
     tokens: float = 0.0
-    """A try's mean tokens on the gate's cases."""
+    """The mean tokens per validation case."""
     version: str | None = None
     mended: list[str] = []
+    """The train cases that it fixed, when the lever tried it."""
     broke: list[str] = []
-    """`mended` and `broke` are train cases, from the race before the gate."""
+    """The train cases that it broke."""
     train_gain: float = 0.0
-    """The change in the mean score of train cases, as the race estimated it."""
+    """The estimated change in the train cases' mean score."""
     parts: list[int] = []
     """The candidates that were merged into this one."""
     builds_on: int | None = None
-    """The earlier candidate that this one takes further."""
+    """The earlier candidate that this one extends."""
     role: Role = "main"
     audit: str = ""
-    """What the retention suite made of it, once it has passed the gate."""
+    """How it did on the retention cases, once it has passed the gate."""
     model: str = ""
     """In a search by cost or latency, the other model that it was made for."""
     approval: Approval | None = None
@@ -117,13 +124,13 @@ class Candidate(Record):
 
 @dataclass(frozen=True)
 class Miss:
-    """A train case that the system misses, with its last try."""
+    """A train case that the system gets wrong, with its latest result."""
 
     case: Case
     last: Try
     round: int = 1
     steps: int = 0
-    """How many steps of this lever it has been the subject of, in that round."""
+    """How many of this lever's steps have worked on it in this round."""
 
 
 @dataclass(frozen=True)
@@ -196,120 +203,134 @@ class UserEdit(NamedTuple):
 
 @dataclass(frozen=True)
 class LeverContext:
-    """All that a lever is given. No held-out case is in it, and `run` refuses one."""
+    """What a lever gets at each step. It holds only train cases, and `run` refuses any others."""
 
     system: System
+    """The current system."""
     cases: Sequence[Case]
-    """The train cases, in the sampler's order."""
+    """All train cases, in the order in which they run."""
     parked: Sequence[Miss]
+    """The cases that the system misses."""
     completed: Sequence[Case]
+    """The cases that it passes."""
     pending: int
-    """How many train cases have yet to run; a lever may wait for them."""
+    """How many train cases have yet to run. Return an empty `Proposal()` to wait for them."""
     step: int
     """How many steps this lever has taken in this run."""
     seed: int
-    """The same when a step is resumed, and new for each step and round."""
+    """A random seed for this step. It stays the same if the step is resumed."""
     earlier: Sequence[Candidate]
+    """The candidates so far, and what became of them."""
     run: RunCases
+    """`run(system, cases)` returns a `Try` for each of these train cases."""
     model: Model
-    """Reaches the `analyst`. Like `run`, it is metered against the budget and stored."""
+    """Calls the model named `analyst`. Like `run`, it counts against the budget and is cached."""
     scratch: Path
-    """This lever's folder, which outlasts a kill and a run."""
+    """A folder for the lever's own files, kept between runs. Create it when you need it."""
     emit: Listener
-    """Raises `StoppedError` once the user has asked to stop, so long work should report its progress."""
+    """Reports an `Event`. Call it during long work, since it raises an error once the user asks to stop."""
     fault: Callable[[System], str] = lambda system: ""
-    """Why a system could not be a candidate, if it could not. This costs no call."""
+    """`fault(system)` returns why a system would be rejected outright, or "". It calls no model."""
     upcoming: Sequence[Case] = ()
     """The cases that `pending` counts."""
     unchecked: int = 0
     """How many of the completed cases last ran on another system."""
     idle: int = 0
-    """How many of this lever's steps in a row have named `subjects`, and brought nothing through the gate."""
+    """How many of this lever's steps in a row named `subjects`, but had no change accepted."""
     noisy: bool = False
-    """Whether the gate has found that one request can get different replies."""
+    """Whether the model has given different replies to the same request."""
     affords: Callable[[System, int], bool] = lambda system, tries: True
-    """Whether the limits allow so many tries of a system, and then its gate and the proof."""
+    """`affords(system, n)` says whether the budget allows n more case runs, and then the gate and the proof."""
     user_edits: Callable[[], Sequence[UserEdit]] = list
     """Lists the user's own changes, oldest first."""
     training: TrainingContext | None = None
+    """What a lever that trains a model needs in addition."""
     teacher: System | None = None
-    """In a search by cost or latency, the system whose score is to be held. `run` takes it too."""
+    """With a goal of cost or latency, the system whose score must be matched. `run` accepts it too."""
 
 
 @dataclass(frozen=True)
 class Draft:
-    """A changed system that a lever puts forward. The loop numbers it as a candidate."""
+    """A changed system that a lever proposes. tuner numbers it as a candidate, and tests it."""
 
     system: System
     summary: str
+    """What changed, in a line for the log."""
     cases: Sequence[str] = ()
     """The ids of the cases that it was made from."""
     fault: str = ""
-    """The check that it failed. It is then recorded as rejected, and costs no dev call."""
+    """Why it can't be used, if so. It's then recorded as rejected, without being tested."""
     mended: Sequence[str] = ()
+    """The train cases that it fixed, if you ran any."""
     broke: Sequence[str] = ()
+    """The train cases that it broke."""
     train_gain: float = 0.0
+    """The change in the train cases' mean score."""
     builds_on: int | None = None
+    """The number of an earlier candidate that this one extends."""
     role: Role = "main"
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """A lever's answer. An empty one waits for more parked cases."""
+    """The result of a lever's step. An empty one waits for more misses."""
 
     drafts: Sequence[Draft] = ()
     difficult: Mapping[str, str] = field(default_factory=dict)
-    """Cases that no lever can mend, each with the reason."""
+    """The ids of cases that no lever can fix, each with the reason."""
     done: str = ""
-    """Why the lever has nothing more to propose in this run."""
+    """Set this to a reason once the lever has nothing more to propose in this run."""
     waiting: Mapping[str, str] = field(default_factory=dict)
     """Cases that this lever cannot act on for now, each with the reason."""
     failed: Mapping[str, str] = field(default_factory=dict)
-    """Cases that an outside error kept it from working on. Unless they are mended, they end `failed`."""
+    """Cases that an outage kept it from working on. Unless something fixes them, they end `failed`."""
     subjects: Sequence[str] = ()
     """Cases that the step worked on, although no draft names them."""
     frozen: Frozen | None = None
-    """What its drafts rest on. If that moves before they are kept, they are dropped and the step is taken again."""
+    """What the drafts depend on. If that changes before they're kept, they are dropped and the step is repeated."""
     again: bool = False
-    """The context went out of date while the lever worked, and it wants a new one."""
+    """Ask for a new context, because this one went out of date during the step."""
     waits_for_recheck: bool = False
-    """It wants to be asked again, before any later lever, once more of the unchecked cases have run."""
+    """Ask to be called again, before any later lever, once more of the unchecked cases have run."""
 
 
 @dataclass(frozen=True)
 class Workload:
-    """What a lever is likely to take in a run, for `start --dry-run`."""
+    """An estimate of a lever's work in one run, for `tuner start --dry-run`."""
 
     candidates: int = 3
-    """Each goes through the gate. Three in a row that are rejected end a lever's turn."""
+    """How many drafts it will propose."""
     tries: int = 0
-    """Of train cases, through `context.run`."""
+    """How many train cases it will run through `context.run`."""
     analyst_calls: int = 0
     analyst_cases: int = 1
     """How many cases each of those calls shows."""
     added_tokens: float = 0
-    """How much longer it makes each request."""
+    """How many tokens it will add to each request."""
     teacher: str = ""
-    """The model or the version that makes those tries, if the system in place does not."""
+    """The model or version that runs those cases, if it isn't the current system."""
 
 
 @dataclass(frozen=True)
 class Cleanup:
-    """What `gc` may free in a lever's scratch folder. By default, nothing."""
+    """What `tuner gc` may delete from a lever's scratch folder. The default is nothing."""
 
     delete: str = ""
-    """A pattern for the names in its scratch folder that may go once no work is unfinished."""
+    """A glob of names that may be deleted when no work is unfinished, such as `*.tmp`."""
     unfinished: str = ""
-    """In words, work that its next step would go on with, such as "a training"."""
+    """A description of work that the next step would resume, such as "a training"."""
 
 
 class Lever:
-    """A way to change a system. Only `propose` has to be written; the loop gates and keeps what it proposes."""
+    """The base class of a lever, which is a way to change a system.
+
+    You only have to write `propose`. tuner tests each draft, and keeps it if it helps.
+    """
 
     name: ClassVar[str]
-    """Set when it is loaded: its key in `LEVERS`, or the name of a user's class."""
+    """Your class's name. tuner sets it."""
     models: Sequence[str] = ()
-    """The models of `tuner.yaml` that it calls, such as "analyst". They are checked before anything is spent."""
+    """The models in tuner.yaml that it calls, such as "analyst". They are checked before anything is spent."""
     trains: ClassVar[bool] = False
     """Whether it trains the model as `weights:` says. Continuous runs prefer it, and experiments raise its epochs."""
     edits_prompt: ClassVar[bool] = False
@@ -317,38 +338,39 @@ class Lever:
     ends_itself: ClassVar[bool] = False
     """Whether it alone says when it is done. Otherwise its turn ends after three rejections in a row."""
     joins_first_step: ClassVar[bool] = False
-    """Whether it is also asked in the first step of the lever before it, so that both are tried on one parent."""
+    """Whether it also proposes in the first step of the lever before it, so that both start from one system."""
     reads_earlier: ClassVar[bool] = True
-    """Whether it may read the files of its candidates from earlier runs, which `gc` then leaves while a run is open."""
+    """Whether it reads the files of its candidates from earlier runs. `gc` then keeps them while a run is open."""
 
     def __init__(self, project: Context) -> None:
         self.project = project
 
     def propose(self, context: LeverContext) -> Proposal:
-        """Take a step. The same context must get the same answer, since a step that was killed is asked for again."""
+        """Propose changes. Give the same answer to the same context, because an interrupted step is repeated."""
         raise NotImplementedError
 
     def obstacle(self, system: System, cases: Sequence[Case]) -> str | None:
-        """Say why it cannot run on this system with these train cases, or return None if it can."""
+        """Return why the lever can't run on this system and these train cases, or None if it can."""
         missing = [role for role in self.models if getattr(self.project.settings, role, None) is None]
         return f"tuner.yaml names no `{missing[0]}` model" if missing else None
 
     def writes(self, system: System) -> list[str]:
-        """List the files that it may change, so that a link or a key in one is refused before any call."""
+        """List the files that it may change. tuner then refuses a symlink or an API key in one before any call."""
         return []
 
     def estimate(self, system: System, cases: Sequence[Case], missed: int) -> Workload:
-        """Guess what a run will take, if `missed` of these train cases miss."""
+        """Estimate a run's work, if `missed` of these train cases are misses."""
         return Workload()
 
     @staticmethod
     def cleanup(scratch: Path, earlier: Sequence[Candidate]) -> Cleanup:
-        """Tell `gc` what it may free. This deletes nothing itself."""
+        """Tell `tuner gc` what it may delete. Don't delete anything yourself."""
         return Cleanup()
 
 
 @runtime_checkable
 class Pruning(Protocol):
-    """A lever that can take back what it added. It is asked once a run, when no lever has more to propose."""
+    """An optional method of a lever, for removing what it added but turned out not to need."""
 
-    def prune(self, context: LeverContext) -> Proposal: ...
+    def prune(self, context: LeverContext) -> Proposal:
+        """Propose smaller systems. This is called once in a run, when no lever has more to propose."""

@@ -34,7 +34,7 @@ class Objects(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class System:
-    """The files that decide an agent's behaviour, by path and hash."""
+    """The files that decide an agent's behavior. `files` maps each path to its hash. A `System` never changes."""
 
     files: Mapping[str, str]
     """Each path, with the SHA-256 of its bytes."""
@@ -49,6 +49,7 @@ class System:
         return hash_bytes(self.manifest)
 
     def read(self, path: str) -> bytes:
+        """Return a file's bytes."""
         if path not in self.files:
             raise InputError(
                 f"The system has no file {path}.",
@@ -57,6 +58,7 @@ class System:
         return self.objects.read(self.files[path])
 
     def text(self, path: str) -> str:
+        """Return a file's text."""
         if path not in self._texts:
             self._texts[path] = decode(self.read(path))
         return self._texts[path]
