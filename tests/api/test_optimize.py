@@ -156,7 +156,7 @@ def test_a_named_analyst_is_saved_with_the_project(endpoint):
         ({"task": lambda prompt, input, answer: answer}, "which is the answer"),
         ({"task": lambda prompt, input, tier: tier}, "needs `tier`"),
         ({"metric": lambda case, reply: 7}, "returned 7"),
-        ({"analyst": "qwen3"}, "does not say who serves it"),
+        ({"analyst": "qwen3"}, "which provider serves 'qwen3'"),
         ({"levers": ["prose"]}, "needs an analyst"),
         ({"max_cost": 5}, "Use `max_calls`"),
         ({"settings": {"pass_att": 1}}, "pass_at"),

@@ -166,7 +166,7 @@ def test_a_source_that_is_gone_only_warns_and_a_broken_one_stops(store, add, tol
         require_no_drift(store)
     (tmp_path / "a.csv").unlink()
     require_no_drift(store)
-    assert "Not on this machine" in told[0]
+    assert "These imported files are missing" in told[0]
     forget(store, tmp_path / "a.csv")
     assert drift(store) == [] and len(store.cases()) == 1
 

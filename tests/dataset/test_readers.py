@@ -173,7 +173,7 @@ REFUSED = {
     "blank.csv": ("input,expected\n,1\na,2\n ,3\n", r"row 2: its input[^\n]*\n.*row 4"),
     "error.csv": ("input,expected\na,#N/A\n", "row 2: a cell holds a spreadsheet's error"),
     "split.csv": ("input,split\na,tset\n", "row 2: there is no split 'tset'. Did you mean 'test'"),
-    "ids.csv": ("id,input\n1,a\n1,b\n", "row 3: the id '1' is also that of row 2"),
+    "ids.csv": ("id,input\n1,a\n1,b\n", "row 3: the id '1' is already used by row 2"),
     "header.csv": ("input,expected\n", "holds no cases"),
     "empty.csv": ("", "is empty"),
     "mixed.csv": ("input\nOù\n".encode() + "Là\n".encode("cp1252"), "line 3: the text is not valid UTF-8"),

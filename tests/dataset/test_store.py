@@ -151,7 +151,7 @@ def test_a_kill_at_any_write_leaves_the_old_or_the_new_cases(tmp_path, monkeypat
 
 def test_an_edit_saved_during_a_change_is_not_overwritten(store):
     store.add(made(1))
-    with pytest.raises(TunerError, match="edit stands"), store.changing("test") as change:
+    with pytest.raises(TunerError, match="edit was kept"), store.changing("test") as change:
         change.put(Draft.of(Case(id="new", input="x")), None)
         edit(store.files.cases, "a0", "mine")
     assert [case.expected for case in store.cases()] == ["mine"]

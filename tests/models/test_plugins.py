@@ -93,7 +93,7 @@ def test_the_example_in_the_manual_runs(tuner, root):
     ("provider", "said"),
     [
         ("{type: opnai}", "line 1: `providers.own.type`: there is no type 'opnai'. Did you mean 'openai'?"),
-        ("{type: ollama, options: {a: 1}}", "only a class of your own takes `options`"),
+        ("{type: ollama, options: {a: 1}}", "only LiteLLM or your own class takes `options`"),
         ("{type: 'gone.py:Fixed'}", "There is no file gone.py."),
     ],
 )

@@ -57,4 +57,4 @@ def test_a_server_that_is_down_is_an_outage_and_is_asked_once(later, endpoint):
 def test_without_the_key_the_stored_reply_stands_and_that_is_said(later, endpoint):
     rig = later(api_key_env="NO_SUCH_KEY")
     assert (rig.ask().text, endpoint.probes) == ("ok", [])
-    assert "m was not asked" in rig.events[0].text and rig.client.unasked == [rig.events[0].text]
+    assert "didn't check whether m is" in rig.events[0].text and rig.client.unasked == [rig.events[0].text]

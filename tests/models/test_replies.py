@@ -75,6 +75,6 @@ def test_when_another_model_answers_older_replies_are_drawn_again(tmp_path, endp
     endpoint.model = "swapped"
     rig.ask("new")
     assert [event.text for event in rig.events] == [
-        "m is now served by swapped, not scripted. Older replies are drawn again."
+        "m is now served by swapped, not scripted. Its cached replies won't be reused."
     ]
     assert (rig.ask("old").served_by, rig.ask("new").served_by, endpoint.calls) == ("swapped", "swapped", 3)

@@ -57,7 +57,7 @@ def test_an_unchanged_check_costs_one_probe_and_without_a_key_says_that_it_did_n
     assert tuner("check", "--against", "prod", "--json").json["status"] == "unchanged"
     monkeypatch.delenv("THE_KEY")
     keyless = tuner("check", "--against", "prod")
-    assert "was not asked" in keyless.out + keyless.err and (endpoint.calls, len(endpoint.probes)) == (calls, 1)
+    assert "didn't check whether" in keyless.out + keyless.err and (endpoint.calls, len(endpoint.probes)) == (calls, 1)
 
 
 def test_a_baseline_whose_model_is_gone_is_not_asked(tuner, endpoint, root):

@@ -78,7 +78,7 @@ def _write_cases(index: Index, files: Files, expected: str) -> str:
         file.writelines(index.text())
         if signature(files.cases) != expected:
             raise TunerError(
-                f"{files.cases} was edited while tuner was changing it. The edit stands.", "Run the command again."
+                f"{files.cases} was edited while tuner was changing it. Your edit was kept.", "Run the command again."
             )
     return firm_signature(files.cases)
 
@@ -126,7 +126,7 @@ def _first_lines(
         try:
             draft = _read_line(line, heads)
         except InputError as error:
-            hint = error.hint or "Mend that line."
+            hint = error.hint or "Fix that line."
             raise InputError(f"dataset/cases.jsonl, line {number}: {error.message}", hint) from None
         if draft.id in met:
             repeats[draft.id].append((number, draft))
@@ -150,7 +150,7 @@ def _read_line(line: bytes, heads: dict[str, Head]) -> Draft:
     if line.startswith(_MARKERS):
         raise InputError(
             "git left a conflict marker.",
-            "Delete the marker lines and keep the cases of both sides: tuner then names any that really conflict.",
+            "Delete the marker lines and keep the cases from both sides. tuner will tell you if any conflict.",
         )
     try:
         data = from_json(line)

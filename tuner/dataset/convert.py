@@ -69,7 +69,7 @@ class Converter:
             raise InputError(f"its input ('{self._plan.columns['input']}') is empty.", "Fill it in, or delete the row.")
         expected = found.get("expected")
         if self._table.cells and any(type(text) is str and text in _SHEET_ERRORS for text in (expected, said)):
-            raise InputError("a cell holds a spreadsheet's error value.", "Mend the formula, and save the file again.")
+            raise InputError("a cell holds a spreadsheet's error value.", "Fix the formula, and save the file again.")
         content: dict[str, Any] = {}
         if "class" in found and (name := self._class(found["class"])):
             content["class"] = name
@@ -110,11 +110,11 @@ class Converter:
             replied = not self._answer or among(self._answer, "response reply completion")
             if self._ask and among(column, "score scores rating stars") and (not replied or self._input == "review"):
                 raise InputError(
-                    f"its `{field}` may rate the answer down, or may be about something else.",
+                    f"its `{field}` may rate the answer down, but tuner can't tell whether that column is feedback.",
                     f"If low values mark wrong answers, add --feedback {column}. If not, add --var {column}.",
                 )
             self._table.note(
-                f"A reply that `{field}` rated down is not the answer. If that is no feedback: --var {column}."
+                f"Replies that `{field}` rated down aren't used as answers. If it isn't feedback, add --var {column}."
             )
         return bool(field)
 
@@ -150,7 +150,9 @@ class Converter:
             return str(said[0])
         if (messages := chat.as_chat(said)) is None or (not messages and type(cell) is str and not strict):
             if listed and as_text(cell).startswith("[") and as_text(cell).endswith("]"):
-                raise InputError("its turns are no list of texts or messages.", 'Write them as ["First.", "Second."].')
+                raise InputError(
+                    "its turns aren't a list of texts or messages.", 'Write them as ["First.", "Second."].'
+                )
             return as_text(cell)
         turns = chat.messages(messages, self._table)
         # A conversation that is to be labelled keeps its last turn.
@@ -273,7 +275,7 @@ class Converter:
     def _object(self, found: dict[str, Any], part: str) -> dict[str, Any]:
         value = found.get(part, {})
         if not isinstance(value := unpack(value), dict):
-            raise InputError(f"'{self._plan.columns[part]}' must hold names and values.")
+            raise InputError(f"'{self._plan.columns[part]}' must be a JSON object of names and values.")
         return {name: item.text if type(item) is TypedNumber else item for name, item in value.items()}
 
 

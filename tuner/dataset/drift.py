@@ -54,14 +54,14 @@ def require_no_drift(store: CaseStore) -> None:
     """Raise if an imported file differs from its cases, and warn if one is gone. Unmoved files are not read."""
     found = drift(store)
     if missing := [one.file for one in found if one.state == "missing"]:
-        text = f"Not on this machine, so not compared with its cases: {', '.join(missing)}."
-        store.emit(Event("warning", f"{text} `tuner dataset drift --forget FILE` ends this warning."))
+        text = f"These imported files are missing, so tuner can't check them for changes: {', '.join(missing)}."
+        store.emit(Event("warning", f"{text} To stop this warning, run `tuner dataset drift --forget FILE`."))
     if moved := [one for one in found if one.stops]:
         raise InputError(
-            "The files that cases came from have changed, or read differently:\n"
+            "These imported files no longer match their cases:\n"
             + "\n".join(f"  {one.file}: {one.summary}" for one in moved),
-            "`tuner dataset drift` lists the cases, and `tuner dataset add FILE --prune` takes the changes in. "
-            "To go on with the cases as they are, add --force.",
+            "Run `tuner dataset drift` to see the changes, and `tuner dataset add FILE --prune` to import them. "
+            "To continue with the cases as they are, add --force.",
         )
 
 

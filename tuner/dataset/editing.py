@@ -53,7 +53,7 @@ def update(
             data["vars"] = data.get("vars", {}) | dict(variables or {})
             if "input" in fields and not (as_text(fields["input"]).strip() or data["vars"] or data.get("setup")):
                 raise InputError(
-                    f"Case '{stored.id}' would have no input.", "`tuner dataset retire` takes it out of use."
+                    f"Case '{stored.id}' would have no input.", "To stop using it, run `tuner dataset retire`."
                 )
             (changed if change.put(Draft.checked(data), stored) else unchanged).append(stored.id)
     return Edited(changed=changed, unchanged=unchanged)

@@ -62,7 +62,7 @@ FORMATS = {"jsonl": as_jsonl, "csv": as_csv, "chat": as_chat}
 def chat_warnings(cases: Iterable[Case]) -> Iterator[str]:
     kinds = Counter(case.split if _is_lesson(case) else "" for case in cases)
     if kinds[""]:
-        yield f"Left out, for want of one input and its expected answer: {count(kinds[''], 'case')}."
+        yield f"Skipped {count(kinds[''], 'case')} without a single input and an expected answer."
     if held_out := kinds["dev"] + kinds["test"]:
         yield f"This holds {count(held_out, 'held-out case')}: a model trained on it cannot be tested on them."
 

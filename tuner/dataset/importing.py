@@ -243,9 +243,9 @@ class _Import:
 
 def _notes(counts: Counter[str], kept: list[str], vanished: list[str]) -> Iterator[str]:
     if kept:
-        yield f"Kept as corrected here, though the file differs: {some(kept)}. --overwrite takes the file's version."
+        yield f"Kept your corrections to {some(kept)}. Add --overwrite to use the file's version instead."
     if vanished:
-        yield f"No longer in the file: {some(vanished)}. --prune retires such cases."
+        yield f"No longer in the file: {some(vanished)}. Add --prune to retire these cases."
     if number := counts["still retired"]:
         yield f"Still retired: {count(number, 'case')}. --overwrite brings them back."
     if number := counts["purged"]:

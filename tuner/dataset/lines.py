@@ -58,7 +58,7 @@ class Draft:
         if isinstance(rubric := data.get("rubric"), list):
             data = {**data, "rubric": number_rubric(rubric)}
         if "unit" in data:  # `Case` has it, but only tuner sets it.
-            raise InputError("a case has no field `unit`.", "Put it under `vars`.")
+            raise InputError("a case can't have a field named `unit`.", "Put it under `vars`.")
         try:
             draft = cls.of(Case.model_validate({"id": "-", **data}))
         except ValidationError as error:

@@ -76,7 +76,7 @@ class Matcher:
 
     def _by_id(self, reading: Reading, number: int, draft: Draft) -> Iterator[Match]:
         if draft.id in self.claimed:
-            cause = f"the id '{draft.id}' is also that of {reading.table.unit} {self.claimed[draft.id]}."
+            cause = f"the id '{draft.id}' is already used by {reading.table.unit} {self.claimed[draft.id]}."
             return reading.fault(number, cause, "Make the ids differ, or pass --id '' to have tuner make them.")
         self.claimed[draft.id] = number
         if self._empty or (stored := self._index.find(draft.id)) is None:

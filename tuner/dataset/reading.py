@@ -150,7 +150,7 @@ class Reading:
     def _objects(self, rows: Iterator[Row]) -> Iterator[Row]:
         for row in rows:
             if not isinstance(row[1], dict):
-                cause = "it is a bare value or a list, where a case has named fields."
+                cause = "it is a bare value or a list, but a case needs named fields."
                 raise self.table.error(row[0], cause, 'A case looks like {"input": "…", "expected": "…"}.')
             yield row
 
@@ -204,7 +204,10 @@ class Reading:
         own, others = self.plan.columns.get("input", ""), [plain(name) for name in self._options.inputs[1:]]
         known = [*map(plain, self._suite.variables)] if self._suite else self.plan.variables
         for name in (name for name in others if name not in known):
-            raise InputError(f"there is no free column '{name}' for --input.", suggest(name, known))
+            raise InputError(
+                f"the column '{name}' for --input is missing, or is already used for something else.",
+                suggest(name, known),
+            )
         if not own and not self.plan.columns.get("image"):
             return  # The agent gets every variable of a case that has no input.
         if self._joined is not None:

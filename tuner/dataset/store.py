@@ -322,5 +322,5 @@ class CaseStore:
 
     def _tell_overruled(self, index: Index, before: set[str]) -> None:
         if ids := [id for id in split_log.overruled(index) if id not in before]:
-            text = f"A lever has already seen {count(len(ids), 'case')} given to dev or test (such as {ids[0]})."
-            self.emit(Event("notice", f"{text} Such cases stay in train."))
+            text = f"Tuning has already seen {count(len(ids), 'case')} that you put in dev or test (such as {ids[0]})."
+            self.emit(Event("notice", f"{text} Such cases stay in train, since they can't measure a gain fairly."))

@@ -147,7 +147,7 @@ class Files(BaseGrader):
     def _stay_inside(cls, files: dict[str, bool | str | Content]) -> dict[str, bool | str | Content]:
         for path in files:
             if normpath(path).partition("/")[0] in ("", "..") or "\0" in path:
-                raise ValueError(f"'{path}' is not a path inside the try's folder")
+                raise ValueError(f"'{path}' is not a path inside the case's working folder")
             if re.search(r"\{.*,.*\}|[^/]\*\*|\*\*[^/]", path):
                 raise ValueError(f"'{path}' is not a glob: name alternatives one by one, and put `**` between slashes")
         return files

@@ -42,7 +42,7 @@ class Command(BaseGrader):
     def _stay_inside(cls, files: dict[str, str]) -> dict[str, str]:
         for name in files:
             if name.startswith("/") or ".." in name.split("/") or "\0" in name:
-                raise ValueError(f"'{name}' is not a path inside the try's folder")
+                raise ValueError(f"'{name}' is not a path inside the case's working folder")
         return {Path(name).as_posix(): value for name, value in files.items()}
 
     def reads_expected(self, case: Case) -> bool:
@@ -87,7 +87,7 @@ class Command(BaseGrader):
         They run once, unless the repository says how often, or they may be `flaky`.
         """
         if "changes" not in trajectory.state:
-            cause = f"Case {case.id} has a `command` check on a repo, and the system is no coding agent."
+            cause = f"Case {case.id} has a `command` check on a repo, which needs a coding agent."
             raise InputError(cause, "Run one with `app.command`, or grade patches in the reply with `reward`.")
         repo = self._tested(case, Repo.of(context.root, case), flaky=flaky)
         sandbox = open_sandbox(context.settings.sandbox, context.root)
@@ -134,7 +134,9 @@ class Command(BaseGrader):
             elif found := read_tree(place.parent, [place.name]):
                 tree[name] = found[place.name]
             else:
-                raise InputError(f"A `command` check copies {source}, which is not there.", "Mend its `copy`.")
+                raise InputError(
+                    f"A `command` check copies {source}, which is not there.", "Correct the path under `copy`."
+                )
         return tree
 
 

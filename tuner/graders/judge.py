@@ -76,7 +76,7 @@ class Judge(BaseGrader):
         if context.settings.judge is None:
             raise InputError(
                 "Some cases are graded by a rubric, and no judge is configured.",
-                "Add `judge: {provider: NAME, name: MODEL}` to tuner.yaml.",
+                "Add a `judge:` model to tuner.yaml, such as `judge: openai/gpt-5-mini`.",
             )
 
     def fingerprint(self, context: Context) -> str:

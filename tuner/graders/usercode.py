@@ -189,7 +189,7 @@ def _construct(kind: Any, name: str, options: str) -> Grader:
         grader: Grader = kind(**json.loads(options), **({"type": name} if issubclass(kind, BaseGrader) else {}))
     except (Exception, SystemExit) as error:
         cause = f"The grader {name} cannot be made from its options: {clip(describe(error), 300)}."
-        raise InputError(cause, "Mend the options or the class.") from error
+        raise InputError(cause, "Check that the options match the class's arguments.") from error
     return grader
 
 

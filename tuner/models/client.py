@@ -157,8 +157,8 @@ class ModelClient:
         if raw.kind == "free":
             return remote.send(call.request, call.connection.route.provider.seconds_for(""), frozenset())
         if self.meter.counts_tokens:
-            cause = f"A token or cost limit cannot be kept, because the application calls {clip(raw.path, 80)}."
-            raise InputError(cause, "tuner cannot tell what that costs. Limit calls or time instead.")
+            cause = f"tuner can't enforce a token or cost limit, because the application calls {clip(raw.path, 80)}."
+            raise InputError(cause, "tuner cannot tell what that costs. Use --max-calls or --max-time instead.")
         sender = self._sender(call, remote)
         while answered is None:
             answered = sender.attempt()
@@ -228,11 +228,11 @@ class ModelClient:
             while answered is None:
                 answered = sender.attempt()
         except UnsetError as error:
-            self.unasked.append(f"{name} was not asked whether it is still the same model. {error.message}")
+            self.unasked.append(f"tuner didn't check whether {name} is still the same model. {error.message}")
             self._emit(Event("warning", self.unasked[-1]))
         except (OutsideError, LimitError) as error:
             if not short or isinstance(error, RetryableError):
-                said = f"{name} could not be asked whether it is still the same model. {error.message}"
+                said = f"tuner couldn't check whether {name} is still the same model. {error.message}"
                 connection.fatal = OutageError(said, error.hint or "Run the command again once it answers.")
                 raise connection.fatal from None
             self._probe(connection, remote, raw, short=False)  # A model that reasons may refuse so few tokens.
@@ -277,7 +277,7 @@ class ModelClient:
 
     def _warn_of(self, swaps: set[str]) -> None:
         for swap in swaps:
-            self._emit(Event("warning", f"{swap} Older replies are drawn again."))
+            self._emit(Event("warning", f"{swap} Its cached replies won't be reused."))
 
     def _swaps(self, answered: Sequence[tuple[Call, Reply]]) -> set[str]:
         return {

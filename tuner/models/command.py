@@ -91,7 +91,7 @@ class Program:
         deadline, code = time.monotonic() + seconds, None
         while code is None:
             if time.monotonic() > deadline:
-                hint = "The provider's `timeout` sets that."
+                hint = "To wait longer, raise the provider's `timeout`."
                 raise LostError(f"{self._name} did not answer within {seconds:g} s.", hint)
             with suppress(subprocess.TimeoutExpired):
                 code = process.wait(_POLL)

@@ -127,9 +127,13 @@ class LiteLLM:
         litellm, name = _imported(), self._route.model.name
         said = self._mask_error(str(error).partition("\nTraceback")[0])
         if isinstance(error, litellm.Timeout | TimeoutError):
-            return LostError(f"{name} did not answer within {seconds:g} s.", "The provider's `timeout` sets that.")
+            return LostError(
+                f"{name} did not answer within {seconds:g} s.", "To wait longer, raise the provider's `timeout`."
+            )
         if "LLM Provider NOT provided" in said:
-            return InputError(f"LiteLLM does not know who serves {name}.", "Write it as in bedrock/NAME.")
+            return InputError(
+                f"LiteLLM can't tell which service hosts {name}.", "Put the service first, as in bedrock/NAME."
+            )
         if isinstance(error, litellm.AuthenticationError):
             return TunerError(f"{name} refused the call: {clip(said, 300)}", "Check that service's credentials.")
         if any(type(cause).__name__ == "ConnectError" for cause in _causes(error)):

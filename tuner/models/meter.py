@@ -106,8 +106,8 @@ class Meter:
             price = FREE if traits(route.provider, self._root).free else listed_price(route.provider.type, name)
         if price is None and "cost" in self.limited:
             raise InputError(
-                f"A cost limit cannot be kept, because {name} has no price.",
-                f'Add `"{name}": {{input: …, output: …}}`, for a million tokens, under budget.prices in tuner.yaml.',
+                f"tuner can't enforce a cost limit, because {name} has no price.",
+                f'Add `"{name}": {{input: …, output: …}}` under budget.prices in tuner.yaml, per million tokens.',
             )
         return price and with_cache_rates(price, route.provider.type, name)
 
@@ -158,8 +158,8 @@ class Meter:
         connection, usage = grant.call.connection, reply.usage
         if self.counts_tokens and not usage.tokens:
             connection.fatal = InputError(
-                f"A token or cost limit cannot be kept, because {grant.call.model} does not report its tokens.",
-                "Limit calls or time instead.",
+                f"tuner can't enforce a token or cost limit, because {grant.call.model} does not report its tokens.",
+                "Use --max-calls or --max-time instead.",
             )
             return grant.held
         if self.counts_tokens:
@@ -212,7 +212,7 @@ class Meter:
         if wanted and getattr(self._project_left(), kind) < getattr(self._own_left(), kind):
             return BudgetError(
                 f"The project's budget of {self.budget.words(kind)} is reached.",
-                f"`budget.max_{kind}` in tuner.yaml sets it, and `tuner spend` shows where it went.",
+                f"Raise `budget.max_{kind}` in tuner.yaml to continue. `tuner spend` shows where it went.",
             )
         return BudgetError(
             f"The limit of {self.limits.words(kind)} is reached.",

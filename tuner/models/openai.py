@@ -166,10 +166,10 @@ class Endpoint:
             error = caught.__cause__ if isinstance(caught, client.package.APIConnectionError) else caught
             said = self.mask(str(error) or type(error).__name__)
             if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
-                hint = "Check that the server runs, and `base_url`."
+                hint = "Check that the server is running and that `base_url` is right."
                 raise UnreachableError(f"{self.place} cannot be reached ({said}).", hint) from None
             if isinstance(error, httpx2.TimeoutException | TimeoutError):
-                hint = "The provider's `timeout` sets that."
+                hint = "To wait longer, raise the provider's `timeout`."
                 raise LostError(f"{self.place} did not answer within {seconds:g} s.", hint) from None
             raise LostError(f"{self.place} broke off the call ({said}).") from None
         finally:

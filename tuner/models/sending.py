@@ -203,7 +203,11 @@ class Sender:
             hint = f"It asks for a wait of {error.wait / 60:,.0f} minutes. Run the command again then."
             connection.fatal = OutageError(error.message, hint)
         elif isinstance(error, BusyError) and self.throttle.busy(began, error.wait or 0):
-            self.emit(Event("notice", f"{self.call.model} is busy, so it gets fewer calls at a time."))
+            self.emit(
+                Event(
+                    "notice", f"{self.call.model} is busy or rate limited, so tuner is sending fewer calls at a time."
+                )
+            )
         self.meter.seconds_left()  # A call that the time limit cut short has not failed.
         if connection.fatal:
             raise connection.fatal from None

@@ -75,7 +75,9 @@ class LabelledReply:
 
 def require_judge(engine: Engine) -> None:
     if "judge" not in engine.roles:
-        raise InputError("No judge is configured.", "Add `judge: {provider: NAME, name: MODEL}` to tuner.yaml.")
+        raise InputError(
+            "No judge is configured.", "Add a `judge:` model to tuner.yaml, such as `judge: openai/gpt-5-mini`."
+        )
 
 
 def check_judge(workspace: Workspace, engine: Engine, file: Path) -> JudgeCheck:

@@ -145,7 +145,7 @@ def test_embeddings_and_other_paths_pass_through(provider, proxied):
     assert list(map(sent, provider.seen[:6])) == list(map(sent, provider.seen[6:12])) and len(provider.seen) == 16
     assert (through.paid.calls, through.paid.input_tokens, again.paid.calls) == (3, 8, 1)
     assert [m["content"] for m in through.calls[0]["messages"]] == ["a cat", "a dog"]
-    with pytest.raises(InputError, match=r"limit cannot be kept.*/images/generations"):
+    with pytest.raises(InputError, match=r"can't enforce.*/images/generations"):
         proxied(use, tokens=10**6)
 
 

@@ -22,7 +22,7 @@ def settings(text, encoding="utf-8"):
         ("analyst:\n  provider: p\n  nmae: x\n", "line 3: unknown key 'nmae'. Did you mean 'name'?"),
         ("seed: 1\nanalyst:\n  provider: p\n", "line 2: `analyst.name` is missing"),
         ("graders:\n  - type: exact\n  - weight: 2\n", "line 3: `graders.1.type` is missing"),
-        ("providers:\n  p:\n    api_key: hunter2\n", "line 3: unknown key 'api_key'. Keys stay out"),
+        ("providers:\n  p:\n    api_key: hunter2\n", "line 3: unknown key 'api_key'. Don't put API keys"),
         ("seed: 1\nseed: 2\n", "line 2: not valid YAML"),
         ("gate:\n\trule: sign\n", "line 2: not valid YAML"),
         ("providers:\n  p:\n    type:\n", "line 3: `providers.p.type` has no value"),

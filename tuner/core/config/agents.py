@@ -140,8 +140,8 @@ class AgentsConfig(Record):
         if isinstance(agent.labels, str):
             yield from unknown((*at, "labels"), "tracked file", agent.labels, files)
         if agent.labels is not None and (agent.tools or agent.skills or agent.handoffs):
-            hint = "Remove `labels`, or hand off to an agent that has only those."
-            yield Problem((*at, "labels"), "an agent that is held to labels cannot call tools.", hint)
+            hint = "Remove `labels`, or move them to a second agent and hand off to it."
+            yield Problem((*at, "labels"), "an agent with `labels` cannot call tools.", hint)
         if agent.memory and not agent.memory.file.startswith("agents/"):
             yield from unknown((*at, "memory", "file"), "tracked file", agent.memory.file, files)
         for number, tool in enumerate(agent.tools):
@@ -153,7 +153,9 @@ class AgentsConfig(Record):
         at, model = ("agents", name, "cascade"), self.models.get(agent.model)
         yield from unknown((*at, "to"), "other agent", cascade.to, self.agents.keys() - {name})
         if name != self.entry:
-            yield Problem(at, "only the agent that cases go to can have a cascade.", f"Move it to `{self.entry}`.")
+            yield Problem(
+                at, "only the agent that receives the cases can have a cascade.", f"Move it to `{self.entry}`."
+            )
         if agent.tools or agent.skills or agent.handoffs:
             cause = "a cascade's first agent cannot call tools, since its answer may be thrown away."
             yield Problem(at, cause, "Give them to the second agent alone.")

@@ -19,7 +19,7 @@ MAX_DEPTH = 40
 
 _PASTED = re.compile(r"^[ \u00a0-]*(?:[\w.-]+\u00a0*:[ \u00a0]*)?", re.MULTILINE)
 _SECTIONS = ("model_type", "dict_type", "list_type")
-_KEY_HINT = "Keys stay out of config. Put it in .env or the environment, and name the variable under `api_key_env`."
+_KEY_HINT = "Don't put API keys in config. Put the key in .env, and name its variable under `api_key_env`."
 
 
 @dataclass(frozen=True)

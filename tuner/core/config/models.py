@@ -111,10 +111,10 @@ class Provider(Record):
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:
         if (self.type == "command") != bool(self.argv):
-            raise ValueError("`type: command` and a `command` go together")
+            raise ValueError("`type: command` needs a `command`, and no other type takes one")
         if self.options and not self.is_plugin and self.type != "litellm":
             raise ValueError(
-                "only a class of your own takes `options`, or LiteLLM; a model's `extra` adds to a request"
+                "only LiteLLM or your own class takes `options`. To add request fields, use the model's `extra`"
             )
         if self.type == "azure" and not self.base_url:
             raise ValueError("Azure needs a `base_url`, such as https://NAME.openai.azure.com")
@@ -208,5 +208,7 @@ def _built_in() -> dict[str, Provider]:
 def _provider_of(name: str) -> tuple[str, str]:
     kind, rest = split_name(name)
     if kind is None and not re.fullmatch(r"[^$:]*/[^$:]+", name):  # A hub name or a folder runs here.
-        raise ValueError(f"'{name}' does not say who serves it. Put the provider in front, as in anthropic/NAME")
+        raise ValueError(
+            f"tuner can't tell which provider serves '{name}'. Put the provider in front, as in anthropic/NAME"
+        )
     return kind or "local", rest

@@ -110,7 +110,7 @@ class Examples(Record):
     @model_validator(mode="after")
     def _embeds_to_choose(self) -> Self:
         if self.embeddings and not self.nearest:
-            raise ValueError("`embeddings` chooses the nearest examples, so say how many with `nearest`")
+            raise ValueError("`embeddings` needs `nearest`, the number of similar examples to show")
         return self
 
 

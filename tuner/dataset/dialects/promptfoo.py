@@ -120,7 +120,7 @@ class Suite:
                 found[part], self.mapping[part] = (metadata | values)[plain(name)], name
         self.variables |= dict.fromkeys(variables)
         if not variables and not found:
-            raise InputError("the test has no `vars`.", "Give it some, or delete it.")
+            raise InputError("the test has no `vars`.", "Add `vars` with the test's input, or delete the test.")
         return found
 
     def _tests(self, tests: Any, base: Path, depth: int) -> Iterator[dict[str, Any]]:
@@ -187,7 +187,10 @@ class Suite:
         """Find the files that a reference means. Only visible data files nearby count, so that no key gets in."""
         pattern = Path(reference.removeprefix("file://"))
         if "://" in reference.removeprefix("file://") or not pattern.name.lower().endswith((*suffixes, "*")):
-            raise InputError(f"{base} refers to {reference}, which is no local data file.", "Save its content as one.")
+            raise InputError(
+                f"{base} refers to {reference}, which isn't a local data file.",
+                "Save its content as CSV, JSON or YAML, and refer to that.",
+            )
         if pattern.is_absolute() or pattern.parts.count("..") > 2:
             raise InputError(f"{base} refers to {reference}, far outside its folder.", "Copy that file beside it.")
         for folder in (base.parent, self._table.path.parent):

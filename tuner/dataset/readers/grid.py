@@ -40,7 +40,7 @@ def named_rows(table: Table, rest: Iterator[Cells], *, ragged: bool) -> Iterator
     at = find_header(head, table.columns)[0]
     number, header = head[at]
     if above := sum(any(map(str.strip, cells)) for _, cells in head[:at]):
-        table.note(f"The header is row {number}; {count(above, 'row')} of text above it went unread.")
+        table.note(f"The header is row {number}; tuner skipped {count(above, 'row')} of text above it.")
     names = _names(table, number, header)
     width = len(names)
     for rows in (head[at + 1 :], rest):

@@ -34,7 +34,7 @@ def require_size(path: Path, size: int, format: str = "") -> None:
 def require_ratio(path: Path, packed: int, unpacked: int) -> None:
     if unpacked > max(FIELD, RATIO * packed):
         raise InputError(
-            f"{path} unpacks to over {RATIO} times its size, which is the limit.",
+            f"{path} unpacks to over {RATIO} times its size, which is more than tuner allows.",
             "If you trust it, unpack it or save it as CSV, and import that.",
         )
 

@@ -27,7 +27,9 @@ class Text:
         try:
             self._encoding = self._survey(table.encoding)
         except (gzip.BadGzipFile, EOFError, zlib.error):
-            raise table.error(None, "the gzip file is damaged or cut short.", "Fetch or pack it again.") from None
+            raise table.error(
+                None, "the gzip file is damaged or cut short.", "Download or compress it again."
+            ) from None
 
     def lines(self) -> Iterator[str]:
         """Yield the lines. A code fence around the whole text, as a chat leaves one, reads as blank lines."""

@@ -114,7 +114,9 @@ class Exports:
             if not formats and number >= _PEEK:
                 break
         if formats and unknown and not log.format:
-            table.note(f"Left out of {table.path.name}, as no span, run or score: {count(unknown, 'record')}.")
+            table.note(
+                f"Skipped {count(unknown, 'record')} in {table.path.name}. tuner reads only spans, runs and scores."
+            )
 
     def _join(self) -> None:
         """Give a trace to each record that names only its parent or the span that it rates."""
@@ -145,12 +147,12 @@ class Exports:
                     made.add(case["id"])
                     yield number, rewritten(case, self._without_secrets)
         if repeats:
-            table.note(f"Logged more than once, and taken once: {count(repeats, 'request')}.")
+            table.note(f"Skipped {count(repeats, 'duplicate request')}.")
         table.skipped = len(empty) + len(unreadable)
         if unreadable:
-            table.note(f"Left out for a malformed message: {count(len(unreadable), 'trace')} ({some(unreadable, 3)}).")
+            table.note(f"Skipped {count(len(unreadable), 'trace')} with a malformed message ({some(unreadable, 3)}).")
         if empty:
-            cause = f"No case was made of {len(empty):,} of {count(number, 'trace')}, for want of a user's request"
+            cause = f"Skipped {len(empty):,} of {count(number, 'trace')}, because tuner found no user request"
             table.note(f"{cause}: {some(empty, 3)}. {_NO_REQUEST}")
 
     def _traces(self, source: int) -> Iterator[tuple[str, list[Span]]]:

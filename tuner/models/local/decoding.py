@@ -131,7 +131,9 @@ def advance(rows: Sequence[Row], logits: Tensor) -> None:
     logprobs = logits.log_softmax(-1).gather(1, tokens[:, None])[:, 0]
     for row, token, logprob in zip(rows, tokens.tolist(), logprobs.tolist(), strict=True):
         if math.isnan(logprob):
-            raise TunerError("The model's output is not a number.", "Set `dtype: float32`, and check its adapter.")
+            raise TunerError(
+                "The model's output is not a number (NaN).", "Set `dtype: float32`, and check its adapter."
+            )
         row.append(token, logprob)
 
 

@@ -199,7 +199,7 @@ def _check_config(config: Any) -> None:
     if unsupported := [key for key in _UNSUPPORTED if config.get(key)]:
         raise ValueError(f"it uses `{unsupported[0]}`, which tuner does not apply")
     if str(config.get("init_lora_weights")).lower().startswith(_CHANGES_BASE):
-        raise ValueError(f"its `{config['init_lora_weights']}` start needs changed base weights")
+        raise ValueError(f"its `{config['init_lora_weights']}` initialization needs changed base weights")
 
 
 def check_base(adapter: Adapter, config: dict[str, Any], source: Source) -> None:

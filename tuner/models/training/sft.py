@@ -45,7 +45,9 @@ def train_adapter(
     base, chat = backend.base, backend.chat
     encoded = [demonstration.examples(chat, labels) for demonstration in demonstrations]
     if not encoded or not all(encoded):
-        raise InputError("There is nothing to train on: every lesson needs a prompt and an assistant's reply.")
+        raise InputError(
+            "There is nothing to train on: every training example needs a prompt and an assistant's reply."
+        )
     epochs = [encoded] * settings.epochs
     if settings.word_dropout or settings.splice:
         worded = (

@@ -60,7 +60,7 @@ def align_judge(workspace: Workspace, engine: Engine, file: Path | None) -> Alig
     """Tune the judge's instructions, and put them into tuner.yaml if they agree better with people."""
     require_judge(engine)
     if "analyst" not in engine.roles and not engine.settings.prose.agent:
-        hint = "Add `analyst: {provider: NAME, name: MODEL}` to tuner.yaml."
+        hint = "Add an `analyst:` model to tuner.yaml, such as `analyst: openai/gpt-5`."
         raise InputError("Aligning the judge needs an analyst to write its instructions.", hint)
     with workspace.writing(), workspace.stop.watching(workspace.layout.stop):
         engine.cases.settle()

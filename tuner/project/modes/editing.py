@@ -121,7 +121,7 @@ class Editor:
         """Return the line as it will be stored. Raises if it would reveal a held-out case or hide a wrong answer."""
         line, own = report_mask(known_keys(self._workspace))(" ".join(line.split())), "Write the line in other words."
         if self._workspace.settings.judge is None:
-            hint = "Add `judge: {provider: NAME, name: MODEL}` to tuner.yaml."
+            hint = "Add a `judge:` model to tuner.yaml, such as `judge: openai/gpt-5-mini`."
             raise InputError("A rubric line needs a judge, and none is configured.", hint)
         if not line:
             why = "" if kind.suggested_line else " This kind was named after dev cases, so tuner suggests none."
