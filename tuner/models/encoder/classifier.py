@@ -67,8 +67,7 @@ def read_classifier(adapter: Adapter, encoder: Encoder) -> Classifier:
         answers = AnswerSet.model_validate(config["answers"])
         tensors = safetensors.torch.load(adapter.files[WEIGHTS].read_bytes())
         head = Head(*(tensors.pop(f"head.{part.name}") for part in fields(Head)))
-        if head(torch.ones(1, encoder.model.get_embedding_dimension())).shape != (1, sum(answers.sizes)):
-            raise ValueError("its head does not fit its answers")
+        head.confidence(head(torch.ones(1, encoder.model.get_embedding_dimension())), answers.sizes)  # It must fit.
         with encoder.using(None):
             lora = replace(load_lora(encoder.network, config, tensors), hash=adapter.hash) if tensors else None
     except (OSError, ValueError, TypeError, KeyError, AttributeError, RuntimeError, SafetensorError) as error:
@@ -109,15 +108,14 @@ class Classifiers:
         scores = classifier.scores(encoder, texts)
         if request.labels:
             scores = scores.masked_fill(~torch.tensor(allowed_labels(request.labels, answers)), -math.inf)
-        picks, confidences = decide(scores, answers.sizes)
+        picks, head = decide(scores, answers.sizes).tolist(), classifier.head
+        # How near a name is says little of the chance that it is right.
+        confidences = head.confidence(scores, answers.sizes).tolist() if head else [None] * len(texts)
         seconds = (time.perf_counter() - began + saved) / len(texts)
-        for picked, confidence, length in zip(
-            picks.tolist(), confidences.tolist(), encoder.lengths(texts), strict=True
-        ):
+        for picked, confidence, length in zip(picks, confidences, encoder.lengths(texts), strict=True):
             yield Reply(
                 text=answers.spell(picked),
-                # How near a name is says little of the chance that it is right.
-                confidence=round(confidence, 4) if classifier.head else None,
+                confidence=confidence and round(confidence, 4),
                 usage=Usage(calls=1, input_tokens=length),
                 served_by=f"{source.name}@{source.revision[:12]}",
                 seconds=seconds,

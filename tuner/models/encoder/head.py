@@ -12,7 +12,9 @@ SHARPNESS = 3.0
 _SHRINKAGE = 0.9
 _RIDGE = 0.1
 _MOST_SUPPORT = 2000
-_SCALES = torch.logspace(-1, 2.3, 133)
+_SLOPES = torch.logspace(-1, 2, 91)
+_OFFSETS = torch.linspace(-6, 0, 61)
+"""None is above 0, since an option that ties with another is right at most half of the time."""
 
 
 @dataclass(frozen=True)
@@ -26,18 +28,34 @@ class Head:
     """The whitened embeddings of train texts."""
     weights: Tensor
     """What each of those adds to each option."""
+    offsets: Tensor
+    """For each decision. Its confidence is the sigmoid of this plus the best score's lead over the second best."""
 
     def __call__(self, vectors: Tensor) -> Tensor:
         return _kernel(functional.normalize((vectors - self.centre) @ self.whitening), self.support) @ self.weights
 
-    def scaled(self, scales: Tensor) -> "Head":
-        return replace(self, weights=self.weights * scales)
+    def confidence(self, scores: Tensor, sizes: Sequence[int]) -> Tensor:
+        """Return for each row the probability that the best option is right in every decision."""
+        return (_margins(scores, sizes) + self.offsets).sigmoid().prod(dim=1)
+
+    def calibrated(self, scores: Tensor, picks: Tensor, sizes: Sequence[int]) -> "Head":
+        """Return the head whose confidence best predicts being right on these rows, by Platt scaling of the margin.
+
+        The rows must be new to whatever scored them. No answer changes, and a few rows never prove certainty.
+        """
+        best = []
+        for margin, right in zip(_margins(scores, sizes).T, (decide(scores, sizes) == picks).T, strict=True):
+            wanted = torch.where(right, (right.sum() + 1) / (right.sum() + 2), 1 / ((~right).sum() + 2))
+            tried = (slope * margin + _OFFSETS[:, None] for slope in _SLOPES)
+            best.append(torch.stack([(functional.softplus(x) - wanted * x).mean(dim=1) for x in tried]).argmin())
+        slopes, offsets = torch.unravel_index(torch.stack(best), (len(_SLOPES), len(_OFFSETS)))
+        scales = _SLOPES[slopes].repeat_interleave(torch.tensor(sizes))
+        return replace(self, weights=self.weights * scales, offsets=_OFFSETS[offsets])
 
 
-def decide(scores: Tensor, sizes: Sequence[int]) -> tuple[Tensor, Tensor]:
-    """Return each row's best option in each decision, and the probability that all of them are right."""
-    best = [part.softmax(dim=1).max(dim=1) for part in scores.split(list(sizes), dim=1)]
-    return torch.stack([b.indices for b in best], dim=1), torch.stack([b.values for b in best]).prod(dim=0)
+def decide(scores: Tensor, sizes: Sequence[int]) -> Tensor:
+    """Return each row's best option in each decision."""
+    return torch.stack([part.argmax(dim=1) for part in scores.split(list(sizes), dim=1)], dim=1)
 
 
 def fit_head(vectors: Tensor, picks: Tensor, sizes: Sequence[int]) -> Head:
@@ -54,7 +72,7 @@ def fit_head(vectors: Tensor, picks: Tensor, sizes: Sequence[int]) -> Head:
         for some, theirs in zip(rows.split(_MOST_SUPPORT), wanted.split(_MOST_SUPPORT), strict=True):
             near = _kernel(some, support).double()
             left, right = left + near.T @ near, right + near.T @ theirs
-    return Head(centre, whitening, support, torch.linalg.solve(left, right).float())
+    return Head(centre, whitening, support, torch.linalg.solve(left, right).float(), torch.zeros(len(sizes)))
 
 
 def out_of_fold(vectors: Tensor, picks: Tensor, sizes: Sequence[int], scored: Sequence[int]) -> Tensor:
@@ -69,19 +87,6 @@ def out_of_fold(vectors: Tensor, picks: Tensor, sizes: Sequence[int], scored: Se
     return scores
 
 
-def calibration(scores: Tensor, picks: Tensor, sizes: Sequence[int]) -> Tensor:
-    """Find a factor for each decision's scores, under which confidence best predicts being right (temperature scaling).
-
-    The rows must be new to whatever scored them. As in Platt's method, a few rows never prove certainty.
-    """
-    found = []
-    for at, part in enumerate(scores.split(list(sizes), dim=1)):
-        right = ((part.argmax(dim=1) == picks[:, at]) * len(picks) + 1) / (len(picks) + 2)
-        sure = ((part * scale).softmax(dim=1).amax(dim=1).clamp(max=1 - 1e-6) for scale in _SCALES)
-        found.append(_SCALES[torch.stack([functional.binary_cross_entropy(each, right) for each in sure]).argmin()])
-    return torch.stack(found).repeat_interleave(torch.tensor(sizes))
-
-
 def by_answer(picks: Tensor) -> Tensor:
     """Order the rows so that equal answers lie together. Every n-th is then a stratified sample."""
     return torch.argsort(picks.unique(dim=0, return_inverse=True)[1], stable=True)
@@ -91,6 +96,12 @@ def _in_turns(picks: Tensor) -> Tensor:
     """Order the rows with the answers taking turns, so that a common one does not crowd out a rare one."""
     sizes = picks.unique(dim=0, return_counts=True)[1]
     return by_answer(picks)[torch.cat([torch.arange(size) for size in sizes.tolist()]).argsort(stable=True)]
+
+
+def _margins(scores: Tensor, sizes: Sequence[int]) -> Tensor:
+    """Return the lead of the best option in each decision. One without a rival leads by far."""
+    parts = (functional.pad(part, (0, 1), value=-1e3).topk(2).values for part in scores.split(list(sizes), dim=1))
+    return torch.stack([best[:, 0] - best[:, 1] for best in parts], dim=1)
 
 
 def _kernel(rows: Tensor, support: Tensor) -> Tensor:

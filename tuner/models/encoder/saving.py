@@ -21,10 +21,12 @@ from tuner.models.encoder.model import Encoder
 from tuner.models.local.source import Source
 
 
-def save_encoder(source: Source, adapter: Adapter, labels: Sequence[str], folder: Path) -> AnswerSet:
+def save_encoder(
+    source: Source, adapter: Adapter, labels: Sequence[str], folder: Path
+) -> tuple[AnswerSet, list[float]]:
     """Save the model with its adapter folded in, so that `encode` gives a score for each option of the returned set.
 
-    If the agent lists `labels`, the head keeps only those.
+    The head's offsets come with the set. If the agent lists `labels`, the head keeps only those.
     """
     encoder = Encoder(source, "cpu")  # Not `load_encoder`: a shared one must not change.
     classifier, model = read_classifier(adapter, encoder), encoder.model
@@ -45,7 +47,7 @@ def save_encoder(source: Source, adapter: Adapter, labels: Sequence[str], folder
             raise TunerError(f"The encoder could not be written: {error}.", "Check the free space.") from error
     for weights in folder.rglob("*.safetensors"):  # As they are written, a server under another user cannot read them.
         shutil.copymode(folder / "modules.json", weights)
-    return answers
+    return answers, head.offsets.tolist()
 
 
 def _modules(head: Head) -> list[Any]:

@@ -14,7 +14,7 @@ from tuner.core.config.models import Route
 from tuner.core.config.weights import WeightsSettings
 from tuner.core.hashing import derive_seed, digest
 from tuner.models.encoder.classifier import Classifier, write_classifier
-from tuner.models.encoder.head import by_answer, calibration, decide, fit_head, out_of_fold
+from tuner.models.encoder.head import by_answer, decide, fit_head, out_of_fold
 from tuner.models.encoder.model import Encoder
 from tuner.models.encoder.names import in_words, name_scores
 from tuner.models.local.backend import LocalBackend
@@ -43,10 +43,10 @@ def train_head(route: Route, answers: AnswerSet, rows: Sequence[LabelledText], p
     texts, picks = _with_names(answers, rows)
     vectors, trusted = _embed(encoder, texts, None, progress), _trusted(rows)
     unseen = out_of_fold(vectors, picks, sizes, range(len(rows)))
-    head = fit_head(vectors, picks, sizes).scaled(calibration(unseen[trusted], picks[trusted], sizes))
+    head = fit_head(vectors, picks, sizes).calibrated(unseen[trusted], picks[trusted], sizes)
 
     def right(scores: Tensor) -> list[bool]:
-        return list((decide(scores, sizes)[0] == picks[: len(rows)]).all(dim=1).tolist())
+        return list((decide(scores, sizes) == picks[: len(rows)]).all(dim=1).tolist())
 
     return FittedHead(
         files=write_classifier(Classifier(answers, head), encoder),
@@ -102,8 +102,7 @@ def fine_tune(
     for name, weight in lora.weights.items():
         weight.mul_(_SHARE_KEPT if "lora_B" in name else 1)
     vectors = _embed(encoder, texts, lora, lambda *_: progress(steps, len(steps)))
-    scales = calibration(out_of_fold(vectors, picks, sizes, aside), picks[aside], sizes)
-    head = fit_head(vectors, picks, sizes).scaled(scales)
+    head = fit_head(vectors, picks, sizes).calibrated(out_of_fold(vectors, picks, sizes, aside), picks[aside], sizes)
     return Trained(write_classifier(Classifier(answers, head, lora), encoder), steps)
 
 

@@ -9,28 +9,31 @@ from pathlib import Path
 from sentence_transformers import SentenceTransformer
 
 model = SentenceTransformer(".")
+offsets = json.loads(Path("offsets.json").read_text())  # They calibrate the confidence.
+{names} = json.loads(Path("{names}.json").read_text(encoding="utf-8"))
+
+
+def pick(scores, offset):
+    best = scores.sort(descending=True).values
+    return scores.argmax().item(), (best[0] - best[1] + offset).sigmoid().item() if len(best) > 1 else 1.0
+
+
 """
 _LABELS = """\
-labels = json.loads(Path("labels.json").read_text(encoding="utf-8"))
-
-
 def ask(text):
-    confidence, best = model.encode(text, convert_to_tensor=True).softmax(0).max(0)
-    return labels[best], confidence.item()"""
+    best, confidence = pick(model.encode(text, convert_to_tensor=True), offsets[0])
+    return labels[best], confidence"""
 _FIELDS = """\
-fields = json.loads(Path("fields.json").read_text(encoding="utf-8"))
-
-
 def ask(text):
     sizes = [size for field in fields for size in field["sizes"]]
-    parts = iter(model.encode(text, convert_to_tensor=True).split(sizes))
+    decisions = map(pick, model.encode(text, convert_to_tensor=True).split(sizes), offsets)
     whole, confidence = {"": {}}, 1.0
     for field in fields:
         picks = []
         for _ in field["sizes"]:
-            chance, best = next(parts).softmax(0).max(0)
-            confidence *= chance.item()
-            picks.append(best.item())
+            best, chance = next(decisions)
+            confidence *= chance
+            picks.append(best)
         if field["many"]:  # A yes or no for each value.
             found = [value for value, yes in zip(field["values"], picks) if yes]
         else:  # The option after the last value is to leave the field out.
@@ -55,10 +58,11 @@ def encoder_usage(answers: AnswerSet | None) -> list[str]:
     """Write the README's paragraphs on using the export. Without `answers`, it holds no weights."""
     if answers is None:
         return ["`system/` has the version's files, without the encoder. `tuner export` writes a trained one whole."]
+    code = _LOAD.format(names="labels") + _LABELS if answers.labels else _LOAD.format(names="fields") + _FIELDS
     return [
         "This is a sentence-transformers model whose last modules are the head, so `encode` gives a score for each "
         f"option in `{outputs_file(answers)[0]}`. `ask` returns the answer and its confidence. From this folder:",
-        f"```python\n{_LOAD}{_LABELS if answers.labels else _FIELDS}\n```",
+        f"```python\n{code}\n```",
         "tuner gave the encoder no prompt. Its text was the case's variables, if any, and then all that the user "
         "said, with a line break between them. `system/` has the version's other files.",
         "The head holds embeddings of train cases, from which a text can be partly recovered. Pass it on only to "

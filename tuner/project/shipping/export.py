@@ -172,9 +172,10 @@ def _write_encoder(contents: Contents, backend: LocalBackend, adapter: Adapter, 
     from tuner.models.encoder.saving import save_encoder
 
     labels = labels_of(contents.release.system, contents.agent) if contents.agent else []
-    answers = save_encoder(backend.source, adapter, labels, folder)
+    answers, offsets = save_encoder(backend.source, adapter, labels, folder)
     name, outputs = outputs_file(answers)
     durable.write_atomic(folder / name, _json(outputs))
+    durable.write_atomic(folder / "offsets.json", _json(offsets))
     return replace(contents, answers=answers, encoder=True)
 
 
