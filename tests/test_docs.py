@@ -12,6 +12,7 @@ from tuner.cli.main import cli
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+BESIDE = [ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"]
 
 
 @cache
@@ -44,7 +45,7 @@ def broken(page):
 
 
 def test_every_link_and_anchor_resolves():
-    assert {str(page): lost for page in PAGES if (lost := broken(page))} == {}
+    assert {str(page): lost for page in (*PAGES, *BESIDE) if (lost := broken(page))} == {}
 
 
 def test_every_page_can_be_reached_from_the_readme():
@@ -60,8 +61,8 @@ def test_a_missing_file_picture_or_heading_is_noticed(tmp_path):
     assert [(file.name, at) for file, at in broken(page)] == [("page.md", "gate"), ("gone.md", ""), ("gone.png", "")]
 
 
-def test_the_files_that_the_internals_name_exist():
-    named = re.findall(r"`([\w/]+/\w+\.py)`", (ROOT / "docs/internals.md").read_text(encoding="utf-8"))
+def test_the_files_that_the_contributors_guide_names_exist():
+    named = re.findall(r"`([\w/]+/\w+\.py)`", (ROOT / "CONTRIBUTING.md").read_text(encoding="utf-8"))
     assert (
         named and [name for name in named if not (ROOT / name).exists() and not (ROOT / "tuner" / name).exists()] == []
     )
@@ -95,7 +96,7 @@ def unknown_words(line):
 
 
 def test_every_command_line_names_real_commands_and_flags():
-    pages = [page for page in (*PAGES, ROOT / "CHANGELOG.md") if page.name != "commands.md"]  # See test_help.py.
+    pages = [page for page in (*PAGES, *BESIDE) if page.name != "commands.md"]  # See test_help.py.
     lines = [(page.name, line) for page in pages for line in command_lines(page)]
     assert len(lines) > 100
     assert [(name, line, wrong) for name, line in lines if (wrong := list(unknown_words(line)))] == []

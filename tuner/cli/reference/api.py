@@ -40,7 +40,10 @@ SECTIONS = {
         *("tuner:Case", "tuner:Message", "tuner:Trajectory", "tuner:Score"),
         *("tuner.core.protocols:Grader", "tuner.core.protocols:Context", "tuner:reward_function"),
     ),
-    "Environments": ("tuner.core.episodes:Environment", "tuner:Step", "tuner.core.episodes:EnvironmentSpec"),
+    "Environments": (
+        *("tuner.core.episodes:Environment", "tuner:Step", "tuner.core.episodes:EnvironmentSpec"),
+        "tuner.sandbox.repo:Manifest",
+    ),
     "Levers": (
         *("tuner:Lever", "tuner:LeverContext", "tuner:Proposal", "tuner:Draft", "tuner:Workload", "tuner:Cleanup"),
         *("tuner.core.protocols:Pruning", "tuner.core.system:System", "tuner.core.protocols:Miss"),

@@ -36,7 +36,7 @@ def key_lists(model: type[BaseModel], path: str, shown: dict[type[BaseModel], st
             continue
         meaning = docs[name].partition("\n")[0]
         nested = next((kind for kind in records_in(field.annotation) if kind is not Check), None)
-        same = nested and next((shown[b] for b in shown if b.model_fields.keys() == nested.model_fields.keys()), None)
+        same = next((shown[b] for b in shown if nested and b.model_fields.keys() == nested.model_fields.keys()), "")
         if nested and not same:
             at = f"{path}.{name}".lstrip(".") + (".NAME" if get_origin(field.annotation) is dict else "")
             inner += [f"### {at}\n\n{meaning}\n", *key_lists(nested, at, shown)]
