@@ -133,7 +133,7 @@ def test_the_responses_api_gives_its_logprobs():
 
 def test_a_cascade_written_by_hand_is_fitted_on_dev_cases_alone(tuner, endpoint, root):
     by_hand(root, endpoint)
-    assert "`tuner cascade --margin 2%` fits one" in tuner("eval", code=2).err
+    assert "`tuner cascade --margin 2%` to fit one" in tuner("eval", code=2).err
     assert "Add dev cases" in tuner("cascade", code=1).err
     fitted = tuner("cascade", "--margin", "10%", "--json").json
     assert 0.4 <= fitted["threshold"] < 0.9

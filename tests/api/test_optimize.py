@@ -152,7 +152,7 @@ def test_a_named_analyst_is_saved_with_the_project(endpoint):
         ({"prompt": Path("prompt.txt")}, "Give a string, or a dict"),
         ({"cases": []}, "no cases"),
         ({"cases": [{"input": "a"}]}, "expected='COLUMN', or give a `metric`"),
-        ({"task": lambda input: ""}, r"called as task\(prompt, input\)"),
+        ({"task": lambda input: ""}, r"call as task\(prompt, input\)"),
         ({"task": lambda prompt, input, answer: answer}, "which is the answer"),
         ({"task": lambda prompt, input, tier: tier}, "needs `tier`"),
         ({"metric": lambda case, reply: 7}, "returned 7"),

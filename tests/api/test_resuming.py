@@ -30,7 +30,7 @@ class Model:
 def test_after_ctrl_c_the_same_call_pays_for_nothing_twice():
     whole, model = Model(), Model(stop_at=40)
     unbroken = quiet(task=whole.task, workers=1)
-    with pytest.raises(KeyboardInterrupt, match="same call goes on") as stop:
+    with pytest.raises(KeyboardInterrupt, match="same call again to resume") as stop:
         quiet(task=model.task, workers=1)
     assert stop.value.result.proof is None and len(model.calls) < len(whole.calls)
     resumed = quiet(task=model.task, workers=1)

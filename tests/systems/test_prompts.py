@@ -92,7 +92,7 @@ def test_a_prompt_in_another_file_is_named_and_then_restored_there(project):
     keep(project, {SYSTEM: "Sort them all."})
     (project.root / "texts.py").write_text('RULES = "Sort them all."\n')
     (project.root / "app.py").write_text(APP[APP.index("def answer") :])
-    with pytest.raises(InputError, match=r"app\.py#SYSTEM is lost.*now at texts\.py#RULES"):
+    with pytest.raises(InputError, match=r"tracked prompt app\.py#SYSTEM.*now at texts\.py#RULES"):
         project.snapshot()
     edit(project, SYSTEM, "texts.py#RULES", "tuner.yaml")
     project.restore("v01")

@@ -71,7 +71,7 @@ def test_restore_alone_goes_further_back_each_time(tuner, root):
         tuner("restore")
         assert (root / "agents/main.md").read_text() == text
     tuner("restore")
-    assert "Nothing came before" in tuner("restore", code=2).err
+    assert "no earlier version" in tuner("restore", code=2).err
 
 
 def test_restore_brings_back_the_executable_bit_and_swaps_files_with_folders(tuner, root, tree):
@@ -202,7 +202,7 @@ def test_an_edit_that_lands_while_its_file_is_being_replaced_survives(tuner, roo
             path.write_text("just in time")
 
     monkeypatch.setattr(durable, "hooks", [edit])
-    assert "edited meanwhile" in tuner("restore", "v01").err
+    assert "edited in the meantime" in tuner("restore", "v01").err
     assert (root / "agents/main.md").read_text() == "just in time"
 
 

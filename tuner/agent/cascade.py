@@ -21,7 +21,7 @@ _WHICH_CAN = "A cascade's first model must be a trained encoder, a local model, 
 def unfitted(config: AgentsConfig) -> Iterator[Problem]:
     """Yield a problem if the system is a cascade that has no threshold yet."""
     if config.cascade and config.cascade.threshold is None:
-        hint = "`tuner cascade --margin 2%` fits one, or set `threshold` yourself."
+        hint = "Run `tuner cascade --margin 2%` to fit one, or set `threshold` yourself."
         yield Problem(("agents", config.entry, "cascade"), "the cascade has no threshold.", hint)
 
 
@@ -53,7 +53,7 @@ class WithConfidence:
         if reply.confidence is not None:
             return min(reply.confidence, 1.0)
         if not reply.logprobs:
-            raise InputError(f"{self.name} gives no confidence, so it cannot tell when to hand on.", _WHICH_CAN)
+            raise InputError(f"{self.name} gives no confidence, so tuner cannot tell when to escalate.", _WHICH_CAN)
         return math.exp(min(sum(reply.logprobs), 0))
 
 

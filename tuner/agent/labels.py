@@ -18,7 +18,7 @@ def labels_of(system: System, agent: Agent) -> list[str]:
     labels = list(dict.fromkeys(filter(None, map(str.strip, given))))
     if not 0 < len(labels) <= MOST_LABELS:
         where = agent.labels if isinstance(agent.labels, str) else "`labels`"
-        raise InputError(f"{where} holds {len(labels):,} labels.", f"Give from 1 to {MOST_LABELS:,}.")
+        raise InputError(f"{where} holds {len(labels):,} labels.", f"List between 1 and {MOST_LABELS:,}.")
     return labels
 
 

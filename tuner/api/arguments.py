@@ -69,7 +69,7 @@ def plan_of(prompt: Any, cases: Any, task: Any, metric: Any, analyst: Any, optio
 
 def _require_known(options: Mapping[str, Any]) -> None:
     if unmetered := {"max_cost", "max_tokens"} & options.keys():
-        cause = f"`{min(unmetered)}` cannot be kept, because tuner does not see what the task sends to its model."
+        cause = f"`{min(unmetered)}` isn't supported, because tuner can't see what your task sends to its model."
         raise InputError(cause, "Use `max_calls` or `max_time`.")
     if unknown := options.keys() - (known := OptimizeOptions.__optional_keys__):
         raise TypeError(
@@ -78,7 +78,7 @@ def _require_known(options: Mapping[str, Any]) -> None:
 
 
 def _require_callable(name: str, function: Callable[..., Any]) -> None:
-    hint = f"It is called as {name}({', '.join(_CALLED_AS[name])})."
+    hint = f"It must be a function that tuner can call as {name}({', '.join(_CALLED_AS[name])})."
     if not callable(function):
         raise InputError(f"The {name} is a {type(function).__name__}, not a function.", hint)
     with suppress(ValueError):  # One that is written in C may have no signature.
@@ -86,7 +86,7 @@ def _require_callable(name: str, function: Callable[..., Any]) -> None:
         try:
             (signature.bind_partial if name == "task" else signature.bind)(*_CALLED_AS[name])
         except TypeError:
-            raise InputError(f"The {name} takes {signature}.", hint) from None
+            raise InputError(f"The {name} has the wrong parameters: it takes {signature}.", hint) from None
 
 
 def _settings(prompts: Prompts, analyst: Any, options: OptimizeOptions, *, has_metric: bool) -> dict[str, Any]:
@@ -95,7 +95,7 @@ def _settings(prompts: Prompts, analyst: Any, options: OptimizeOptions, *, has_m
     if isinstance(analyst, str):
         settings |= _named_analyst(analyst, options.get("base_url"), settings.get("providers", {}))
     elif options.get("base_url"):
-        raise InputError("`base_url` says where the analyst is served.", "Give the analyst's name with it.")
+        raise InputError("`base_url` is only for an analyst that is given by name.", "Pass `analyst='NAME'` too.")
     has_analyst = analyst is not None or "analyst" in settings
     levers = listed(options.get("levers") or settings.get("levers") or [*["prose"] * has_analyst, "examples"])
     if "prose" in levers and not has_analyst:

@@ -20,11 +20,12 @@ from tuner.core.usercode.awaiting import resolved
 from tuner.project.optimize import Finish, Plan, run
 from tuner.report.progress import DRAINING
 
-_GOES_ON = "The run so far is kept, and the same call goes on from here."
+_GOES_ON = "The run so far is saved. Make the same call again to resume it."
 _STARTS_OVER = (
-    "The task holds too much to tell later whether it has changed. This error's `.result` has the run so far."
+    "This run can't be resumed, because your task refers to too much data for tuner to check it for changes. "
+    "This error's `.result` has the run so far."
 )
-_NO_ANALYST = "No analyst was given, so the prompt can only gain worked examples. Give `analyst=` to have it rewritten."
+_NO_ANALYST = "No analyst was given, so tuner can only add few-shot examples. Pass `analyst=` to rewrite the prompt."
 _IN_PYTHON = {
     r"the next `tuner start`|[Tt]he same command": "the same call",
     r"--max-(\w+)": r"`max_\1`",

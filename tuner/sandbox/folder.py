@@ -60,5 +60,5 @@ def sandbox_folder(files: Mapping[str, bytes], executable: Collection[str] = ())
             write_tree(folder.work, {n: Executable(data) if n in executable else data for n, data in files.items()})
         except OSError as error:
             hint = "Free some space there, or set TMPDIR."
-            raise TunerError(f"The sandbox's folder {home} cannot be filled: {error.strerror}.", hint) from None
+            raise TunerError(f"Cannot write to the sandbox's folder {home}: {error.strerror}.", hint) from None
         yield folder

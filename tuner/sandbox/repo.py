@@ -106,7 +106,7 @@ class Repo:
         try:
             document = Document(name, b"{}" if place.is_dir() and not file.exists() else file.read_bytes())
         except (OSError, ValueError):
-            hint = "Give the path of a folder or a manifest, from the project's folder."
+            hint = "Give the path of a folder or a repo.yaml, relative to the project's folder."
             raise InputError(f"There is no repo {name}.", hint) from None
         manifest = document.validate(Manifest).model_copy(update=given)
         folder = (file.parent / Path(manifest.repo).expanduser()).resolve()
@@ -208,7 +208,7 @@ def _pinned(manifest: Manifest, folder: Path, name: str) -> Manifest:
     names = {key: value for key in ("commit", "tests_from") if (value := getattr(manifest, key))}
     ids = {key: commit_id(folder, value) for key, value in names.items()}
     for key in (key for key in ids if not ids[key]):
-        hint = "The folder must be the top of a git clone that has it."
+        hint = "Check that `repo` is the top folder of a git clone, and that the commit has been fetched."
         raise InputError(f"The repo {name} has no commit '{names[key]}'.", hint)
     return manifest.model_copy(update=ids)
 

@@ -62,7 +62,7 @@ class Sandbox:
         if trouble:
             raise SandboxError(
                 f"The sandbox ({self.engine.name}) is down: {trouble}.",
-                "No case was failed for it. Mend it, then run the same command again.",
+                "No case was marked as failed. Fix the sandbox, then run the same command to continue.",
             )
         return outcome
 
@@ -154,7 +154,7 @@ def _first_working(settings: SandboxSettings, root: Path) -> Sandbox:
     raise SandboxError(
         f"These cases run code that a model wrote, and no sandbox works here ({'; '.join(reasons)}).",
         f"On Linux, install bubblewrap. Or start Docker or Podman and pull {settings.image}. "
-        "To run the code with your own rights instead, put `sandbox: {engine: none}` in tuner.yaml.",
+        "To run the code with your own permissions instead, put `sandbox: {engine: none}` in tuner.yaml.",
     )
 
 

@@ -19,7 +19,9 @@ def parse_manifest(hash: str, data: bytes) -> dict[str, str]:
     except (ValueError, RecursionError):
         files = None
     if not isinstance(files, dict) or not all(isinstance(sha, str) for sha in files.values()):
-        raise TunerError(f"Object {hash} is not a version's list of files.", "Put systems/ back from git or a backup.")
+        raise TunerError(
+            f"Object {hash} is not a version's list of files.", "Restore the systems/ folder from git or a backup."
+        )
     return files
 
 
@@ -46,8 +48,8 @@ def require_unlinked(folder: Path, paths: Iterable[str], error: type[TunerError]
         if file.is_symlink() or _is_hard_link(folder, file):
             kind = f"a link to {file.readlink()}" if file.is_symlink() else "a hard link"
             raise error(
-                f"{path} is {kind}, and changing it would cut the link.",
-                "Put a copy in its place. To go on sharing it, make the other name a symbolic link to this file.",
+                f"{path} is {kind}, and changing it would break the link.",
+                "Replace it with a real copy. To keep sharing it, make the other path a symbolic link to this file.",
             )
 
 

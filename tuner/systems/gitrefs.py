@@ -45,7 +45,7 @@ def read_ref(layout: Layout, ref: str, roots: Sequence[str], working: System, ob
     try:
         named = run_git(top, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}", allow=1)
     except GitError as error:
-        raise TunerError(f"git cannot read '{ref}'. {error.message}", "Mend that, then try again.") from None
+        raise TunerError(f"git cannot read '{ref}'. {error.message}", "Fix the repository, then try again.") from None
     if not (commit := named.decode().strip()):
         return None
     tree = _Tree(top, commit, layout.root, objects)

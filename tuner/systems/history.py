@@ -113,7 +113,7 @@ class History:
         said = " on one branch and ".join(f"set to {label}" for label in labels)
         said += " on one branch and removed" if None in ids else ""
         ways = [f"`tuner tag {tag} {label}`" for label in labels] + [f"`tuner tag --delete {tag}`"] * (None in ids)
-        return TunerError(f"The tag '{tag}' was {said} on another.", f"Settle it with {' or '.join(ways)}.")
+        return TunerError(f"The tag '{tag}' was {said} on another.", f"Choose one with {' or '.join(ways)}.")
 
     def find(self, name: str, tags: Mapping[str, str], disputed: Mapping[str, Sequence[str | None]] = {}) -> Version:
         if name in disputed:
@@ -129,7 +129,8 @@ class History:
         ]
         if len(matches) > 1:
             raise InputError(
-                f"'{name}' begins the hashes of {' and '.join(v.version for v in matches)}.", "Give more of it."
+                f"'{name}' matches the hashes of {' and '.join(v.version for v in matches)}.",
+                "Give more characters of the hash.",
             )
         if matches:
             return matches[0]

@@ -52,15 +52,18 @@ def refuse_keys(root: Path, files: Mapping[str, bytes], *, version: str = "") ->
     """Raise at the first file that holds a key. `version` names the one that they come from, if they do."""
     for path, line in find_keys(root, files):
         where = f"{path}{f' of {version}' if version else ''}, line {line}, holds a key"
-        hint = "Put the key in .env or the environment, and read it from there. Write an example as `sk-...`."
+        hint = (
+            "Put the key in .env or the environment, and read it from there. If it's only an example, write `sk-...`."
+        )
         if path in AGENTS_FILES:
             hint = (
-                "Put the key in .env or the environment, and name its variable: under `api_key_env`, as `${NAME}` in a "
-                "provider's `headers` or `base_url`, or in a tool's `env` or `headers`. An application inherits it."
+                "Move the key to .env or the environment. For a provider, name its variable under `api_key_env`, or "
+                "write `${NAME}` in `headers` or `base_url`. For a tool, name it under `env` or `headers`. "
+                "An application gets your variables without that."
             )
         if version:
             raise InputError(f"{where}.", f"{hint} Then run `tuner snapshot`.")
-        raise InputError(f"{where}, and a version would keep it for good.", hint)
+        raise InputError(f"{where}, which would stay in the version history forever.", hint)
 
 
 def find_keys(root: Path, files: Mapping[str, bytes]) -> Iterator[tuple[str, int]]:

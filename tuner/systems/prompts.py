@@ -54,10 +54,10 @@ class Prompts:
         known = self._spellings(source.spelling(literal.name))
         if hash_bytes(text) not in known and (slot := _unfilled(literal, wanted)):
             cause = f"The text for {place} has the placeholder {clip(slot, 40)}, which the code there does not have."
-            raise InputError(cause, "Nothing was changed. `tuner diff` shows the text, for you to put in by hand.")
+            raise InputError(cause, "Nothing was changed. See the text with `tuner diff`, and put it in by hand.")
         new = source.with_text(literal.name, wanted, filter(None, [known.get(hash_bytes(text))]))
         if new is None:
-            hint = "Beside placeholders, a brace is written twice in Python. Those added with + must keep their order."
+            hint = "In Python, write a literal brace as {{ or }}. Placeholders joined with + must keep their order."
             cause = f"The text for {place} cannot be written into that string."
             raise InputError(cause, hint if literal.placeholders else "")
         if remember:
@@ -112,7 +112,7 @@ class Prompts:
         try:
             return parse(path, file.read_bytes() if data is None else data)
         except ValueError as error:
-            raise InputError(f"{path} holds a tracked prompt, and {error}.", "Mend it, then run again.") from None
+            raise InputError(f"{path} holds a tracked prompt, and {error}.", "Fix it, then run again.") from None
 
     def _locate(self, place: str, source: SourceFile) -> Literal:
         if literal := self._find(place, source):
@@ -131,7 +131,8 @@ class Prompts:
 
     def _lost(self, place: str, source: SourceFile | None) -> InputError:
         file, name = split_place(place)
-        cause = f"The prompt {place} is lost: " + (f"{file} has no string of that name." if source else "no such file.")
+        why = f"{file} has no string of that name" if source else "there is no such file"
+        cause = f"Cannot find the tracked prompt {place}: {why}."
         root, last = self._layout.root, self._latest(place).get(place)
         for path, other in source_files(root) if last else ():
             for literal in other.literals.values():

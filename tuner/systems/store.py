@@ -76,10 +76,10 @@ class VersionStore:
     def recover(self) -> None:
         if self.journal.pending and not is_sound(self.layout.root, self.journal.intent()):
             self.journal.abandon(aside := Aside(self.layout.root, self.layout.damaged))
-            text = "The journal held a change outside the tracked paths, which was not carried out."
-            self._emit(Event("warning", f"{text} It is now in {aside.folder}."))
+            text = "An interrupted change would have written outside the tracked paths, so tuner skipped it."
+            self._emit(Event("warning", f"{text} Its journal is now in {aside.folder}."))
         elif self.journal.pending:
-            self._emit(Event("notice", "Finishing a change that was cut short."))
+            self._emit(Event("notice", "Finishing an interrupted change."))
             self._report_edits(self.journal.recover())
 
     def snapshot(self, roots: Sequence[str], message: str = "", *, quiet: bool = False) -> Version:
@@ -102,8 +102,8 @@ class VersionStore:
         target = target or self._before_last_change(head)
         if target is None:
             last = self.history.latest_name(head.parent or "")
-            undo = f"`tuner restore {last}` takes the last restore back. " if last else ""
-            raise InputError("Nothing came before the content now in place.", f"{undo}`tuner log` lists the versions.")
+            undo = f"`tuner restore {last}` undoes the last restore. " if last else ""
+            raise InputError("There is no earlier version to go back to.", f"{undo}`tuner log` lists the versions.")
         require_inside(self.layout.root, target.roots, self.system(target.hash).files, target.version)
         system, target_roots = self._at_present_places(target)
         # The version may cover files that are no longer tracked, and those must be recorded before they are replaced.
@@ -122,12 +122,12 @@ class VersionStore:
         if (after.files, after.executable) != (before.files, before.executable):
             head = self._move(before, after, "restore", restores=target.id, message=f"back to {target.version}")
         if passed_over:
-            self._emit(Event("warning", f"Not put back, since no version may hold it: {_listed(passed_over)}."))
+            self._emit(Event("warning", f"Not restored, because it's left out of versions: {_listed(passed_over)}."))
         if gone := [root for root in target.roots if is_place(root) and not Prompts(self.layout.root).present(root)]:
-            self._emit(Event("warning", f"Not put back, since the code no longer has it: {some(gone)}."))
+            self._emit(Event("warning", f"Not restored, because your code no longer has it: {some(gone)}."))
         if beyond := [path for path in moved if not covers(roots, path)]:
             text = f"{target.version} tracked more than tuner.yaml does now, so this also changed {some(beyond)}."
-            self._emit(Event("warning", f"{text} `tuner restore {self.history.name(before.hash)}` takes it back."))
+            self._emit(Event("warning", f"{text} `tuner restore {self.history.name(before.hash)}` undoes that."))
         return head, target
 
     def _at_present_places(self, target: Version) -> tuple[System, list[str]]:
@@ -202,7 +202,7 @@ class VersionStore:
             needed = {*found.roots, *named_files([*found.files, *links], read)}
             for path in filter(needed.__contains__, links):
                 cause = f"{path} is {found.left_out[path]}, so the system cannot be recorded."
-                raise InputError(cause, "Put a copy of what it leads to in its place.")
+                raise InputError(cause, "Replace the link with a copy of its target.")
         refuse_keys(root, {path: found.texts.get(path) or read(path, LARGE) for path in new})
         for path in new:
             if path in found.texts:
@@ -269,7 +269,7 @@ class VersionStore:
 
     def _report_edits(self, paths: Sequence[str]) -> None:
         for path in paths:
-            self._emit(Event("warning", f"{path} was edited meanwhile, so it stays as it is and becomes a version."))
+            self._emit(Event("warning", f"{path} was edited in the meantime, so tuner keeps your edit as a version."))
 
 
 def _listed(reasons: dict[str, str]) -> str:

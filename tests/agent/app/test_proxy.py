@@ -98,7 +98,7 @@ def test_with_several_models_a_call_goes_to_the_one_it_names(through):
         ("sk-1", "sk-1", "sk-1"),
         ("sk-1", "tuner", "sk-1"),
         ("", "sk-proj-1", "sk-proj-1"),
-        ("", "tuner", "there is no key"),
+        ("", "tuner", "no API key is set"),
         ("sk-1", "sk-2", "cannot tell which provider"),
         ("sk-or-1", "sk-or-1", "cannot tell which provider"),
     ],

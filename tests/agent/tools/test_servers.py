@@ -25,7 +25,7 @@ def test_a_server_on_stdio_drives_an_episode_and_each_try_has_its_own(tmp_path):
     write(tmp_path, {"server.py": SERVER.read_text()})
     address = [sys.executable, "server.py"]
     with closing(BuiltinAgent(tmp_path)) as agent:
-        with pytest.raises(InputError, match="does not call these tools read-only: keep"):
+        with pytest.raises(InputError, match="doesn't mark these tools as read-only: keep"):
             agent.check(with_server(tmp_path, address))
         system = with_server(tmp_path, address, side_effects=False, descriptions={"keep": "Store it."})
         model = Scripted(call("keep", text="milk"), call("read", number=0), call("read", number=5), call("pid"), "ok")

@@ -74,8 +74,8 @@ class CodingAgent(OwnApp):
         engine = open_sandbox(self._context.settings.sandbox, self._context.root).engine.name
         if app.confine and engine not in ("bubblewrap", "none"):
             raise SandboxError(
-                f"Only bubblewrap can keep a coding agent from your files and the tests, and {engine} is in use.",
-                "On Linux, install bubblewrap. To run the agent with your own rights, set `app.confine: false`.",
+                f"Only bubblewrap can hide your files and tests from a coding agent, but the sandbox is {engine}.",
+                "On Linux, install bubblewrap. To run it with your own permissions, set `app.confine: false`.",
             )
 
     def fingerprint(self, system: System) -> str:

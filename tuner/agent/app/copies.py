@@ -51,8 +51,8 @@ class Sources:
             size += (root / path).stat().st_size
             if len(copied) > MAX_FILES or size > MAX_BYTES:
                 raise InputError(
-                    f"Each try copies the application, and it has over {MAX_FILES:,} files or {MAX_BYTES >> 20} MB "
-                    f"(reached at {path}).",
+                    f"The application is too large to copy for each case: it has over {MAX_FILES:,} files or "
+                    f"{MAX_BYTES >> 20} MB (reached at {path}).",
                     "Name large paths under `app.link` to share them, or under `app.ignore` to leave them out.",
                 )
         return cls(root, copied, linked)
@@ -76,7 +76,10 @@ class Sources:
         for path in over:
             (folder / path).unlink(missing_ok=True)
             if link := next((link for link in self.linked if f"{path}/".startswith(f"{link}/")), None):
-                raise InputError(f"{path} lies in {link}, which every copy shares with the original.", "Link less.")
+                raise InputError(
+                    f"tuner cannot write {path} into a copy, because {link} is shared with the original.",
+                    "Move the file out of that folder, or take the folder out of `app.link`.",
+                )
         lay_out(folder, over)
         for path in (path for path in over if os.access(self.root / path, os.X_OK)):
             (folder / path).chmod(0o700)

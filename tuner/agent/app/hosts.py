@@ -84,7 +84,7 @@ class AppProcesses:
     def check(self, app: App) -> None:
         named = [app.python.rpartition(":")[0]] if app.python else words(app.command or "")[:2]
         for script in (word for word in named if word.endswith(".py") and not (self._root / word).is_file()):
-            raise InputError(f"There is no file {script}.", "Give the application's path from the project's folder.")
+            raise InputError(f"There is no file {script}.", "Give a path relative to the project's folder.")
         self.argv(app)
 
     def ask(

@@ -116,7 +116,7 @@ def _require_makers_key(maker: Family, headers: Mapping[str, str], known: Sequen
         return
     address = next(iter(maker.addresses))
     if set(sent) <= {NO_KEY}:
-        cause = f"The application calls {maker.url}, and there is no key for that."
+        cause = f"The application calls {maker.url}, but no API key is set for it."
         raise InputError(cause, f"Put {maker.keys[0]} in .env, or set {address} to another provider.")
-    cause = "tuner cannot tell which provider the application's key is for."
+    cause = "tuner cannot tell which provider the application's API key is for, so it didn't send it."
     raise InputError(cause, f"Put the provider's address in .env, such as {address}={maker.url}.")

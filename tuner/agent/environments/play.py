@@ -28,7 +28,7 @@ def open_environment(case: Case, context: Context, *, batched: bool = False) -> 
     if setup.repo:
         repo = Repo.of(context.root, case)
         if (manifest := repo.manifest).commit or manifest.hidden:
-            hint = "Run one with `app.command` in agents.yaml."
+            hint = "Set `app.command` in agents.yaml to your coding agent's command."
             raise InputError(f"Case {case.id} names a `commit` or `hidden` tests, which need a coding agent.", hint)
         if not manifest.test:
             raise InputError(f"Case {case.id} has no test command.", "Put `test` in its `setup` or its repo.yaml.")

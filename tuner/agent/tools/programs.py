@@ -44,8 +44,8 @@ def function_tool(name: str, tool: Tool, function: Callable[..., Any]) -> BoundT
         schema = tool.parameters or shape.model_json_schema(schema_generator=_Untitled)
     except (PydanticUserError, NameError, TypeError, ValueError) as error:
         cause = describe(error).splitlines()[0]
-        hint = "Annotate its parameters with types that JSON can hold."
-        raise InputError(f"The signature of {tool.python} makes no schema: {cause}.", hint) from None
+        hint = "Annotate its parameters with JSON types, such as str, int or list[str]."
+        raise InputError(f"Cannot turn the signature of {tool.python} into a JSON Schema: {cause}.", hint) from None
 
     def run(arguments: Arguments, try_state: TryState) -> str:
         try:

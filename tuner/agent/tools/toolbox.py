@@ -165,8 +165,11 @@ def _no_consent(name: str, tool: Tool, acting: list[str]) -> Problem:
     cause = f"the tool '{name}' has side effects, and tuning would call it for many cases."
     hint = "Add `consent: true` to allow that."
     if tool.side_effects is None:
-        cause = f"the MCP server '{name}' does not call these tools read-only: {', '.join(acting)}."
-        hint = "Add `consent: true` to let them act, `side_effects: false` if they touch only the try, or use `only`."
+        cause = f"the MCP server '{name}' doesn't mark these tools as read-only: {', '.join(acting)}."
+        hint = (
+            "Add `consent: true` to let them run, or `side_effects: false` if they change nothing outside the case. "
+            "To leave them out, list the other tools under `only`."
+        )
     return Problem(("tools", name), cause, hint)
 
 

@@ -208,5 +208,5 @@ def _case(input: Input, values: Mapping[str, Any], state: Mapping[str, Any], too
     case = Question(id="(request)", input=said, vars=dict(values), setup={key: v for key, v in setup.items() if v})
     case.model_dump_json()  # Half of a surrogate pair would fail much later, in a tokenizer or an HTTP client.
     if not values and all(message.role == "system" for message in case.messages):
-        raise InputError("There is nothing to answer.", "Give text, a message of the user's, or `vars`.")
+        raise InputError("There is nothing to answer.", "Pass text, a user message, or `vars`.")
     return case, {spec.name for spec in specs}

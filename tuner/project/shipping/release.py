@@ -60,7 +60,7 @@ def take(workspace: Workspace, name: str | int | None, *, with_weights: bool = T
     """Read a version, by default the latest, and check every file against its hash."""
     version = workspace.versions.history.head if name is None else workspace.version(name)
     if version is None:
-        raise InputError("The project has no version yet.", "`tuner snapshot` records the first.")
+        raise InputError("The project has no version yet.", "Record one with `tuner snapshot`.")
     evidence, objects = workspace.evidence(), workspace.versions.objects
     files = without_secrets(workspace.layout.root, version.roots, workspace.versions.system(version.hash))[0].files
     weights = {sha for path, sha in files.items() if path.startswith("adapters/") and not path.endswith(".json")}
@@ -96,6 +96,6 @@ def outdated_warning(workspace: Workspace, release: Release) -> str:
     with suppress(TunerError, OSError, sqlite3.Error):
         if workspace.cases.files.cases.is_file() and (ids := outdated_cases(release.system, workspace.cases)):
             cases = f"{count(len(ids), 'corrected or retired case')}: {some(ids)}"
-            hint = "`tuner start` brings them up to date in a new version."
+            hint = "Run `tuner start` to update them in a new version."
             return f"{release.version.version} still holds examples or notes from {cases}. {hint}"
     return ""

@@ -40,7 +40,7 @@ class Streaming:
         listener = None if request.model in self.late else lambda piece: self._hear(piece, least)
         reply = self.model.complete(request.model_copy(update={"on_text": listener}), usable)
         if self._sent and not reply.text.lstrip().startswith(self._written.strip()):
-            raise OutsideError("The model's stream broke off, and its next attempt began with other words.")
+            raise OutsideError("The model's stream broke off, and the retry began with different text.")
         if not (reply.tool_calls or reply.answer.lstrip().startswith(self._sent.lstrip())):
             self.late.add(request.model)
         return reply
