@@ -82,7 +82,7 @@ def test_commands_that_only_read_do_not_import_it(tuner, root, tmp_path):
 
 
 def test_the_example_in_the_manual_runs(tuner, root):
-    manual = (Path(__file__).parents[2] / "docs/models.md").read_text().partition("## Your own provider")[2]
+    manual = (Path(__file__).parents[2] / "docs/extending.md").read_text().partition("## Your own provider")[2]
     code, config = re.findall(r"```\w+\n(.*?)```", manual, re.S)[:2]
     (root / "canned.py").write_text(code)
     (root / "agents.yaml").write_text(config + "agents: {main: {model: main}}\n")
