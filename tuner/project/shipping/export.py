@@ -76,7 +76,9 @@ def export(
             durable.write_atomic(staging / "cascade.json", _json({"threshold": cascade.threshold, "second": SECOND}))
         files = {p.relative_to(staging).as_posix(): p.stat().st_size for p in sorted(staging.rglob("*")) if p.is_file()}
     if not card.scores:
-        workspace.emit(Event("notice", f"The card has no score: run `tuner eval {version.version}` and export again."))
+        workspace.emit(
+            Event("notice", f"The README has no score. Run `tuner eval {version.version}` and export again.")
+        )
     return Export(version=version.version, hash=version.hash, form=form, folder=folder, files=files, card=card)
 
 
@@ -134,7 +136,9 @@ def _destination(workspace: Workspace, release: Release, out: Path) -> Path:
     if any(map(folder.is_relative_to, (layout.dataset, layout.systems, layout.local))) or (
         inside and covers(roots, f"{inside}/file")
     ):
-        raise InputError(f"{inside} lies among the project's own files.", "Name another folder with --out.")
+        raise InputError(
+            f"Cannot export to {inside}, which is among the project's own files.", "Name another folder with --out."
+        )
     return folder
 
 
@@ -142,12 +146,12 @@ def _write_weights(form: Form, release: Release, agent: Agent | None, dtype: str
     """Write the adapter or the merged model, once the adapter has loaded, whole, on its base."""
     system = release.system
     if agent is None or agent.adapter is None:
-        hint = "`tuner log` shows which version the weights lever made. --as prompts exports this one."
+        hint = "Export it with --as prompts, or look for a fine-tuned version in `tuner log`."
         raise InputError(f"{release.version.version} has no adapter.", hint)
     route, adapter = system.config.routes[agent.model], system.adapter(agent.adapter)
     backend = open_connection(route, release.root).batched if traits(route.provider, release.root).trainable else None
     if not isinstance(backend, LocalBackend):
-        raise InputError(f"The adapter '{adapter.name}' needs a local model.", "--as prompts exports the rest.")
+        raise InputError(f"The adapter '{adapter.name}' needs a local model.", "Use --as prompts to export the rest.")
     if backend.is_encoder:
         return _write_encoder(Contents(form, release, agent, backend.source, dtype), backend, adapter, folder)
     if form == "merged":
