@@ -28,7 +28,7 @@ def ids(ran):
 
 
 def test_add_prints_the_mapping_and_export_has_the_promised_keys(tuner, project):
-    assert "input      <- text" in project.out and "50 cases: 30 train, 10 dev, 10 test" in project.out
+    assert "input      comes from text" in project.out and "50 cases: 30 train, 10 dev, 10 test" in project.out
     assert tuner("dataset", "add", "cases.csv", "--json").json.items() >= {"added": 0, "unchanged": 50}.items()
     lines = [json.loads(line) for line in tuner("dataset", "export").out.splitlines()]
     assert lines == tuner("dataset", "export", "--json").json and len(lines) == 50

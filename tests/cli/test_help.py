@@ -52,7 +52,8 @@ def test_every_option_says_what_it_does():
 
 
 def test_the_top_level_help_shows_a_way_in_and_every_command_uncut_under_a_heading(tuner):
-    assert [parse(call) for line in ABOUT.splitlines() if line.startswith("  ") for call in calls(line)][:3] == [
+    assert [parse(call) for line in ABOUT.splitlines() if line.startswith("  ") for call in calls(line)][:4] == [
+        "tuner samples",
         "tuner init",
         "tuner dataset add",
         "tuner start",

@@ -175,7 +175,7 @@ def test_the_second_proof_on_the_same_cases_is_held_to_half_the_level(tuner, end
     tuner("start")
     tuner("restore", "v01")
     ran = tuner("start", "--seed", 1, "--limit", 50)
-    assert "proof 2 on these cases, so held to 0.013" in ran.out
+    assert "proof 2 on these cases needs 0.013 or less" in ran.out
 
 
 def test_a_clone_without_local_state_goes_on_from_the_committed_history(tuner, endpoint):

@@ -44,7 +44,7 @@ def test_a_limit_too_small_for_the_proof_is_said_before_spending(tuner, endpoint
 def test_a_limit_that_the_reserve_would_swallow_is_used_for_tuning(tuner, endpoint):
     make_project(tuner, endpoint)
     ran = tuner("start", "--max-calls", 41, "--json", code=1)
-    assert "The proof alone takes about 42 calls" in ran.err and "Held back" not in ran.err
+    assert "The proof alone takes about 42 calls" in ran.err and "Reserving" not in ran.err
     assert (ran.json["ending"], endpoint.calls) == ("unfinished", 41)
 
 

@@ -99,7 +99,7 @@ def test_a_missing_or_mangled_key_is_refused_unsent_and_unquoted(tmp_path, endpo
 def test_a_redirect_is_not_followed(tmp_path, endpoint):
     other = Endpoint()
     endpoint.script = lambda body: Raw(307, "", {"Location": f"{other.url}/chat/completions"})
-    with pytest.raises(TunerError, match="Redirects are not followed"):
+    with pytest.raises(TunerError, match="does not follow redirects"):
         Rig(tmp_path, endpoint.url).ask()
     other.close()
     assert other.calls == 0

@@ -18,7 +18,7 @@ from tuner.core.errors import InputError, StoppedError, TunerError, suggest
 from tuner.report.terminal import printable
 
 SECTIONS: dict[str, Sequence[click.Command]] = {
-    "Set up": (setup.init, dataset.command, setup.doctor),
+    "Set up": (setup.init, dataset.command, setup.doctor, setup.samples),
     "Tune": (tune.start, tune.status, tune.stop, tune.pause, tune.retry, tune.propose, tune.prove, cascade.cascade),
     "See what happened": (measure.report, tune.show, modes.modes, measure.spend),
     "Measure": (measure.evaluate, measure.compare, measure.check, measure.experiment),
@@ -31,8 +31,9 @@ ABOUT = """Improve an LLM system against your own cases, and keep every change a
 
 \b
 New here? Start with a prompt and a CSV file of inputs and answers:
+  tuner samples            # writes a sample of each
   tuner init --model gpt-4.1-mini --analyst gpt-5 --prompt prompt.txt
-  tuner dataset add tickets.csv
+  tuner dataset add tickets.csv --input message --expected team
   tuner start --dry-run    # estimate the cost
   tuner start
 

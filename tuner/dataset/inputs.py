@@ -76,9 +76,11 @@ def require_settled(plan: ColumnPlan, rows: Rows, settled: Collection[str], *, a
     filled = [name for name in left if any(row.get(name) not in (None, "", []) for row in rows)]
     if doubtful := [name for name in filled if name in usual or _may_be_needed(name, plan, rows, application)]:
         sent = [name for name in dict.fromkeys([own, *plan.joined, *doubtful]) if name in (own, *plan.variables)]
+        column = doubtful[0] if len(doubtful) == 1 else "COLUMN"
+        answer = "" if "expected" in plan.columns else f"If that is the right answer, add --expected {column}. "
         raise InputError(
             f"the task may need {some([repr(name) for name in doubtful])}, which the model would not see.",
-            f"To send it all, add {' '.join(f'--input {name}' for name in sent if name)}. "
+            f"{answer}To send it to the model, add {' '.join(f'--input {name}' for name in sent if name)}. "
             "To keep it back, or to place it in the prompt yourself, "
             f"add {' '.join(f'--var {name}' for name in doubtful)}.",
         )

@@ -31,7 +31,7 @@ class MemoryLever(Lever):
             return "the application builds its own prompts, so there is no place for recalled notes"
         memory = _memory(system)
         if memory is None and "memory" not in (self.project.settings.levers or ()):
-            return "the agent has no `memory:`; naming this lever gives it one"
+            return "the agent keeps no notes (naming this lever turns them on)"
         return "the agent's memory has `remember: false`" if memory and not memory.remember else None
 
     def writes(self, system: System) -> list[str]:

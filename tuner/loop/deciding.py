@@ -219,7 +219,7 @@ class Decider:
         for candidate in sorted(decided, key=lambda candidate: candidate.state == "kept"):
             outcome = f"kept as {candidate.version}" if candidate.version else candidate.state
             outcome += f" for {candidate.model}" if candidate.model else ""
-            text = f"{candidate.label} {outcome}: {'; '.join(filter(None, [candidate.why, candidate.audit]))}"
+            text = f"{candidate.label} was {outcome}: {'; '.join(filter(None, [candidate.why, candidate.audit]))}"
             self.engine.emit(Event("version" if candidate.version else "decision", text, candidate.compact()))
 
     def _final(self, candidate: Candidate, winner: Candidate | None, version: Version | None) -> Candidate:

@@ -50,8 +50,8 @@ class Pools:
         said = []
         if self.small:
             said.append(
-                f"With {count(len(self.train), 'case')}, under {SMALL}, nothing is held out: the gate uses "
-                "all cases, and the verdict will be `unproven`."
+                f"With only {count(len(self.train), 'case')}, nothing is held out, so the verdict will be `unproven`. "
+                f"You need at least {SMALL} to prove a gain."
             )
         elif not self.gates_on_dev:
             distinct = count(len(self.dev) - len(self.copies), "dev case")

@@ -186,7 +186,8 @@ class Proposer:
             self.queue.put(rounds)
             self.runs.put(self.run, candidates)
         for candidate in candidates:
-            self.engine.emit(Event("candidate", f"{candidate.label} {name}: {candidate.summary}", candidate.compact()))
+            text = f"Trying {candidate.label}, from the {candidate.lever} lever: {candidate.summary}"
+            self.engine.emit(Event("candidate", text, candidate.compact()))
         moved = candidates or proposal.done or proposal.subjects or stuck
         return bool(moved or any(round.state != "parked" for round in rounds))
 

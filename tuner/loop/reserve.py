@@ -120,5 +120,5 @@ class Reserve:
             self._engine.emit(Event("warning", short))
         elif self._said is None:
             shares = (f"{meter.reserved.words(kind)} of {meter.left().words(kind)}" for kind in meter.limited)
-            self._engine.emit(Event("notice", f"Held back for the proof: {', '.join(shares)}."))
+            self._engine.emit(Event("notice", f"Reserving {', '.join(shares)} for the final proof."))
         self._said = self._said or short

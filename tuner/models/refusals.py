@@ -75,7 +75,7 @@ class ErrorResponse:
         said = f"{place} answered {status}: {clip(_message(text), 300)}"
         # A bad request's answer may quote the prompt, and a prompt may be about funds.
         if status == 402 or (_NO_CREDIT if status in (400, 422) else _NO_BALANCE).search(text):
-            return TunerError(said, "The account has no balance left; top it up, then run the command again.")
+            return TunerError(said, "The account has no credit left. Top it up, and then run the command again.")
         if status == 401 or _BAD_KEY.search(text) or (status == 403 and not _MODERATED.search(text)):
             hint = "No key was sent. Put it in .env, and name its variable under the provider's `api_key_env`."
             return TunerError(said, f"Check the key in {variable}." if variable else hint)
@@ -87,9 +87,9 @@ class ErrorResponse:
             return FilteredError(f"{FILTERED} {said}")
         if status in (404, 405):
             where = "`base_url`" if place.endswith("/v1") else "that `base_url` ends in /v1"
-            return TunerError(said, f"Check the model's name ({self.sent['model']}), and {where}.")
+            return TunerError(said, f"Check the model's name ({self.sent['model']}). If that is right, check {where}.")
         if 300 <= status < 400:
-            return TunerError(said, "Redirects are not followed, lest a key go with them. Correct `base_url`.")
+            return TunerError(said, "tuner does not follow redirects, to keep your key safe. Correct `base_url`.")
         if status in (429, 503, 529):
             return BusyError(said, wait=self.wait)
         if status in (408, 504, 524):  # A gateway gave up waiting, and the model behind it may have run on.

@@ -39,11 +39,11 @@ _FUNCTION = re.compile(r"(?:.+\.py|[\w.]+):[\w.]+")
 _FORMS = "Give a Python function as FILE.py:FUNCTION, or a command in quotes, which gets the input on stdin."
 _MOST_SUGGESTED = 20
 _SETTINGS = """
-# Without graders, a reply must equal the case's `expected`.
+# By default, a reply must equal the expected answer. To accept one that only contains it:
 # graders:
 #   - type: contains
 
-# A limit in dollars for all commands together.
+# A budget for the whole project, in dollars.
 # budget:
 #   max_cost: 20
 """

@@ -35,7 +35,7 @@ models:
     name: {model}
 """
 _AGENTS = """\
-# The system: this file, agents/ and adapters/ are versioned as one.
+# The model and the prompt. Each version holds this file, agents/ and adapters/.
 {models}    temperature: 0
 
 agents:
@@ -43,27 +43,29 @@ agents:
     model: main
     prompt: agents/main.md
 """
+_ANALYST = "\n# The model that reads the wrong answers and rewrites the prompt.\nanalyst:\n"
 _KEY = "api_key_env: {}  # the variable that holds the key, in .env or the environment"
 _PATH = re.compile(r"[\w.~:/\\-]*([/\\][\w.-]+|\.[A-Za-z]\w{0,7})|(\S+ ){0,2}\S*\w[/\\][^\n/\\]*\.(md|txt)", re.ASCII)
 _CASES_OF = {"support-lora": "support"}
 """The starters that share another's cases."""
 _OLLAMA_PORT = 11434
 _SETTINGS = """\
-# How to tune. Every key is optional.
+# How tuner grades replies and what it may change. Every setting is optional.
 
-# Without graders, a reply must equal the case's `expected`.
+# By default, a reply must equal the expected answer. To accept one that only contains it:
 # graders:
 #   - type: contains
 
-# Without levers, every one that can run is used, cheapest first.
-# levers: [examples, weights]
+# By default, tuner tries every kind of change that it can. To only edit the prompt and add few-shot examples:
+# levers: [prose, examples]
 
+# How many cases run at once. Lower it if you hit rate limits.
 workers: 4
 
-# A model that grades rubric lines.
+# An LLM judge, for cases that have a rubric.
 # judge: {provider: default, name: MODEL}
 
-# Limits for all commands together, and prices for a million tokens.
+# A budget for the whole project, and each model's price in dollars per million tokens.
 # budget:
 #   max_cost: 20
 #   prices:
@@ -137,7 +139,7 @@ def _analyst(written: str, kind: str, model: str, base_url: str | None) -> str:
     else:
         provider = shown
     name = _local_name(name) if provider == "default" and _runs_here(kind) else name
-    return f"\nanalyst:\n  provider: {provider}\n  name: {scalar(name)}\n"
+    return f"{_ANALYST}  provider: {provider}\n  name: {scalar(name)}\n"
 
 
 def _split(model: str) -> tuple[str | None, str]:
@@ -202,7 +204,10 @@ def scalar(text: str) -> str:
 
 def require_no_project(folder: Path) -> None:
     if any((folder / name).exists() for name in SETTINGS_FILES):
-        raise InputError(f"{folder} is a tuner project already.", "Name another folder, or go on with `tuner status`.")
+        raise InputError(
+            f"{folder} is a tuner project already.",
+            "Name another folder, or run `tuner status` to see where it stands.",
+        )
 
 
 def create(folder: Path, files: Mapping[str, bytes], cases: list[Case]) -> None:

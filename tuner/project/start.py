@@ -15,7 +15,7 @@ from tuner.core.events import Event
 from tuner.core.protocols import Candidate, Lever
 from tuner.core.record import Record
 from tuner.core.system import System
-from tuner.core.text import count, some
+from tuner.core.text import some
 from tuner.dataset.drift import require_no_drift
 from tuner.evaluation.margin import require_margin
 from tuner.evaluation.pairs import UndecidedError
@@ -136,9 +136,7 @@ def _tune_and_prove(workspace: Workspace, engine: Engine, options: Options) -> O
             return _outcome(workspace, latest, queue, skipped, "nothing to do")
     if skipped and not usable and run.baseline is None and run.first == head.id and not run.step:
         reasons = " ".join(f"{name}: {why}." for name, why in skipped.items())
-        raise InputError(
-            f"No lever can run. {reasons}", "Mend one of these. To score without tuning, use `tuner eval`."
-        )
+        raise InputError(f"No lever can run. {reasons}", "Fix one of these. To score without tuning, use `tuner eval`.")
     _require_ready(engine, run, queue, system, usable)
     require_searchable(engine, run, queue, system)
     with committing(workspace, run) if run.commit else nullcontext():
@@ -252,8 +250,8 @@ def _introduce(
     engine: Engine, run: Run, queue: TrainQueue, head: Version, skipped: dict[str, str], *, resumed: bool
 ) -> None:
     pools = queue.pools
-    sizes = f"{count(len(queue.cases), 'train case')}, {len(pools.dev):,} dev, {len(pools.test):,} test"
-    engine.emit(Event("notice", f"{'Resuming' if resumed else 'Starting'} on {head.version}: {sizes}."))
+    sizes = f"{len(queue.cases):,} train, {len(pools.dev):,} dev and {len(pools.test):,} test cases"
+    engine.emit(Event("notice", f"{'Resuming' if resumed else 'Starting'} from {head.version}, with {sizes}."))
     if baseline := engine.versions.history.row(run.baseline or ""):
         engine.emit(Event("notice", f"The proof will compare with {baseline.version}."))
     if run.approve:
@@ -265,7 +263,7 @@ def _introduce(
         if not root.startswith("!") and not any(covers([root], path) for path in files):
             engine.emit(Event("warning", f"No file matches '{root}' under `track:`."))
     for name, why in skipped.items():
-        engine.emit(Event("notice", f"Skipping {name}: {why}."))
+        engine.emit(Event("notice", f"Skipping the {name} lever, because {why}."))
 
 
 def _troubles(queue: TrainQueue, state: Literal["difficult", "failed"]) -> list[Trouble]:

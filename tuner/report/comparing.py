@@ -25,8 +25,7 @@ _WIDEST_MATRIX = 10
 def show_comparison(terminal: Terminal, result: Comparison, *, full: bool = False) -> None:
     terminal.field("Verdict", (result.verdict, VERDICT_STYLES[result.verdict]), f": {scores(result.model_dump())}")
     terminal.field("", interval(dict(result)))
-    held = f"proof {result.number} on these cases, so held to" if result.number > 1 else "held to"
-    terminal.field("", (result.note or f"p = {result.p:.2g}, {held} {result.alpha:.2g}", "dim"))
+    terminal.field("", (result.note or _significance(result.p, result.alpha, result.number), "dim"))
     if not result.counted and result.split != "test" and result.p <= result.alpha and result.verdict != "worse":
         terminal.field("", ("--split test compares on those, and counts as a proof", "dim"))
     if result.margin is not None:
@@ -66,15 +65,19 @@ def show_proof(terminal: Terminal, proof: Mapping[str, Any]) -> None:
         return
     terminal.field("Proof", verdict, f": {scores(proof)}")
     terminal.field("", interval(proof))
-    held = f"proof {proof['number']} on these cases, so held to {proof['alpha']:.2g}" if proof["number"] > 1 else ""
-    test = proof["note"] or f"p = {proof['p']:.2g}, {held or 'held to 0.025'}"
-    terminal.field("", (f"gained {len(proof['gained'])}, lost {len(proof['lost'])}; {test}", "dim"))
+    test = proof["note"] or _significance(proof["p"], proof["alpha"], proof["number"])
+    moved = f"{count(len(proof['gained']), 'case')} improved and {len(proof['lost']):,} got worse"
+    terminal.field("", (f"{moved} ({test}).", "dim"))
     if proof["unresolved"]:
-        terminal.field(
-            "", (f"could not be run, and counted against it: {some(proof['unresolved'], _LISTED)}", "yellow")
-        )
+        missing = some(proof["unresolved"], _LISTED)
+        terminal.field("", (f"Some cases could not be run, and counted against it: {missing}.", "yellow"))
     if proof.get("margin"):
         terminal.field("Margin", *margin_answer(proof))
+
+
+def _significance(p: float, alpha: float, number: int = 1) -> str:
+    which = f"proof {number} on these cases" if number > 1 else "a proof"
+    return f"p = {p:.2g}; {which} needs {alpha:.2g} or less"
 
 
 def margin_answer(proof: Mapping[str, Any]) -> list[Span]:
@@ -83,7 +86,7 @@ def margin_answer(proof: Mapping[str, Any]) -> list[Span]:
 
     width = f"{proof['margin'] * 100:g} point{'' if proof['margin'] == 0.01 else 's'}"
     claim = f"{proof['last']} is less than {width} below {proof['first']}"
-    test = f" (p = {proof['p_margin']:.2g}, held to {proof['alpha']:.2g})"
+    test = f" ({_significance(proof['p_margin'], proof['alpha'])})"
     if proof["within_margin"]:
         return [("shown", "bold green"), f": {claim}{test}"]
     why = test if proof["p_margin"] > proof["alpha"] else ", since this is no proof"

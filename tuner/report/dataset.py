@@ -168,15 +168,14 @@ def imported(out: Terminal, result: "Imported", sizes: dict[str, int]) -> None:
         _file(out, report, result.dry_run)
     if result.ungradable and len(result.files) > 1:
         out.line((f"In all, {need_review(result.ungradable)}", "yellow"))
-    counts = {"added": result.added, "changed": result.changed, "unchanged": result.unchanged}
-    counts |= {name: number for name, number in (("kept", result.kept), ("retired", result.retired)) if number}
-    summary = ", ".join(f"{number:,} {name}" for name, number in counts.items())
+    others = {"changed": result.changed, "unchanged": result.unchanged, "kept": result.kept, "retired": result.retired}
+    summary = count(result.added, "new case") + "".join(f", {n:,} {name}" for name, n in others.items() if n)
     if result.dry_run:
-        out.line((f"Would be: {summary}.", "bold"), " Nothing was imported.")
+        out.line((f"This would add {summary}.", "bold"), " Nothing was imported.")
         return
-    out.line((f"{summary}.", "bold"), f" Now {totals(sizes)}.")
+    out.line((f"Added {summary}.", "bold"), f" The project now has {totals(sizes)}.")
     if sum(sizes.values()) < SMALL and not sizes["dev"] and not sizes["test"]:
-        out.line(f"With fewer than {SMALL} cases nothing is held out, so no gain can be proven.")
+        out.line(f"With fewer than {SMALL} cases nothing is held out, so a gain can't be proven.")
 
 
 def _file(out: Terminal, report: "FileReport", preview: bool) -> None:
@@ -187,7 +186,7 @@ def _file(out: Terminal, report: "FileReport", preview: bool) -> None:
                 ", ".join(f"{{{{{name}}}}}" for name in column.split(", "))
                 + ", which the model sees only through the prompt"
             )
-        out.line((f"  {part:<10}", "dim"), f" <- {column}")
+        out.line((f"  {part:<10}", "dim"), f" comes from {column}")
     for flag in ("split", "split_by", "id_prefix"):
         if flag in report.options:
             out.line((f"  {flag.replace('_', ' '):<10}", "dim"), f" =  {report.options[flag]}")

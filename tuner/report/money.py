@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tuner.core.text import count, money
+from tuner.core.text import count, money, some
 from tuner.report.terminal import Terminal
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ _LISTED = 40
 
 def show_estimate(terminal: Terminal, estimate: Estimate) -> None:
     if not estimate.stages:
-        terminal.line("Nothing to do: every case has finished its round.")
+        terminal.line("Nothing to do: the system has already been tuned on every train case.")
         return
     rows = [
         [
@@ -34,13 +34,13 @@ def show_estimate(terminal: Terminal, estimate: Estimate) -> None:
     terminal.line()
     terminal.field("Estimate", (_figures(estimate), "bold"))
     terminal.field("Best case", f"{_figures(estimate.least)}, if every case passes at once")
-    basis = "as in the latest tries" if estimate.measured else "a guess; after `tuner eval` it is measured"
-    terminal.field("Assumes", f"{estimate.misses:.0%} of train cases miss ({basis}), and no reply is stored yet")
+    basis = "as last measured" if estimate.measured else "a guess, until you run `tuner eval`"
+    terminal.field("Assumes", f"{estimate.misses:.0%} of the train cases miss ({basis}), and no reply is cached.")
     terminal.field("Levers", ", ".join(estimate.levers) or "none")
     for name, why in estimate.skipped.items():
-        terminal.field("", (f"not {name}: {why}", "dim"))
+        terminal.field("", (f"Skipping {name}, because {why}.", "dim"))
     if estimate.unpriced:
-        terminal.field("No price", f"{', '.join(estimate.unpriced)}; add it under budget.prices in tuner.yaml")
+        terminal.field("No price", f"To see the cost, add {some(estimate.unpriced)} under budget.prices in tuner.yaml.")
     for warning in estimate.warnings:
         terminal.line((warning, "yellow"))
 

@@ -34,18 +34,18 @@ def show_summary(terminal: Terminal, summary: Summary) -> None:
         _show_search(terminal, summary, summary.frontier)
         return
     if summary.ending == "nothing to do":
-        terminal.line(f"Nothing to do: every case has finished its round, and {summary.version} stands.")
+        terminal.line(f"Nothing to do: {summary.version} has already been tuned on every train case.")
     terminal.line()
     kept = [candidate for candidate in summary.candidates if candidate.version]
     for number, candidate in enumerate(kept):
         terminal.field("" if number else "Kept", (f"{candidate.version}", "bold"), f" {candidate.summary}")
-        terminal.field("", (f"    at the gate it {candidate.why}", "dim"))
+        terminal.field("", (f"In validation it {candidate.why}.", "dim"))
         if candidate.audit:
-            terminal.field("", (f"    {candidate.audit}", "dim"))
+            terminal.field("", (candidate.audit, "dim"))
     if not kept:
         decided = sum(candidate.state in ("rejected", "dropped") for candidate in summary.candidates)
-        nothing = f"none of {count(decided, 'candidate')}" if decided else "nothing"
-        terminal.field("Kept", nothing if summary.proof else f"{nothing} so far")
+        tried = f" tuner tried {count(decided, 'candidate')}." if decided else ""
+        terminal.field("Kept", f"No change {'was kept' if summary.proof else 'has been kept so far'}.{tried}")
     if summary.proof:
         show_proof(terminal, summary.proof.model_dump())
     terminal.field("Train", tally(summary.cases))
@@ -60,19 +60,19 @@ def show_summary(terminal: Terminal, summary: Summary) -> None:
 
 def _show_search(terminal: Terminal, summary: Summary, frontier: Frontier) -> None:
     if summary.ending == "nothing to do":
-        terminal.line(f"Nothing to do: this search has been made, and {summary.version} stands.")
+        terminal.line(f"Nothing to do: this search has already been made. You are on {summary.version}.")
     show_frontier(terminal, frontier)
     proof, steps = summary.proof, []
     if proof:
         show_proof(terminal, proof.model_dump())
     if proof and proof.effort and frontier.version:
         show_saving(terminal, frontier, proof.effort)
-        steps.append(f"`tuner diff {proof.first} {proof.last}` shows what changed, and `tuner report` the frontier")
-        steps += [] if proof.within_margin else [f"`tuner restore {proof.first}` goes back"]
+        steps.append(_see_changes(proof.first, proof.last))
+        steps += [] if proof.within_margin else [f"Run `tuner restore {proof.first}` to go back."]
     if proof and frontier.closest:
-        steps.append(f"`tuner show {frontier.closest}` shows the closest; a wider --margin may let it hold")
+        steps.append(f"Run `tuner show {frontier.closest}` to see the closest. It may pass with a wider --margin.")
     if not frontier.complete:
-        steps.append("The same command tries the rest" if proof else "`tuner start` goes on with the search")
+        steps.append("Run the same command to try the rest." if proof else "Run `tuner start` to resume the search.")
     terminal.field("Spent", f"{spend(summary.usage)}, {duration(summary.seconds)}")
     for number, step in enumerate(steps):
         terminal.field("" if number else "Next", step)
@@ -112,7 +112,7 @@ def show_retry_plan(terminal: Terminal, plan: RetryPlan) -> None:
     terminal.more(len(plan.skip) - _LISTED * 2, "cases")
     if plan.take:
         terminal.line(f"{count(len(plan.take), 'difficult case')}: {some(plan.take, _LISTED)}")
-        terminal.line(f"Their last round took about {count(plan.tokens, 'token')}; gating candidates costs more.")
+        terminal.line(f"Their last round took about {count(plan.tokens, 'token')}. Testing changes costs extra.")
     else:
         terminal.line("Nothing to retry.")
 
@@ -136,14 +136,18 @@ def _show_troubles(terminal: Terminal, title: str, troubles: Sequence[tuple[list
 def _after_proof(summary: Summary) -> list[str]:
     proof, steps = summary.proof, []
     if proof and proof.first != proof.last:
-        steps.append(f"`tuner diff {proof.first} {proof.last}` shows what changed, and `tuner report` the whole run")
+        steps.append(_see_changes(proof.first, proof.last))
     if proof and proof.verdict == "worse" and not summary.baseline:
-        steps.append(f"`tuner restore {proof.first}` goes back")
+        steps.append(f"Run `tuner restore {proof.first}` to go back.")
     if summary.candidates and all(candidate.state != "kept" for candidate in summary.candidates):
-        steps.append(f"`tuner show {summary.candidates[-1].label}` says why that candidate was not kept")
+        steps.append(f"Run `tuner show {summary.candidates[-1].label}` to see why that candidate was not kept.")
     if summary.difficult:
-        steps.append(f"`tuner show {shlex.quote(summary.difficult[0].id)}` shows a case's tries")
+        steps.append(f"Run `tuner show {shlex.quote(summary.difficult[0].id)}` to read the replies to that case.")
     return steps
+
+
+def _see_changes(first: str, last: str) -> str:
+    return f"Run `tuner diff {first} {last}` to see what changed, or `tuner report` for the whole run."
 
 
 def _has_next(status: Status) -> bool:

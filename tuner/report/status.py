@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from io import StringIO
 from typing import TYPE_CHECKING
 
-from tuner.core.text import clip
+from tuner.core.text import clip, count
 from tuner.report.comparing import show_proof
 from tuner.report.money import spend
 from tuner.report.terminal import Span, Terminal, duration
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tuner.project.status import Status
 
 STATES = ("completed", "difficult", "failed", "pending")
+_LEFT = (("difficult", "still missed after tuning"), ("failed", "could not be scored"), ("pending", "still to do"))
 _SPLITS = ("train", "dev", "test")
 _CLASSES = 20
 _STYLES = {
@@ -50,7 +51,7 @@ def show_status(terminal: Terminal, status: Status) -> None:
     if old := status.outdated_proof:
         said = f": the test cases or graders of {old['first']} → {old['last']} have changed, or can no longer prove."
         terminal.field("Proof", ("out of date", "bold yellow"), said)
-        terminal.field("", f"`tuner start --baseline {old['first']}` makes a new one")
+        terminal.field("", f"Run `tuner start --baseline {old['first']}` to make a new one.")
     if len(status.classes) > 1:
         terminal.line()
         worst = sorted(status.classes.items(), key=lambda item: -item[1].difficult - item[1].failed)[:_CLASSES]
@@ -64,26 +65,32 @@ def show_status(terminal: Terminal, status: Status) -> None:
 def next_step(status: Status) -> str:
     """Suggest the command to run next."""
     if status.waiting and status.state not in ("stalled", "blocked"):
-        then = "" if status.running else "; `tuner start` then goes on"
-        return f"{status.waiting} waits for your approval: decide with `tuner approve`, or in `tuner review`{then}"
+        then = "" if status.running else " Then run `tuner start` to resume."
+        return f"{status.waiting} is waiting for your approval. Decide with `tuner approve` or `tuner review`.{then}"
     if step := _next_for_run(status):
         return step
     if not any(status.splits.values()):
-        return "`tuner dataset add FILE` adds cases"
+        return "Run `tuner dataset add FILE` to add cases."
     if status.splits["ungradable"] == sum(status.splits.values()):
-        return "`tuner review` gives the cases an answer or a rubric"
+        return "Run `tuner review` to give the cases an answer or a rubric."
     if status.cases.pending or status.cases.failed:
-        return f"`tuner start` runs the {'pending' if status.cases.pending else 'failed'} cases"
+        return f"Run `tuner start` to {'tune on the pending' if status.cases.pending else 'retry the failed'} cases."
     if status.edited:
-        return "`tuner eval` scores your edits, and `tuner snapshot` records them"
+        return "Run `tuner eval` to score your edits, or `tuner snapshot` to save them as a version."
     if status.cases.difficult:
-        return "`tuner retry --difficult` gives the difficult cases another round"
-    return "`tuner dataset add FILE` adds more cases to learn from"
+        return "Run `tuner retry --difficult` to give the difficult cases another round."
+    return "Run `tuner dataset add FILE` to add more cases to learn from."
 
 
 def tally(counts: Counts) -> str:
     """Say how many train cases are in each state."""
-    return ", ".join(f"{getattr(counts, state):,} {state}" for state in STATES)
+    if not (total := sum(getattr(counts, state) for state in STATES)):
+        return "There are no train cases."
+    if counts.pending == total:
+        return f"Tuning has yet to go through the {count(total, 'train case')} (pending)."
+    sentences = [f"{counts.completed:,} of {count(total, 'train case')} passed."]
+    sentences += [f"{number:,} {words} ({state})." for state, words in _LEFT if (number := getattr(counts, state))]
+    return " ".join(sentences)
 
 
 def show_health(terminal: Terminal, health: Health) -> None:
@@ -91,8 +98,8 @@ def show_health(terminal: Terminal, health: Health) -> None:
     if health.message:
         terminal.field("", (clip(health.message, 400), "dim"))
     if death := health.death:
-        if death.cause in ("killed", "memory") and health.pulse and health.pulse.memory_mb:
-            terminal.field("", f"By its last heartbeat it had held up to {health.pulse.memory_mb:,} MB.")
+        if death.cause in ("killed", "memory") and (pulse := health.pulse) and pulse.at_work and pulse.memory_mb:
+            terminal.field("", f"It had used up to {pulse.memory_mb:,} MB of memory.")
         terminal.field("", death.advice)
         for number, line in enumerate(death.tail):
             terminal.field("" if number else "Output", (line, "dim"))
@@ -101,18 +108,18 @@ def show_health(terminal: Terminal, health: Health) -> None:
 def _next_for_run(health: Health) -> str | None:
     """Suggest what to do, if the state of the run decides that."""
     if health.state == "blocked":
-        return "mend the cause; `tuner start --unblock` then goes on with the run"
+        return "Fix the cause, and then run `tuner start --unblock` to resume."
     if health.state == "stalled" and health.pulse:
-        return f"`tuner stop` ends the run, which is process {health.pulse.pid}; it can be resumed"
+        return f"Run `tuner stop` to end the run (process {health.pulse.pid}). You can resume it later."
     if health.state == "paused":
-        return "`tuner start` goes on learning; `tuner start --finish` ends the run with its proof"
+        return "Run `tuner start` to resume, or `tuner start --finish` to end the run with its proof."
     if health.state == "idle":
-        return "`tuner dataset add FILE` adds cases, `tuner prove` proves the run so far, `tuner pause` stops it"
+        return "Add cases with `tuner dataset add FILE`, test the gain with `tuner prove`, or stop with `tuner pause`."
     if health.running:
-        return "`tuner status --watch` follows the run, `tuner report` shows it in a browser, `tuner stop` ends it"
+        return "Follow the run with `tuner status --watch` or `tuner report`, or end it with `tuner stop`."
     if health.message and health.state in ("new", "finished"):
-        return "mend the cause, and run `tuner start` again"
-    return "`tuner start` goes on with the run" if health.state in ("dead", "stopped") else None
+        return "Fix the cause, and then run `tuner start` again."
+    return "Run `tuner start` to resume the run." if health.state in ("dead", "stopped") else None
 
 
 def _headline(health: Health) -> list[Span]:
@@ -127,8 +134,8 @@ def _headline(health: Health) -> list[Span]:
         return [state, f": {pulse.where}{left}"]
     if health.message and health.state in ("new", "finished"):
         return [("the last `tuner start` ended in an error", "bold red")]
-    notes = {"idle": ": waiting for cases to learn from", "waiting": " for approval", "stopped": " before its proof"}
-    return ["none yet"] if health.state == "new" else [state, notes.get(health.state, "")]
+    notes = {"idle": ": waiting for cases to learn from", "waiting": " for approval", "stopped": " before it finished"}
+    return ["not started yet"] if health.state == "new" else [state, notes.get(health.state, "")]
 
 
 def _ago(moment: datetime) -> str:

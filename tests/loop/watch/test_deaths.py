@@ -83,9 +83,10 @@ def test_of_tuners_own_errors_only_a_lack_of_memory_is_a_death(root, die):
     assert (death["cause"], death["times"], "`batch_size`" in death["advice"]) == ("memory", 1, True)
 
 
-def test_kills_of_an_idle_run_are_not_counted(tuner, root, die, monkeypatch):
+@pytest.mark.parametrize(("phase", "awaited"), [("idle", "cases"), ("waiting", "approval")])
+def test_kills_of_a_waiting_run_are_not_counted_or_blamed_on_memory(tuner, root, die, monkeypatch, phase, awaited):
     def idle(loop):
-        loop.engine.emit(Event("phase", "idle"))
+        loop.engine.emit(Event("phase", phase))
         raise SystemExit
 
     monkeypatch.setattr(Loop, "tune", idle)
@@ -94,6 +95,7 @@ def test_kills_of_an_idle_run_are_not_counted(tuner, root, die, monkeypatch):
         with pytest.raises(SystemExit):
             tuner("start", "--continuous")
     assert tuner("status", "--json").json["state"] == "dead"
+    assert f"killed while waiting for {awaited}." in (said := tuner("status").out) and "memory" not in said
 
 
 def test_a_run_that_was_killed_after_it_was_asked_to_stop_is_stopped(tuner, root, die):

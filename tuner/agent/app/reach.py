@@ -49,7 +49,7 @@ def _probe(system: System, cases: Sequence[Case], run: Run) -> list[str]:
     cases = _classes_in_turn(cases)
     first = run(system, cases[:PROBES])
     if all(attempt.failed for attempt in first):
-        raise TunerError(f"The application cannot run: {first[0].error}", "Mend that, then run again.")
+        raise TunerError(f"The application cannot run: {first[0].error}", "Fix that, and then run the command again.")
     # A coding agent finds its files in the checkout, and reads a skill only if it needs it.
     if in_checkout(app, cases[0]):
         return []

@@ -78,22 +78,47 @@ def init(app: App, folder: Path, program: str | None, **source: Any) -> None:
     def view(terminal: Terminal, _: object) -> None:
         if project.attachment:
             show_attachment(terminal, project.attachment)
-        terminal.line(
-            f"Made {project.root} as {status.version}" + (f", with {count(cases, 'case')}." if cases else ".")
-        )
+        with_cases = f" with {count(cases, 'case')}" if cases else ""
+        terminal.line(f"Created a project{with_cases} in {project.root}. Its first version is {status.version}.")
+        if source["prompt"]:
+            terminal.field("Prompt", "It is now in agents/main.md. That is the copy that tuner reads and edits.")
         if runs_here:
             terminal.field(
                 "Model", f"{source['model']} will run on this machine, from a folder or the Hugging Face hub."
             )
             terminal.field("", ("If a server has it, name that under `providers:` in agents.yaml.", "dim"))
-        if project.attachment and not source["analyst"]:
-            terminal.field("Analyst", "none, so tuning can only add examples. Name one in tuner.yaml.")
+        if not (source["analyst"] or source["example"]):
+            terminal.field("Analyst", "There is none yet. To have the prompt rewritten, set `analyst:` in tuner.yaml.")
         steps = [] if project.root == Path.cwd() else [f"cd {shlex.quote(str(app.folder))}"]
         last = "tuner experiment spread.yaml" if source["example"] == "personas" else "tuner start"
         for number, step in enumerate([*steps, *([] if cases else ["tuner dataset add FILE"]), last]):
             terminal.field("" if number else "Next", step)
 
     app.show(result, view)
+
+
+@click.command("samples")
+@click.argument("folder", metavar="[DIR]", type=FOLDER, default=".")
+@pass_app
+def samples(app: App, folder: Path) -> None:
+    """Write the tutorial's sample tickets, prompt and application.
+
+    The files are tickets.csv, prompt.txt and app.py. No file is overwritten.
+
+    \b
+    Examples:
+      tuner samples helpdesk
+    """
+    from tuner.project.samples import SAMPLES, write_samples
+
+    write_samples(folder := app.folder / folder)
+
+    def view(terminal: Terminal, _: object) -> None:
+        terminal.line(f"Wrote the samples to {folder.resolve()}:")
+        for name, about in SAMPLES.items():
+            terminal.line((f"  {name:<13}", "bold"), about)
+
+    app.show({"path": str(folder.resolve()), "files": list(SAMPLES)}, view)
 
 
 @click.command("doctor")

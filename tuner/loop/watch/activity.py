@@ -27,6 +27,11 @@ class Activity(Record):
     """Of the task."""
 
     @property
+    def at_work(self) -> bool:
+        """Whether the run has begun its work, and is not waiting for cases or for a person."""
+        return self.phase not in (STARTING, IDLE, WAITING)
+
+    @property
     def where(self) -> str:
         task = self.task if self.task.startswith(self.phase) else ", ".join(filter(None, [self.phase, self.task]))
         return f"{task} {self.done:,}/{self.total:,}" if self.total else task

@@ -28,12 +28,13 @@ Cause = Literal["killed", "memory", "crash", "exception"]
 _SAMPLED = 1 << 15
 _NO_MEMORY = re.compile(r"MemoryError|bad_alloc|out of memory|can(no|')t allocate memory", re.IGNORECASE)
 _LESS_MEMORY = "lower `batch_size` or the number of workers, use a smaller model, or give it more memory"
+_KILLED_AT_REST = "It was not working on a case at the time, so nothing was lost."
 _ADVICE: dict[Cause, str] = {
     "killed": f"A lack of memory is the usual cause, and `dmesg` would show it. If so, {_LESS_MEMORY}. "
     "If not, look for a time limit of whatever starts the run.",
     "memory": f"{_LESS_MEMORY.capitalize()}.",
     "crash": "The error output names the line that called it. Upgrade or replace that library.",
-    "exception": "If the traceback ends in your own code, mend that. If it ends in tuner's, report it as a bug.",
+    "exception": "If the traceback ends in your own code, fix that. If it ends in tuner's, report it as a bug.",
 }
 
 
@@ -56,7 +57,9 @@ class Death(Record):
             "crash": "crashed in native code",
             "exception": "ended in an exception",
         }
-        return f"The run {what[self.cause]} at {self.where}" + (f", {self.times} times." if self.times > 1 else ".")
+        resting = {STARTING: "while starting", IDLE: "while waiting for cases", WAITING: "while waiting for approval"}
+        when = resting.get(self.where, f"at {self.where}")
+        return f"The run {what[self.cause]} {when}" + (f", {self.times} times." if self.times > 1 else ".")
 
 
 class Attempt(Record):
@@ -73,10 +76,11 @@ class Attempt(Record):
     def died(self, cause: Cause, heartbeat: Heartbeat | None, tail: Sequence[str], marks: Sequence[str]) -> "Attempt":
         """Return the attempt after a death. A kill of a run that was not at work says nothing, and is not counted."""
         before = self.death.times if self.death and set(marks) & set(self.marks) else 0
-        at_work = heartbeat is not None and heartbeat.phase not in (STARTING, IDLE, WAITING)
+        at_work = heartbeat is not None and heartbeat.at_work
         times = before + (cause != "killed" or at_work)
         where = heartbeat.where if heartbeat else STARTING
-        death = Death(cause=cause, where=where, times=times, tail=list(tail), advice=_ADVICE[cause])
+        advice = _KILLED_AT_REST if cause == "killed" and not at_work else _ADVICE[cause]
+        death = Death(cause=cause, where=where, times=times, tail=list(tail), advice=advice)
         return Attempt(ending="blocked" if times >= DEATHS else "dead", death=death, marks=list(marks))
 
 
