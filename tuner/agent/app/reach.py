@@ -67,7 +67,8 @@ def _probe(system: System, cases: Sequence[Case], run: Run) -> list[str]:
     if len(missing) < len(paths) or (len(sent) < len(cases) and None in users.values()):
         return missing
     raise InputError(
-        f"A word added to {', '.join(paths[:5])} did not reach the model, so tuning would change nothing.",
+        f"tuner added a test word to {', '.join(paths[:5])}, but it did not reach the model, "
+        "so tuning would change nothing.",
         "Have the application take its prompts from `files` in the request."
         if app.url
         else "Check `track:` in tuner.yaml, and that the application finds its prompts by a relative path or __file__.",
@@ -76,7 +77,7 @@ def _probe(system: System, cases: Sequence[Case], run: Run) -> list[str]:
 
 def bypassed() -> InputError:
     return InputError(
-        "The application answered without calling the proxy, so its model calls would be neither metered nor seen.",
+        "The application answered without calling the proxy, so tuner cannot see or count its model calls.",
         "Have its client take the address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL (over HTTP: from `base_url` in "
         "the request), or set `app.proxy: false`.",
     )
@@ -122,7 +123,10 @@ def _unmarked(system: System, paths: Sequence[str], seen: str, cases: Sequence[C
     planted = {p: respelt(system.read(p), _planted(p, system.text(p), mark, seen)) for p, mark in marks.items()}
     marked = run(system.changed(planted), cases)
     if all(attempt.failed for attempt in marked):
-        raise TunerError(f"The application cannot run with a word added to its prompts: {marked[0].error}")
+        raise TunerError(
+            f"The application cannot run with a word added to its prompts: {marked[0].error}",
+            "Check that `track:` in tuner.yaml lists only prompts, and no text that your code parses or runs.",
+        )
     shown = "\n".join(map(_sent, marked))
     return [path for path, mark in marks.items() if mark not in shown]
 
