@@ -68,6 +68,14 @@ class LimitError(TunerError):
     """The system exceeded one of its own limits, such as its context size or turns. The case scores 0."""
 
 
+def install_extra(name: str) -> str:
+    """Return the hint for a feature whose optional packages are missing."""
+    return (
+        f"Install tuner again with its `{name}` extra: `pip install '.[{name}]'` in its checkout, "
+        f"or `uv tool install 'tuner[{name}] @ git+URL'` with its repository's URL."
+    )
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return a hint for a name that is not among `choices`: the nearest one, or else a list of them."""
     options = sorted(choices)

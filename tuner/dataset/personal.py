@@ -3,13 +3,14 @@
 import hmac
 import re
 import secrets
+import sys
 from collections import Counter
 from collections.abc import Callable
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from tuner.core.errors import InputError
+from tuner.core.errors import InputError, install_extra
 from tuner.core.layout import Layout
 from tuner.dataset.lines import Draft, derive_id
 from tuner.dataset.masking import rewritten
@@ -148,10 +149,11 @@ def presidio() -> Finder:
         from presidio_analyzer.nlp_engine import SpacyNlpEngine
         from presidio_analyzer.predefined_recognizers import EmailRecognizer
     except ImportError:
-        hint = "Install it in tuner's folder: pip install '.[mask]' && python -m spacy download en_core_web_lg"
+        hint = install_extra("mask")
         raise InputError("--mask needs Presidio, which is not installed.", hint) from None
     if not (name := next(filter(spacy.util.is_package, _MODELS), "")):
-        raise InputError("--mask needs a spaCy model to find names.", "Run: python -m spacy download en_core_web_lg")
+        hint = f"Run: {sys.executable} -m spacy download en_core_web_lg"
+        raise InputError("--mask needs a spaCy model to find names.", hint)
     language = SpacyNlpEngine(models=[{"lang_code": "en", "model_name": name}])
     language.nlp = {"en": spacy.load(name, exclude=["parser"])}
     engine = AnalyzerEngine(nlp_engine=language, supported_languages=["en"])

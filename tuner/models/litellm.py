@@ -15,7 +15,7 @@ from typing import Any
 
 from tuner.core.config.models import Route
 from tuner.core.config.variables import unset
-from tuner.core.errors import InputError, TunerError
+from tuner.core.errors import InputError, TunerError, install_extra
 from tuner.core.keys import Mask, named_like_keys
 from tuner.core.messages import Reply, Request
 from tuner.core.text import clip
@@ -51,7 +51,7 @@ class LiteLLM:
 
     def check(self) -> None:
         if not find_spec("litellm"):
-            hint = "Install tuner with its `litellm` extra: `pip install '.[litellm]'` in its checkout."
+            hint = install_extra("litellm")
             raise InputError(f"{self._route.model.name} is reached through LiteLLM, which is not installed.", hint)
         if (name := self._route.provider.api_key_env) and not self._key:
             raise unset(name)

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from tuner.agent.environments.python import as_step
 from tuner.core.episodes import EnvironmentSpec, Step
-from tuner.core.errors import InputError, OutsideError, suggest
+from tuner.core.errors import InputError, OutsideError, install_extra, suggest
 from tuner.core.text import clip
 from tuner.core.usercode import describe
 
@@ -37,7 +37,7 @@ class OpenEnv:
 
     def __init__(self, url: str, spec: EnvironmentSpec, seed: int, evict: bool) -> None:
         if find_spec("websockets") is None:
-            hint = 'Install tuner\'s `openenv` extra: pip install ".[openenv]" in its checkout.'
+            hint = install_extra("openenv")
             raise InputError("An OpenEnv server needs the websockets package.", hint)
         self._url = re.sub(r"^ws", "http", url).rstrip("/").removesuffix("/ws")
         self._direct = urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")

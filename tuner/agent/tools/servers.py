@@ -14,7 +14,7 @@ from tuner.agent.tools.base import Arguments, BoundTool, failure
 from tuner.agent.try_state import TryState
 from tuner.core.case import as_text
 from tuner.core.config.programs import Tool
-from tuner.core.errors import InputError, OutsideError, TunerError, suggest
+from tuner.core.errors import InputError, OutsideError, TunerError, install_extra, suggest
 from tuner.core.messages import ToolSpec
 from tuner.core.scratch import scratch_folder
 from tuner.core.text import clip
@@ -40,7 +40,7 @@ class Server:
         if find_spec("mcp") is None:
             raise TunerError(
                 f"The tool '{name}' is an MCP server, and the package mcp is not installed.",
-                "Install tuner with its `mcp` extra: `pip install '.[mcp]'` in its checkout.",
+                install_extra("mcp"),
             )
         self._name = name
         self._address = address

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from tuner.core.errors import InputError
+from tuner.core.errors import InputError, install_extra
 from tuner.dataset.chat import data_url
 from tuner.dataset.readers import Row, Table, limits
 
@@ -15,7 +15,7 @@ def read(table: Table) -> Iterator[Row]:
     try:
         import pyarrow.parquet  # type: ignore[import-untyped, import-not-found, unused-ignore]
     except ImportError:
-        raise table.error(None, "reading Parquet needs pyarrow.", "Install it: pip install pyarrow") from None
+        raise table.error(None, "reading Parquet needs pyarrow.", install_extra("parquet")) from None
     number = 0
     try:
         with pyarrow.parquet.ParquetFile(table.path) as file:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 from uuid import uuid4
 
-from tuner.core.errors import InputError, TunerError
+from tuner.core.errors import InputError, TunerError, install_extra
 from tuner.core.text import clip
 
 Value = TypeVar("Value")
@@ -61,7 +61,7 @@ class Scheduler:
         except ImportError:
             raise TunerError(
                 "--cluster needs Dask, which is not installed.",
-                "Install tuner with its `cluster` extra: `pip install '.[cluster]'` in its checkout.",
+                install_extra("cluster"),
             ) from None
         self.address = address
         self._task = _task()

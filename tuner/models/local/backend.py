@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tuner.core.config.models import Route
-from tuner.core.errors import LimitError, TunerError
+from tuner.core.errors import LimitError, TunerError, install_extra
 from tuner.core.messages import Adapter, Request
 from tuner.models.backend import Batch
 from tuner.models.local.chat import Chat
@@ -30,8 +30,7 @@ def _require_extra(*names: str) -> None:
     if missing := [name for name in (*names, "torch", "transformers", "peft", "safetensors") if not find_spec(name)]:
         raise TunerError(
             f"Local models need packages that are not installed: {', '.join(missing)}.",
-            "Install tuner with its `local` extra: `pip install '.[local]'` in its checkout, "
-            "or `pip install 'tuner[local] @ git+URL'` with the URL of its repository.",
+            install_extra("local"),
         )
 
 
