@@ -95,10 +95,11 @@ def _is_whole(folder: Path) -> bool:
 
 
 def _download(name: str, revision: str | None, wanted: list[str]) -> Path:
-    from huggingface_hub import errors, utils
+    from huggingface_hub import errors
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     try:
-        with nullcontext() if wanted is _WANTED else utils.disable_progress_bars():  # A config comes at once.
+        with nullcontext() if wanted is _WANTED else disable_progress_bars():  # A config comes at once.
             return _snapshot(name, revision, wanted, offline=False)
     except errors.GatedRepoError as error:
         raise InputError(f"The model '{name}' is gated.", "Accept its terms on the hub and set HF_TOKEN.") from error
