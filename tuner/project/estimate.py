@@ -35,6 +35,8 @@ _NOISE_PROBE = 20
 _ANALYST_PROMPT, _ANALYST_REPLY = 600, 250
 
 Stages = Sequence[tuple[str, Use]]
+UNSEEN_MODEL = "the application's model"
+"""Stands for the name of a model that the application has not yet been seen to call."""
 
 
 class Figures(Record):
@@ -252,4 +254,4 @@ def _merged(uses: Stages) -> Stages:
 
 
 def _name(use: Use) -> str:
-    return expand(use.route.model.name, strict=False) if use.route else "the application's model"
+    return expand(use.route.model.name, strict=False) if use.route else UNSEEN_MODEL

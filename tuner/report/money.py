@@ -17,6 +17,8 @@ _LISTED = 40
 
 
 def show_estimate(terminal: Terminal, estimate: Estimate) -> None:
+    from tuner.project.estimate import UNSEEN_MODEL
+
     if not estimate.stages:
         terminal.line("Nothing to do: the system has already been tuned on every train case.")
         return
@@ -39,8 +41,10 @@ def show_estimate(terminal: Terminal, estimate: Estimate) -> None:
     terminal.field("Levers", ", ".join(estimate.levers) or "none")
     for name, why in estimate.skipped.items():
         terminal.field("", (f"Skipping {name}, because {why}.", "dim"))
-    if estimate.unpriced:
-        terminal.field("No price", f"To see the cost, add {some(estimate.unpriced)} under budget.prices in tuner.yaml.")
+    if UNSEEN_MODEL in estimate.unpriced:
+        terminal.field("No price", "Run `tuner eval` first, so that tuner sees which model your application calls.")
+    if named := [name for name in estimate.unpriced if name != UNSEEN_MODEL]:
+        terminal.field("No price", f"To see the cost, add {some(named)} under budget.prices in tuner.yaml.")
     for warning in estimate.warnings:
         terminal.line((warning, "yellow"))
 
