@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.agent.harness import system_of
 from tests.experiments import rig
 from tests.routing import cases, make_project
 from tuner.core.config.settings import Settings
@@ -93,7 +94,7 @@ def test_an_experiment_trains_with_it_and_notices_when_its_code_changes(tuner, e
 
 def loaded(root, source, *named):
     (root / "own.py").write_text(source)
-    return usable_levers(named, Context(root, Settings()), None, [])[0]
+    return usable_levers(named, Context(root, Settings()), system_of(root, "app: {command: cat}"), [])[0]
 
 
 def test_a_plain_class_with_only_propose_will_do(tmp_path):
