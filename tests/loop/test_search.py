@@ -246,7 +246,7 @@ def test_a_misspelt_model_can_be_taken_out_of_the_search(tuner, endpoint, root):
 
 
 def test_options_that_do_not_go_together_are_refused(tuner, root):
-    assert "needs a goal" in tuner("start", "--models", "small", code=2).err
+    assert "only with a goal" in tuner("start", "--models", "small", code=2).err
     assert "no other model" in tuner("start", "--goal", "cost", code=2).err
     assert "cannot be continuous" in tuner(*SEARCH, "small", "--continuous", code=2).err
 

@@ -16,7 +16,7 @@ from tuner.dataset.store import CaseStore
 from tuner.evaluation.proof import unit_of
 from tuner.systems.evidence import Evidence
 
-ALL_SPENT = "every test case has steered tuning or is quoted in the system, so it takes new ones to prove a gain"
+ALL_SPENT = "every test case was used in tuning or is quoted in the system, so you need new ones to prove a gain"
 _WORD = re.compile(r"\w+")
 _SENTENCE_END = re.compile(r" [.?](?= |$)")
 _ESCAPE = re.compile(r"\\[nrt]")
@@ -46,7 +46,7 @@ def able_to_prove(
     """Return the test cases that can prove a change from `before` to `after`, and warn of the others."""
     reasons = barred(store, evidence, cases, before, after)
     for why, ids in reasons.items():
-        emit(Event("warning", f"{count(len(ids), 'test case')} cannot prove, since {why}: {some(ids, 3)}."))
+        emit(Event("warning", f"Leaving out {count(len(ids), 'test case')}, because {why}: {some(ids, 3)}."))
     out = {id for ids in reasons.values() for id in ids}
     return [case for case in cases if case.id not in out]
 

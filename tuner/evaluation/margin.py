@@ -34,7 +34,7 @@ def require_margin(share: float) -> float:
     if not 0 < share < 1:
         raise InputError(
             f"A margin of {share * 100:g} points cannot be tested.",
-            "It must be above 0 and below 100 points; as a share, one point is 0.01.",
+            "Give a margin above 0% and below 100%. In Python, write 1% as 0.01.",
         )
     return share
 

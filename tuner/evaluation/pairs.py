@@ -152,6 +152,6 @@ def require_resolved(results: Sequence[Try | Measure | Pair], total: int, what: 
         raise UndecidedError(
             f"{what} is undecided: {len(failed)} of {count(total, 'case')} could not be run: {some(ids, 10)}. "
             f"{failed[-1].error}",
-            f"Mend that, or take out a case that can never run with `tuner dataset retire ID`. "
+            f"Fix that error. If a case can never run, remove it with `tuner dataset retire ID`. "
             f"Then run `tuner {command}` again; it {RESUMES}.",
         )

@@ -100,7 +100,7 @@ def _to_show(first: Sequence[Pair], drop: Drop, repeats: Repeats) -> list[Pair]:
     failed = repeats.failed(first)
     if len(failed) == sum(not pair.error for pair in first):
         raise UndecidedError(
-            f"No case could be repeated. {failed.popitem()[1].error}", "Mend that, then run `tuner check` again."
+            f"No case could be repeated. {failed.popitem()[1].error}", "Fix that error, then run `tuner check` again."
         )
     pairs = [failed.get(pair.case.id, pair) for pair in first]
     if _net(pairs) > -EPSILON if drop.confirmed else drop.everywhere:
@@ -117,7 +117,7 @@ def _weigh(pairs: Sequence[Pair], margin: float | None, drop: Drop) -> Proof:
             "high": high,
             "verdict": "worse" if drop.confirmed else "unproven",
             "p": drop.p if drop.level or proof.verdict == "worse" else proof.p,
-            "note": "a check is no proof of a gain" if proof.verdict == "better" else "",
+            "note": "`check` looks only for drops, so this does not prove a gain" if proof.verdict == "better" else "",
         }
     )
 

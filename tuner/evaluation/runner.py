@@ -27,7 +27,7 @@ FIRST_DRAW = "0"
 _AHEAD = 64
 _GATHER = 0.1
 """The most seconds for which results may wait for others, to be handed on together."""
-_RAMBLING = "Replies run on until they are cut off, and the answers are short. A lower `max_tokens` would save time."
+_RAMBLING = "Replies run on until they are cut off, though the answers are short. A lower `max_tokens` would save time."
 _RAMBLES_TO_WARN = 8
 _TIMES_THE_ANSWER = 20
 

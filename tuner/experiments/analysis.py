@@ -27,7 +27,7 @@ class Ruling:
     """Whether a contrast passes, and at what level."""
 
     level: float
-    """What its p was held to."""
+    """The p-value that it needed."""
     significant: bool
     passed: bool
 
@@ -165,7 +165,7 @@ def _notes(plan: Plan, difference: Estimate | None, finding: Finding | None, rul
     if weak := [seed for seed in plan.spec.seed_list if seed not in difference.seeds]:
         yield f"without {'seed' if len(weak) == 1 else 'seeds'} {some(weak)}, too weak to be scored in every frame"
     if finding is None:
-        yield "one seed cannot show how trainings vary, and the interval is over cases alone"
+        yield "one seed cannot show how much training varies, so add seeds to test this"
     elif ruling is None:
         yield "not every primary contrast passed"
     elif ruling.significant and not ruling.passed:
@@ -211,7 +211,7 @@ def _falls(plan: Plan, outcomes: Outcomes) -> Iterator[BackgroundDrop]:
 
 def _warnings(plan: Plan, outcomes: Outcomes) -> Iterator[str]:
     if plan.informed:
-        yield f"Plan {plan.number} was frozen after some cells had run. If they shaped it, its p-values flatter it."
+        yield f"Plan {plan.number} came after some results. If they influenced it, its p-values are too low."
     served = defaultdict(set)
     for backend, models in (pair for outcome in outcomes.values() for pair in outcome.served.items()):
         served[backend].update(models)
@@ -220,7 +220,7 @@ def _warnings(plan: Plan, outcomes: Outcomes) -> Iterator[str]:
     attempts = [attempt for outcome in outcomes.values() for attempt in outcome.attempts]
     lost = _unscored(plan.evaluate, [a.scores for a in attempts])
     if lost := lost + _unscored(plan.background, [a.background for a in attempts]):
-        yield f"Left out of some figures, after outside errors: {count(len(lost), 'case')} ({some(lost, 3)})."
+        yield f"Left out of some figures, because they could not be run: {count(len(lost), 'case')} ({some(lost, 3)})."
 
 
 def _unscored(ids: Sequence[str], tables: Sequence[Scores]) -> list[str]:

@@ -119,7 +119,7 @@ class Chooser:
         self.dropped |= dropped
         if len(dropped) == len(found):
             first = next(iter(dropped.values()))
-            cause = f"every train case overlaps one that is scored, as {first.id} does {first.like} ({first.why})."
+            cause = f"every train case overlaps one that is scored, such as {first.id} with {first.like} ({first.why})."
             self._refuse(at, cause, "Score other cases, or if they only look alike, set `overlap: exact`.")
         kept = [case for case in found if case.id not in dropped]
         self._require_enough(part, kept, at, f" once {len(dropped)} that overlap are left out" if dropped else "")
@@ -196,4 +196,4 @@ def _obstacles(engine: Engine, cell: Cell) -> Iterable[Problem]:
             lever = load_lever(name, replace(engine.context, settings=cell.settings))
             if why := lever.obstacle(system, cell.lesson.cases):
                 at = ("conditions", cell.condition, "lever")
-                yield Problem(at, f"{name} cannot run: {why}.", "Mend that, or name another lever.")
+                yield Problem(at, f"{name} cannot run: {why}.", "Fix that, or name another lever.")

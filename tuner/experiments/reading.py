@@ -47,10 +47,14 @@ def _name_problems(spec: Spec, root: Path) -> Iterator[Problem]:
         for name in getattr(spec, section):
             if not (name.strip() and name.isprintable() and len(name) <= _LONGEST_NAME):
                 hint = f"Give it 1 to {_LONGEST_NAME} characters on one line."
-                yield Problem((section, name), "this name would not fit a table.", hint)
+                yield Problem((section, name), "this name cannot be shown in the results.", hint)
     for name in spec.conditions:
         if name.partition(":")[0] == BASELINE:
-            yield Problem(("conditions", name), "the baseline is always there.", "Give this condition another name.")
+            yield Problem(
+                ("conditions", name),
+                "`baseline` is reserved for the untrained system.",
+                "Give this condition another name.",
+            )
     for name in spec.primary.keys() & spec.secondary.keys():
         yield Problem(("secondary", name), f"a primary contrast is called '{name}' too.", "Rename one.")
     if not spec.frames:
@@ -88,7 +92,7 @@ def _condition_problems(spec: Spec, at: Location, condition: Condition) -> Itera
         frame = spec.frames.get(part.frame or "")
         if home and frame and (frame.prompt, frame.prompt_file) != (home.prompt, home.prompt_file):
             hint = "Write the frames that it mixes as `persona` or `vars`."
-            yield Problem(place, "a condition is trained under one `prompt`.", hint)
+            yield Problem(place, "a condition can be trained under only one `prompt`.", hint)
 
 
 def _contrast_problems(spec: Spec, at: Location, contrast: Contrast) -> Iterator[Problem]:
@@ -109,7 +113,7 @@ _SAME_GRADING = "Scores are comparable only under the same grading, so set it in
 _NOT_FOR_CONDITIONS = {
     **dict.fromkeys(["graders", "pass_at", "judge", "sandbox"], _SAME_GRADING),
     **dict.fromkeys(["budget", "workers", "watch", "track", "providers"], "Set it in tuner.yaml."),
-    **dict.fromkeys(["gate", "retention"], "A cell is not gated, so remove it."),
+    **dict.fromkeys(["gate", "retention"], "An experiment keeps every change, so remove this key."),
     "levers": "Name them under the condition's `lever`.",
     "seed": "Name it under `seeds`.",
 }
@@ -143,7 +147,7 @@ def _settings_problems(at: Location, condition: Condition, settings: Mapping[str
 def _model_problems(at: Location, condition: Condition, system: System) -> Iterator[Problem]:
     config, name = system.config, answering_model(system)
     if name is None:
-        yield Problem(at, "there is no one model to replace.", "Set `app.model` in agents.yaml.")
+        yield Problem(at, "the application has no single model to replace.", "Set `app.model` in agents.yaml.")
     elif isinstance(condition.model, str) and condition.model not in config.models:
         for problem in unknown(at, "model", condition.model, config.models):
             yield Problem(at, problem.cause, f"{problem.hint} For one that agents.yaml lacks, write {{name: NAME}}.")
@@ -163,7 +167,9 @@ def plan_problems(plan: Plan, cases: Mapping[str, Case]) -> Iterator[Problem]:
     for rank, name, contrast in plan.spec.contrasts():
         (of, frames), (against, others) = plan.terms(contrast)
         if of == against and set(frames) == set(others):
-            yield Problem((rank, name), f"it compares {of} with itself.", "Say what it is `against`.")
+            yield Problem(
+                (rank, name), f"it compares {of} with itself.", "Add `against`, with the condition to compare it with."
+            )
     silent = next((case for case in cases.values() if not (case.messages or is_episode(case))), None)
     for name, frame in plan.spec.frames.items():
         if silent and frame.persona:

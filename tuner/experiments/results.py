@@ -62,7 +62,7 @@ class Tested(Record):
     """The same from every cell's first training, where a cell was trained again."""
     p: float | None
     level: float | None
-    """What `p` was held to."""
+    """The p-value that it needed."""
     verdict: Literal["higher", "lower", "unproven", "untested"]
     passed: bool
     note: str

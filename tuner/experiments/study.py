@@ -42,7 +42,7 @@ from tuner.systems.working import scan
 if TYPE_CHECKING:
     from tuner.evaluation.cluster.joining import Cluster
 
-_REPLAN = "add --replan, which keeps the cells that are not affected and says so in the results."
+_REPLAN = "add --replan to make a new plan. Results that the change does not affect are reused."
 
 
 class Report(Results):
@@ -170,14 +170,17 @@ class Study:
         workspace, folder = self.workspace, self._folder
         document, spec = read_spec(self.file, workspace.layout.root)
         if covers(workspace.roots, (place := folder.plan_file(1).relative_to(workspace.layout.root).as_posix())):
-            raise InputError(f"`track:` covers {place}, so results would change the system.", "Track less.")
+            raise InputError(
+                f"`track:` covers {place}, so results would change the system.",
+                "Change `track:` in tuner.yaml so that it leaves out experiments/.",
+            )
         number = folder.last_number()
         if number and not replan:
             plan = folder.plan(number)
             if moved := _differences(plan.spec.model_dump(), spec.model_dump()):
                 raise InputError(
                     f"{self.file.name} has changed since its plan was frozen: {some(moved, 4)}.",
-                    f"Take the change back, give the file another name, or {_REPLAN}",
+                    f"Undo the change, give the file another name, or {_REPLAN}",
                 )
             return plan, True
         with Engine(workspace, cluster=self.cluster) as engine:
@@ -203,7 +206,9 @@ class Study:
         except InputError:
             case = None
         if case is None or case.key != key:
-            raise InputError(f"Case {id} is no longer there as the plan froze it.", f"Put it back, or {_REPLAN}")
+            raise InputError(
+                f"Case {id} was changed or removed after the plan was frozen.", f"Put it back, or {_REPLAN}"
+            )
         return case.model_copy(update={"split": "train", "source": None})
 
     def _engine(self, cell: Cell, workers: int | None, limits: Amount) -> Engine:
@@ -215,7 +220,7 @@ class Study:
             with self._engine(first, None, limits) as engine:
                 if any(basis_of(engine, cell) != cell.basis for cell in (first, *others)):
                     what = "The code of a grader, a tool or the application, or a source of training data,"
-                    raise InputError(f"{what} has changed since the plan was frozen.", f"Take that back, or {_REPLAN}")
+                    raise InputError(f"{what} has changed since the plan was frozen.", f"Undo the change, or {_REPLAN}")
                 levers = first.lesson.levers if first.lesson else []
                 roles = [role for lever in levers for role in lever_class(lever, engine.layout.root).models]
                 engine.check_models(System(first.system, self.workspace.versions.drafts), *roles)
@@ -242,8 +247,8 @@ class Study:
                 spent = engine.meter.spent
         if undecided:
             raise TunerError(
-                f"Outside errors left {count(len(undecided), 'cell')} unfinished: {'; '.join(undecided[:3])}.",
-                "Mend that, then run the same command; it goes on from here.",
+                f"Errors left {count(len(undecided), 'cell')} unfinished: {'; '.join(undecided[:3])}.",
+                "Fix them, then run the same command to resume.",
             )
         return spent
 

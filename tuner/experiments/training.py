@@ -85,7 +85,7 @@ class _Trainer:
         faults = [draft.fault for draft in check_drafts(self.runner.engine, system, proposal.drafts)]
         place = faults.index("") if "" in faults else 0
         if proposal.failed and "" not in faults:
-            raise UndecidedError(f"An outside error held up {lever}. {next(iter(proposal.failed.values()))}")
+            raise UndecidedError(f"An error stopped the {lever} lever. {next(iter(proposal.failed.values()))}")
         if not proposal.drafts:
             reasons = [proposal.done, *proposal.difficult.values(), *proposal.waiting.values(), "it proposed nothing"]
             why = next(filter(None, reasons))

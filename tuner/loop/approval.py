@@ -19,7 +19,7 @@ class UnansweredError(BudgetError):
 
 
 def how_to_decide(label: str) -> str:
-    return f"`tuner approve` shows {label} and takes your decision, and so does the page of `tuner review`"
+    return f"Run `tuner approve` or `tuner review` to see {label} and decide"
 
 
 def with_decision(candidate: Candidate, approval: Approval) -> Candidate:
@@ -44,7 +44,7 @@ class Approver:
         engine = self.engine
         self.runs.hold(winner)
         engine.emit(Event("phase", WAITING))
-        text = f"{winner.label} passed the gate, and waits for your approval. {how_to_decide(winner.label)}."
+        text = f"{winner.label} passed validation, and waits for your approval. {how_to_decide(winner.label)}."
         engine.emit(Event("approval", text, winner.compact()))
         while self.runs.decision(winner) is None and self.record_edits().hash == winner.parent:
             self._require_time(winner)

@@ -63,7 +63,9 @@ class ContinuousRun:
     def idle(self) -> None:
         """Wait until the cases or the working files change, or a proof is asked for."""
         engine, head = self.engine, self.record_edits()
-        engine.emit(Event("notice", f"Nothing to learn on {head.version}. Waiting for cases; `tuner pause` stops."))
+        engine.emit(
+            Event("notice", f"Nothing to learn on {head.version}. Waiting for new cases; stop with `tuner pause`.")
+        )
         again = time.monotonic() + FAILED_SECONDS if self.queue.having("failed") else math.inf
         while engine.cases.stamp() == self.queue.stamp and not self._asked:
             engine.emit(Event("phase", "idle"))

@@ -72,7 +72,10 @@ class Engine:
     ) -> None:
         graders = [*workspace.graders, *graders]
         if cluster and (target or graders):
-            raise InputError("A cluster cannot run a target or a grader given as an object.", "Name it in the config.")
+            raise InputError(
+                "A target or grader that is a Python object cannot be sent to a cluster.",
+                "Put it in a file, and name that in agents.yaml or tuner.yaml.",
+            )
         self.cluster = cluster
         self._listener: Listener = ignore
         self.versions, self.cases, self.layout = workspace.versions, workspace.cases, workspace.layout
@@ -128,11 +131,11 @@ class Engine:
     def check_models(self, system: System, *roles: str) -> None:
         """Raise, before anything is spent, if a model that a try or these roles need cannot be called or metered."""
         if self.meter.limited and (app := system.config.app) and not app.proxy:
-            said = "With `app.proxy: false` the application's own calls are not metered"
+            said = "With `app.proxy: false` tuner cannot count the application's model calls"
             if self.meter.counts_tokens:
-                raise InputError(f"{said}, so a token or cost limit cannot be kept.", "Turn the proxy on.")
+                raise InputError(f"{said}, so a token or cost limit cannot be kept.", "Set `app.proxy: true`.")
             if "calls" in self.meter.limited and not self.functions:
-                self.emit(Event("warning", f"{said}; the limit counts only tuner's."))
+                self.emit(Event("warning", f"{said}, so the limit covers only tuner's own calls."))
         for route in [*self.runner.routes(system), *(self.roles[role] for role in roles if role in self.roles)]:
             self.client.check(route)
 

@@ -101,7 +101,9 @@ class Loop:
         except BudgetError as spent:
             if not self.reserve.held or isinstance(spent, UnansweredError):
                 raise
-            self.engine.emit(Event("warning", f"{spent.message} What was held back goes to the proof."))
+            self.engine.emit(
+                Event("warning", f"{spent.message} Tuning ends here, and the rest is used for the final test.")
+            )
             self.decider.cut_short(self.queue.pools)
 
     def _wave_size(self, system: System) -> int:
@@ -122,6 +124,6 @@ def follow_corrections(engine: Engine, head: Version) -> Version:
     if system.hash == head.hash:
         return head
     version = versions.keep(head, system, lever="examples", message="follow corrected and retired cases")
-    text = f"Examples or notes came from cases that have changed, and are brought up to date as {version.version}."
+    text = f"Some cases have changed, so the examples or notes made from them were updated in {version.version}."
     engine.emit(Event("version", text, version.compact()))
     return version

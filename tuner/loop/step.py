@@ -22,7 +22,10 @@ def lever_context(engine: Engine, name: str, given: LeverContext) -> LeverContex
 
     def run(candidate: System, cases: Sequence[Case], /, again: int = 0) -> list[Try]:
         if hidden := [case.id for case in cases if case.id not in visible]:
-            raise TunerError(f"The {name} lever asked for {hidden[0]}, which is held out.", "This is a bug in it.")
+            raise TunerError(
+                f"The {name} lever asked for {hidden[0]}, which is held out.",
+                "A lever may use only train cases, so this is a bug in the lever.",
+            )
         return given.run(candidate, cases, again)
 
     return replace(given, run=run, fault=partial(_fault, engine, given.system, locks=False))

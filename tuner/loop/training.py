@@ -107,7 +107,7 @@ class LoopTraining:
 
     def roll_out(self, system: System, work: Sequence[tuple[Case, str]], sampling: Sampling) -> list[Rollout]:
         if hidden := {case.id for case, _ in work} - {case.id for case in self.pools.train}:
-            raise TunerError(f"A trainer asked for {min(hidden)}, which is held out.", "This is a bug in it.")
+            raise TunerError(f"A trainer asked for {min(hidden)}, which is held out.", "This is a bug in the trainer.")
         return roll_out(self.engine.runner, system, work, sampling, self.lever)
 
     def unlabelled(self) -> list[Case]:
@@ -115,7 +115,9 @@ class LoopTraining:
 
     def ask(self, system: System, cases: Sequence[Case]) -> list[Try]:
         if hidden := {case.id for case in cases} - {case.id for case in self.unlabelled()}:
-            raise TunerError(f"A trainer asked for {min(hidden)}, which is not unlabelled.", "This is a bug in it.")
+            raise TunerError(
+                f"A trainer asked for {min(hidden)}, which is not unlabelled.", "This is a bug in the trainer."
+            )
         self.engine.cases.mark_seen(case.id for case in cases)
         return self.engine.runner.run(system, cases, "teacher")
 

@@ -35,7 +35,7 @@ CANDIDATE = re.compile(r"c([1-9]\d{0,8})", re.IGNORECASE | re.ASCII)
 def read_settings(document: Document) -> Settings:
     settings = document.validate(Settings)
     document.refuse(
-        Problem(("track", number), f"'{root}' {cause}.", "Name the prompt files, from the folder of tuner.yaml.")
+        Problem(("track", number), f"'{root}' {cause}.", "List the prompt files, with paths relative to tuner.yaml.")
         for number, root in enumerate(settings.track)
         if (cause := root_problem(root))
     )
@@ -201,9 +201,7 @@ class Workspace:
             return recorded.version if recorded else WORKING, system
         if (number := CANDIDATE.fullmatch(str(name))) and (candidate := self.runs.candidate(int(number[1]))):
             if not self.versions.drafts.find(candidate.hash):
-                hint = (
-                    f"`tuner gc` frees those of rejected ones. `tuner show {candidate.label}` tells what became of it."
-                )
+                hint = f"`tuner gc` deletes rejected candidates' files. `tuner show {candidate.label}` still has its results."
                 raise InputError(f"The files of {candidate.label} are no longer on this machine.", hint)
             return candidate.label, self.versions.system(candidate.hash)
         try:
@@ -211,7 +209,8 @@ class Workspace:
         except InputError:
             if number:
                 raise InputError(
-                    f"There is no candidate {name} on this machine.", "`tuner start` names them."
+                    f"There is no candidate {name} on this machine.",
+                    "Use a name that `tuner start` printed, such as c1.",
                 ) from None
             raise
         return version.version, self.versions.system(version.hash)
@@ -227,7 +226,7 @@ class Workspace:
         for log in filter(torn_line, (*logs, files.ratings, files.modes)):
             if self.is_at_rest:
                 name = log.relative_to(self.layout.root).as_posix()
-                self._warn_of_damage(f"The last line of {name} was cut short, and does not count.")
+                self._warn_of_damage(f"The last line of {name} was cut short, so it is ignored.")
 
     def _note_loss(self) -> None:
         for log in logs_of(self.layout.state):  # SQLite would delete it.
@@ -235,7 +234,7 @@ class Workspace:
         with suppress(FileNotFoundError):  # Another process was first.
             self.layout.state_made.replace(self.layout.state_lost)
         self._warn_of_damage(
-            ".tuner/state.db was deleted or emptied, so a new one is begun. Versions and cases stay, "
+            ".tuner/state.db was deleted or emptied, so tuner created a new one. Your versions and cases are safe, "
             "but replies will be paid for again, and spending counts from 0."
         )
 

@@ -111,7 +111,7 @@ class Project:
         if example and (model or base_url or provider or analyst or prompt):
             raise InputError("An example brings its own model and prompt.", "Give --example alone, or --model instead.")
         if (app is not None and (example or prompt)) or (input and app is None):
-            raise InputError("--app goes with --input, and brings its own prompts.", "Give --app APP --input TEXT.")
+            raise InputError("--app goes with --input, not --prompt or --example.", "Give --app APP --input TEXT.")
         attachment, inputs = None, [input] if isinstance(input, str) else input
         if app is not None:
             where = {"model": model, "base_url": base_url, "provider": provider, "analyst": analyst}

@@ -96,10 +96,12 @@ def decide(workspace: Workspace, name: str, approved: bool, reason: str, by: str
 def _named(workspace: Workspace, name: str) -> Candidate:
     """Return the candidate that waits, if `name` can only mean the files that it has now."""
     if (candidate := workspace.runs.waiting()) is None:
-        raise InputError("No candidate waits for approval.", "`tuner start --approve` holds each that passes the gate.")
+        raise InputError(
+            "No candidate waits for approval.", "To approve each change before it is kept, run `tuner start --approve`."
+        )
     if len(name) >= _SHORT_HASH and candidate.hash.startswith(name):
         return candidate
-    hashes, look = workspace.runs.holds(candidate), "`tuner approve` shows it, with the command that decides on it."
+    hashes, look = workspace.runs.holds(candidate), "Run `tuner approve` to see it and decide."
     if name != candidate.label and not any(len(name) >= _SHORT_HASH and hash.startswith(name) for hash in hashes):
         raise InputError(f"The candidate that waits is {candidate.label}, not {name}.", look)
     if len(hashes) > 1:

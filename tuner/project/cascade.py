@@ -78,6 +78,6 @@ def _cascade(workspace: Workspace, working: System, to: str | int | None) -> Sys
     if working.config.app:
         raise InputError(NO_APPLICATION, "Make each model an agent under `agents`.")
     if not working.config.cascade:
-        hint = "Name the version to hand on to with --to, or give the agent `cascade: {to: AGENT}`."
+        hint = "Name the fallback version with --to, or give the agent `cascade: {to: AGENT}`."
         raise InputError("agents.yaml has no cascade.", hint)
     return working

@@ -101,7 +101,9 @@ def _check(workspace: Workspace, engine: Engine, against: str | int, terms: Term
     pairs = _pair(engine, before, after, every, old.measures, new)
     scored = [pairs[case.id] for case in cases]
     if all(pair.error for pair in scored):
-        raise UndecidedError(f"No case could be run. {scored[-1].error}", "Mend that, then run `tuner check` again.")
+        raise UndecidedError(
+            f"No case could be run. {scored[-1].error}", "Fix that error, then run `tuner check` again."
+        )
     unchanged = baseline.hash == working.hash and not terms.fresh and not old.on_other_code
     unchanged = unchanged and not any(pair.difference for pair in pairs.values())
     repeat = None if unchanged else partial(_repeat, engine, before, after, "pin")
@@ -144,7 +146,7 @@ def _require_comparable(old: Recalled, pairs: Mapping[str, Pair], label: str, *,
         way_out = "`tuner eval` there, and commit systems/" if is_ref else f"`tuner eval {label}`"
         raise UndecidedError(
             f"{some(missed)} passed on {label} and now miss. The code or the model has changed, and so have their "
-            "answers or graders, so the cause cannot be told.",
+            "answers or graders, so tuner cannot tell which change caused it.",
             f"Make one of the two changes in the baseline first. To record its results, run {way_out}.",
         )
 
@@ -176,7 +178,7 @@ def _pinned(engine: Engine, patterns: Sequence[str]) -> list[Case]:
             raise InputError(f"No case matches the pin '{pattern}'.", "`tuner dataset list` shows the ids.")
     pinned = [case for case in cases if PINNED in case.tags or any(matches(case.id, p) for p in patterns)]
     if ungradable := [case.id for case in pinned if not engine.grading.can_grade(case)]:
-        raise InputError(f"Nothing grades the pinned {some(ungradable)}.", "Give it `expected`, or take the pin off.")
+        raise InputError(f"Nothing grades the pinned {some(ungradable)}.", "Give it an `expected` answer, or unpin it.")
     engine.grading.check(pinned)
     return pinned
 
@@ -235,10 +237,10 @@ def _warnings(before: Side, unrecorded: int, *, accept: bool) -> Iterator[str]:
     if unrecorded:
         yield (
             f"For {count(unrecorded, 'case')}, {before.label} ran on today's application or tool code, so a change to "
-            "that code cannot show. Commit systems/ after `tuner eval` to have it checked."
+            "that code would go unnoticed. To catch one, run `tuner eval` and commit systems/ before you change it."
         )
     if accept:
         yield (
-            f"{before.label} was recorded on other code or another model. If the change is meant, "
+            f"{before.label} was recorded on other code or another model. If you meant to change that, "
             f"`tuner eval {before.label} --fresh` makes today's results its baseline."
         )

@@ -51,7 +51,7 @@ def generate_cases(
     objection, dropped, skipped = _objection(store.cases(), made), Counter[str](), {}
     for name, missing in wanted.items():
         if not (examples := patterns([case for case in teaching if case.class_ == name])):
-            skipped[name] = "it has no train case in plain text whose grading a new case could share"
+            skipped[name] = "it has no plain-text train case whose answer or checks a new case could reuse"
             continue
         engine.emit(Event("notice", f"Writing cases for {name or 'the cases without a class'}…"))
         model = engine.role_model("generate", digest(seed, sum(case.class_ == name for case in train)))

@@ -39,7 +39,9 @@ def set_goal(workspace: Workspace, run: Run, latest: Run | None, goal: str | Non
         raise InputError(f"There is no goal '{goal}'.", suggest(goal or "", _GOALS))
     if goal in (None, "score") and not run.search:
         if names:
-            raise InputError("--models needs a goal to choose among them by.", "Add --goal cost or --goal latency.")
+            raise InputError(
+                "--models works only with a goal of cost or latency.", "Add --goal cost or --goal latency."
+            )
         return
     if run.continuous:
         raise InputError(f"A search by {goal} ends with a proof, so it cannot be continuous.", "Drop --continuous.")
@@ -78,7 +80,7 @@ def require_searchable(engine: Engine, run: Run, queue: TrainQueue, system: Syst
         return
     if (app := system.config.app) and not app.proxy:
         cause = "With `app.proxy: false`, tuner can neither change the application's model nor see what it costs."
-        raise InputError(cause, "Turn the proxy on.")
+        raise InputError(cause, "Set `app.proxy: true`.")
     require_unlinked(engine.layout.root, [system.document.name], InputError)
     starts = [systems[-1] for systems in starting_points(system, tuple(search.models), engine.layout.root).values()]
     if search.goal == "cost":

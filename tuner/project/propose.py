@@ -55,7 +55,7 @@ def propose(workspace: Workspace, engine: Engine, source: Path, message: str, id
         root = workspace.layout.root
         files = _admitted(_read_edit(source, parent, root, engine.roots), parent, root, engine.roots)
         if not files:
-            hint = "Edits in the working files are a version already: `tuner restore` takes them out, to be proposed."
+            hint = "If your files already have this edit, undo it with `tuner restore`, then propose it."
             raise InputError(f"{source} changes nothing.", hint)
         engine.grading.check([*queue.cases, *queue.pools.dev])
         draft = Draft(parent.changed(files), message or clip(f"edit {', '.join(sorted(files))}", 120))
@@ -110,7 +110,10 @@ def _read_edit(source: Path, system: System, root: Path, roots: Sequence[str]) -
     for path in sources.keys() & files.keys():
         places, edited = [place for place in system.files if file_of(place) == path], files.pop(path) or b""
         if prompts.surroundings(places, edited) != prompts.surroundings(places, sources[path]):
-            raise InputError(f"The edit changes more of {path} than the text of its prompts.", "Make the rest by hand.")
+            raise InputError(
+                f"The edit changes more of {path} than the text of its prompts.",
+                "Propose only the change to the prompts, and edit the code yourself.",
+            )
         files |= {place: prompts.read(place, edited) for place in places}
     return {path: data for path, data in files.items() if data != (system.read(path) if path in system.files else None)}
 

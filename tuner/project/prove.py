@@ -19,7 +19,7 @@ def prove(workspace: Workspace, engine: Engine) -> Proof:
     _continuous_run(workspace)
     if workspace.running and _is_answered(workspace):
         if (proof := _continuous_run(workspace).proof) is None:
-            raise TunerError("The run could not finish the proof.", "Its own output says why.")
+            raise TunerError("The run could not finish the proof.", "See the output of `tuner start` for the reason.")
         return Proof.model_validate(proof)
     with workspace.writing(), workspace.stop.watching(workspace.layout.stop):
         engine.target.check(workspace.versions.working(engine.roots))
@@ -45,7 +45,7 @@ def _continuous_run(workspace: Workspace) -> Run:
     run = workspace.runs.latest()
     if run is None or run.ended or not run.continuous:
         raise InputError(
-            "No continuous run is open, and any other ends with its own proof.",
-            "`tuner start --continuous` opens one, and `tuner compare A B` compares two versions.",
+            "`tuner prove` needs a continuous run, and there is none. Other runs end with a proof of their own.",
+            "Start one with `tuner start --continuous`, or use `tuner compare A B --split test`.",
         )
     return run

@@ -12,11 +12,11 @@ from tuner.project.status import by_split
 
 _NOT_DIFFICULT = {
     "completed": "it is completed",
-    "failed": "it failed on an outside error, and the next `tuner start` runs it again",
-    "pending": "its round is still open",
-    "parked": "its round is still open",
-    "dev": "it is a dev case, and only train cases have rounds",
-    "test": "it is a test case, and only train cases have rounds",
+    "failed": "it ended in an error, so the next `tuner start` runs it again anyway",
+    "pending": "tuning has not finished with it",
+    "parked": "tuning has not finished with it",
+    "dev": "it is a dev case, and only train cases can be retried",
+    "test": "it is a test case, and only train cases can be retried",
     "ungradable": "nothing grades it",
 }
 

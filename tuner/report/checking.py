@@ -40,7 +40,7 @@ def reason(result: Checked) -> str:
     lost = sum(pin.state == "lost" for pin in result.pinned)
     if result.status == "cannot tell" and not result.code_checked:
         return "no drop is confirmed, but the baseline has no record to check the code against"
-    drop = [f"the drop (p = {result.p:.2g}, held to {result.alpha:g})"] if result.verdict == "worse" else []
+    drop = [f"the drop (p = {result.p:.2g}; it takes {result.alpha:g} or less)"] if result.verdict == "worse" else []
     broken = [f"that {count(len(result.broken), 'class is', 'classes are')} broken"] if result.broken else []
     return {
         "worse": "repeats confirm " + ", and ".join([*drop, *broken]),

@@ -117,7 +117,7 @@ def _score(row: Row, results: Results) -> str:
 def _show_contrasts(terminal: Terminal, results: Results) -> None:
     for contrast in results.contrasts:
         style = "bold green" if contrast.passed else "yellow" if contrast.p else "dim"
-        test = f", {contrast.chance}, held to {contrast.level:.2g}" if contrast.level else ""
+        test = f", {contrast.chance} (it needs {contrast.level:.2g} or less)" if contrast.level else ""
         figure = f", {_difference(contrast.difference)}" if contrast.difference else ""
         title = "Primary" if contrast.primary else "Secondary"
         terminal.field(title, (f"{contrast.name}: ", "bold"), (contrast.verdict, style), figure, test)

@@ -159,7 +159,7 @@ def test_a_tool_with_side_effects_acts_once_because_its_tries_stay_here(tuner, e
     call = {"tool_calls": [{"id": "1", "type": "function", "function": {"name": "order", "arguments": "{}"}}]}
     endpoint.script = lambda body: "billing" if body["messages"][-1]["role"] == "tool" else call
     rig.worker()
-    assert "tries run here" in " ".join(tuner("eval", "--cluster", rig.address).err.split())
+    assert "cases run on this machine" in " ".join(tuner("eval", "--cluster", rig.address).err.split())
     assert tuner("eval", "--fresh", "--json").json["passed"] == 1
     assert (root / "orders").read_text() == "1\n"
 

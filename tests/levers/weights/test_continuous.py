@@ -51,7 +51,7 @@ def test_cases_added_while_it_runs_are_learnt_with_replay_and_nothing_is_proven_
     assert (proof["verdict"], proof["last"], proof["number"]) == ("better", second.version, 1)
     finished = bare.start("--finish")
     assert (finished["ending"], finished["proof"]["number"]) == ("proved", 1)
-    assert "No continuous run is open" in bare("prove", code=2).err
+    assert "needs a continuous run" in bare("prove", code=2).err
 
 
 def test_a_step_takes_only_so_many_fresh_cases_and_every_miss_gets_its_turn(toy):

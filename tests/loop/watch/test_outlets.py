@@ -91,7 +91,7 @@ def test_a_stream_that_breaks_does_not_end_the_run(root):
     [
         (["--webhook", "hooks.example/secret"], "http or https"),
         (["--webhook", "${NO_SUCH_HOOK}"], "NO_SUCH_HOOK is not set"),
-        (["--events", "no/such/folder.jsonl"], "cannot take the events"),
+        (["--events", "no/such/folder.jsonl"], "Events cannot be written"),
         (["--events", "-", "--json"], "both write to stdout"),
     ],
 )

@@ -97,7 +97,7 @@ class SharedConnection:
         self._open(worker)
         if (own := self._opened.get(worker)) and own.name != self.opened.name:
             differs = [f"{part} is {v}" for part, v in own.identity.items() if v != self.opened.identity.get(part)]
-            self._unfit[worker] = TunerError(f"There its {' and its '.join(differs)}, unlike on the others.")
+            self._unfit[worker] = TunerError(f"Its {' and its '.join(differs)}, which differs from the other workers.")
         if error := self._unfit.get(worker):
             said = f"The worker {worker.address} gets no calls to {self.opened.route.model.name}. {error.message}"
             self.pool.emit_once(Event("warning", said))

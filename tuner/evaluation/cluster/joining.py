@@ -50,7 +50,12 @@ def joined(address: str, objects: ObjectStore, wait: float, stop: Stop, emit: Li
         closing(WorkerPool(scheduler, objects, wait, stop, emit)) as pool,
     ):
         if is_exposed(address):
-            emit(Event("warning", f"Prompts, cases and replies go to {address} unencrypted. tls:// protects them."))
+            emit(
+                Event(
+                    "warning",
+                    f"Prompts, cases and replies go to {address} unencrypted. Use a tls:// address to protect them.",
+                )
+            )
         pool.wait_for_workers()
         cluster = Cluster(pool)
         emit(Event("notice", f"Using {count(len(pool.ready), 'worker')} with {count(cluster.threads(), 'thread')}."))

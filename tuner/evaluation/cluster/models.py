@@ -53,7 +53,9 @@ def _warn_if_other(connection: SharedConnection, written: Route, root: Path) -> 
         if open_connection(written, root).name != connection.opened.name:
             theirs = f"{connection.opened.route.model.name} at {connection.opened.identity['url']}"
             connection.pool.emit_once(
-                Event("warning", f"By their own variables the workers call {theirs}, unlike this machine.")
+                Event(
+                    "warning", f"The workers' environment variables differ from this machine's, so they call {theirs}."
+                )
             )
 
 

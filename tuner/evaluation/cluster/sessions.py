@@ -128,6 +128,6 @@ def receive(session: WorkerSession, pieces: Sequence[tuple[str, bytes, bool]]) -
                 session.objects.put_file(file, sha, mend=True)
             except ChangedError:
                 hint = "If a file was being edited, run the command again. Otherwise run `tuner verify`."
-                raise TunerError(f"What was sent as object {sha} has another hash.", hint) from None
+                raise TunerError(f"A file that was sent to a worker does not match its hash, {sha}.", hint) from None
             finally:
                 file.unlink()

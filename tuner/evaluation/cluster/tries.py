@@ -29,7 +29,7 @@ from tuner.graders.base import BaseGrader
 from tuner.graders.grading import Grading
 from tuner.sandbox.repo import Repo
 
-_RUNS_HERE = "A tool has side effects, which must be recorded here, so tries run here and only model calls on workers."
+_RUNS_HERE = "A tool has side effects, so cases run on this machine, and only model calls go to the workers."
 _switching = threading.Lock()
 _imported: dict[str, set[str]] = {}
 """The folders that the user's modules may have come from, under the mark of the code that they hold."""

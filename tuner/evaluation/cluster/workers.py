@@ -17,7 +17,7 @@ from tuner.evaluation.cluster.wire import Result, Wanted, WorkerLostError, pack,
 from tuner.storage.objects import ObjectStore
 
 _CHUNK_BYTES = 8 << 20
-_SAME = "Install the same tuner and Python there as here, and start the worker again."
+_SAME = "Install the same versions of tuner and Python on the worker, and restart it."
 
 
 class RemoteWorker:
@@ -53,7 +53,9 @@ class RemoteWorker:
         else:
             self.ready = theirs == ours
             if not self.ready:
-                self.refusal = TunerError(f"The worker {self.address} has {theirs}, and this is {ours}.", _SAME)
+                self.refusal = TunerError(
+                    f"The worker {self.address} has {theirs}, but this machine has {ours}.", _SAME
+                )
 
     def drop(self) -> None:
         """Give the worker up. Whoever waits for it gets `WorkerLostError`."""

@@ -105,7 +105,9 @@ class SearchLoop(Loop):
         except BudgetError as spent:
             if not (search.best and self.reserve.held):
                 raise
-            engine.emit(Event("warning", f"{spent.message} What was held back goes to the proof."))
+            engine.emit(
+                Event("warning", f"{spent.message} The search ends here, and the rest is used for the final test.")
+            )
             if search.tuning:
                 self._loop_for(search.tuning).decider.cut_short(self.queue.pools)
             search.cut_short = True
@@ -223,7 +225,7 @@ class SearchLoop(Loop):
         taken = f"{point.effort.median_seconds:.2f} s a request"
         if self.search.goal == "cost":
             taken = f"{money(point.cost_per_1000 or 0)} for 1,000 requests"
-        verdict = (", and holds" if point.holds else ", and does not hold") if candidates else ""
+        verdict = (", and holds the score" if point.holds else ", and does not hold the score") if candidates else ""
         text = f"{point.name} {point.label}: {point.score:.1%} on dev at {taken}{verdict}."
         self.engine.emit(
             Event("decision" if candidates else "notice", text, candidates[0].compact() if candidates else {})

@@ -183,7 +183,7 @@ class Monitor:
         if isinstance(error, TunerError) and not no_memory:
             return self._ended("error", str(error))
         if is_disks_fault(error):
-            return self._ended("error", f"The disk refused a write: {error}. Mend that, then run `tuner start` again.")
+            return self._ended("error", f"The disk refused a write: {error}. Fix that, then run `tuner start` again.")
         workspace, heartbeat = self._workspace, self._beat()
         lines = self._outlets.mask("".join(traceback.format_exception(error))).splitlines()
         frames = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]

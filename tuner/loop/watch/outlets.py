@@ -81,7 +81,7 @@ class Outlets:
         try:
             return self._files.enter_context(path.open("a", encoding="utf-8"))
         except OSError as error:
-            raise InputError(f"{path} cannot take the events: {error.strerror}.", "Name another file.") from None
+            raise InputError(f"Events cannot be written to {path}: {error.strerror}.", "Name another file.") from None
 
     def _plain(self, value: Mapping[str, Any]) -> dict[str, Any]:
         return dict(self.mask.all(to_jsonable_python(value, inf_nan_mode="null", fallback=str)))

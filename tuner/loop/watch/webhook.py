@@ -28,7 +28,9 @@ def destination(settings: WatchSettings, given: str | None) -> tuple[str, dict[s
     except ValueError:
         usable = False
     if not (usable and url.isprintable()) or " " in url:
-        raise InputError("The webhook must be an http or https address.", "Mend --webhook, or `watch.webhook`.")
+        raise InputError(
+            "The webhook must be an http or https address.", "Check --webhook, or `watch.webhook` in tuner.yaml."
+        )
     is_theirs = given is None or expand(settings.webhook or "", strict=False).strip() in ("", url)
     return url, {name: expand(value) for name, value in settings.headers.items() if is_theirs}
 

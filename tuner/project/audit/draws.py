@@ -113,7 +113,10 @@ def _compare(engine: Engine, first: Version, last: Version) -> tuple[list[Pair],
     before, after = (Side(engine.versions.system(v.hash), v.version, draws) for v in (first, last))
     engine.cases.settle()
     if not engine.cases.entries("test"):
-        raise InputError("An audit needs test cases, and there are none.", "From 40 cases on, some are held out.")
+        raise InputError(
+            "An audit needs test cases, and there are none.",
+            "Add cases: tuner sets some aside for testing once there are 40.",
+        )
     _, cases = split_cases(engine, "test")
     if not (cases := able_to_prove(engine.cases, engine.evidence, cases, before.system, after.system, engine.emit)):
         raise InputError(f"There is nothing to audit: {ALL_SPENT}.", "Add some with `tuner dataset add FILE`.")

@@ -71,9 +71,9 @@ class Audit(Record):
     def remarks(self) -> list[str]:
         """What else a reader of the result should know."""
         remarks = {
-            "Until it is rated, a reply counts against both ends of the interval.": self.rated < self.size,
+            "Each reply that is not rated yet widens the interval.": self.rated < self.size,
             f"Identical replies, to {count(self.identical, 'case')}, count as no change.": self.identical,
-            f"{count(self.unresolved, 'case')} could not be run, and count against both ends.": self.unresolved,
+            f"{count(self.unresolved, 'case')} could not be run, which widens the interval.": self.unresolved,
             f"{self.raters} people rated, and their verdicts on one reply are averaged.": self.raters > 1,
             f"This is comparison {self.number} on these test cases, so the interval is wider.": self.number > 1,
             f"The sample or its verdicts changed after a result was seen. This is result {self.look}, so the "

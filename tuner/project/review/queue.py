@@ -76,7 +76,7 @@ def reasons(workspace: Workspace, survey: Survey, store: RatingStore) -> dict[st
     ungraded = needs_review(workspace, list(survey.active.values()))
     return {
         "disagreement": {id: why for id, why in disagreements(store).items() if id in survey.active},
-        "difficult": {id: f"Tuning could not mend it ({why})." for id, why in difficult.items()},
+        "difficult": {id: f"Tuning could not fix it ({why})." for id, why in difficult.items()},
         "label": survey.labels,
         "judge": _judges_doubts(workspace, train, store.ratings()),
         "trace": survey.traces,

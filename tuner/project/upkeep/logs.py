@@ -127,7 +127,7 @@ def _mend_end(layout: Layout, path: Path, aside: Aside) -> str:
         durable.write_atomic(path, whole)
         return f"Put the end of {name} back from git."
     durable.truncate(path, path.stat().st_size - len(torn))
-    return f"Moved the torn last line out of {name}."
+    return f"Moved the incomplete last line out of {name}."
 
 
 def _mend_history(layout: Layout, aside: Aside) -> Iterator[str]:
@@ -190,6 +190,6 @@ def _mend_cases(layout: Layout, aside: Aside) -> Iterator[str]:
     ]
     aside.write(files.cases, torn)
     durable.write_atomic(files.cases, kept + b"".join(encode(case) + b"\n" for case in lost))
-    yield "Moved the torn last line out of dataset/cases.jsonl."
+    yield "Moved the incomplete last line out of dataset/cases.jsonl."
     if lost:
         yield f"Put {count(len(lost), 'case')} back from their revisions: {some([case['id'] for case in lost])}."

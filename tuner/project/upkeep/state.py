@@ -46,7 +46,7 @@ def check_state(workspace: Workspace) -> Iterator[str]:
     """Yield a sentence if state.db is lost or damaged."""
     layout = workspace.layout
     if workspace.state_is_gone or layout.state_lost.exists():
-        yield ".tuner/state.db was deleted or emptied, with the stored replies, the rounds and the record of spending."
+        yield ".tuner/state.db was deleted or emptied. It held cached replies, tuning progress and spending."
     if cause := _damage(workspace):
         yield f".tuner/state.db is damaged: {cause}."
 
@@ -108,7 +108,7 @@ def mend_state(workspace: Workspace, aside: Aside) -> Iterator[str]:
     if workspace.state_is_gone or layout.state_lost.exists():
         RunStore(workspace.database)
         durable.remove(layout.state_lost)
-        yield "Began a new .tuner/state.db: `tuner start` runs the train cases anew, and spending counts from 0."
+        yield "Created a new .tuner/state.db: `tuner start` runs the train cases again, and spending counts from 0."
     if _damage(workspace):
         workspace.close_state()
         yield _rebuild(layout, aside)

@@ -138,7 +138,7 @@ def _mend_journal(workspace: Workspace, aside: Aside) -> Iterator[str]:
     except DamageError:
         journal.abandon(aside)
         yield (
-            "Gave up the change that the journal held. If `tuner diff` shows a part of it in the working files, "
+            "Gave up an interrupted change. If `tuner diff` shows a part of it in the working files, "
             "`tuner restore V` puts a whole version back."
         )
 
