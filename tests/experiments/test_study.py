@@ -86,7 +86,7 @@ def test_a_changed_file_is_refused_and_a_new_plan_keeps_the_cells_and_owns_up(tu
     report = rig.run(tuner, "--replan")
 
     assert (report["plan"], endpoint.calls, RESULTS.read_bytes()) == (2, calls, first)
-    assert "Plan 2 was frozen after some cells had run" in report["warnings"][0]
+    assert "Plan 2 came after some results" in report["warnings"][0]
 
 
 def test_a_clone_without_local_state_has_the_results_without_a_call(tuner, endpoint):

@@ -201,7 +201,7 @@ class Workspace:
             return recorded.version if recorded else WORKING, system
         if (number := CANDIDATE.fullmatch(str(name))) and (candidate := self.runs.candidate(int(number[1]))):
             if not self.versions.drafts.find(candidate.hash):
-                hint = f"`tuner gc` deletes rejected candidates' files. `tuner show {candidate.label}` still has its results."
+                hint = f"`tuner gc` deletes rejected candidates. `tuner show {candidate.label}` has its results."
                 raise InputError(f"The files of {candidate.label} are no longer on this machine.", hint)
             return candidate.label, self.versions.system(candidate.hash)
         try:

@@ -41,7 +41,7 @@ def test_a_scheduler_that_dies_ends_the_command_and_what_was_stored_stays(evalua
 
 def test_workers_with_another_tuner_or_none_get_no_work(evaluate, rig):
     other = rig.worker(before=with_other_release)
-    assert f"{other.address} has tuner 0.0.1, and this is tuner" in evaluate(rig.address, 1)
+    assert f"{other.address} has tuner 0.0.1, but this machine has tuner" in evaluate(rig.address, 1)
     bare, _ = rig.worker(before=without_tuner), rig.worker()
     assert f"{bare.address} cannot run tuner" in evaluate(rig.address, 0)
     assert other.objects == bare.objects == {}
