@@ -25,7 +25,7 @@ def billed(endpoint):
 def test_a_limit_cuts_tuning_short_and_leaves_enough_for_the_proof(tuner, endpoint, flag, most):
     make_project(tuner, endpoint, settings=PRICED + "examples: {nearest: 0}")
     ran = tuner("start", flag, most, "-N", 8, "--json")
-    assert "What was held back goes to the proof" in ran.err
+    assert "the rest is used for the final test" in ran.err
     assert ran.json["proof"]["cases"] == 20 and billed(endpoint)[flag] <= most
     assert ran.json["usage"]["cost"] == pytest.approx(billed(endpoint)["--max-cost"])
     steps = tuner("spend", "--by", "step", "--json").json["lines"]

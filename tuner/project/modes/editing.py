@@ -127,9 +127,9 @@ class Editor:
             why = "" if kind.suggested_line else " This kind was named after dev cases, so tuner suggests none."
             raise InputError(f"The rubric line is missing.{why}", "Write one that says what a good reply does.")
         if (masked := without_held_out(line, cases)) != line:
-            raise InputError(f"The analyst reads rubrics, and this line gives a case away: “{masked}”", own)
+            raise InputError(f"The analyst reads rubrics, and this line quotes a held-out case: “{masked}”", own)
         if Judge(type="judge", rubric=[line]).reads_expected(Case()):
-            raise InputError("The line speaks of the expected answer, so it could replace the check of that.", own)
+            raise InputError("The line speaks of the expected answer, so it could replace that answer's check.", own)
         return line
 
     def _without_line(self, change: Change) -> Iterator[tuple[str, tuple[list[RubricLine], list[Check]]]]:
