@@ -1,5 +1,6 @@
 """The README and the tutorial, run as they stand on a loopback model."""
 
+import re
 import tempfile
 from pathlib import Path
 
@@ -57,6 +58,14 @@ def test_the_readmes_function_is_under_ten_lines_and_proves_a_gain(reader):
 def test_the_readmes_make_targets_exist():
     targets = [line.split()[1] for line in MAKE[1].splitlines()]
     assert targets and all(f"\n{target}:" in (ROOT / "Makefile").read_text() for target in targets)
+
+
+def test_the_messages_that_troubleshooting_quotes_are_in_the_source():
+    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "tuner").rglob("*.py"))
+    quoted = re.findall(r"^\*\*`(.+?)`", (ROOT / "docs/troubleshooting.md").read_text(encoding="utf-8"), re.MULTILINE)
+    quoted.remove("No module named 'tuner'")  # Python's own.
+    filled_in = r"'\w+'|\d+(?: calls)?|[A-Z_]{5,}|expected"
+    assert quoted and [part for text in quoted for part in re.split(filled_in, text) if part not in source] == []
 
 
 @pytest.mark.parametrize(
