@@ -68,6 +68,11 @@ def test_the_files_that_the_contributors_guide_names_exist():
     )
 
 
+def test_the_manual_stays_short_enough_to_finish():
+    counted = [page for page in PAGES if page.name not in ("commands.md", "api.md")]
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in counted) <= 25_000
+
+
 def command_lines(page):
     """What follows `tuner` wherever it begins a command, in a block of code or in inline code."""
     every = (each for token in tokens(page) for each in (token, *(token.children or ())))

@@ -41,6 +41,7 @@ class Manifest(Record):
     """The keys of `repo.yaml`: where a repository is, how it's tested, and what may be edited.
 
     A case's `setup` can give them too. In a CSV, `repo`, `test`, `commit`, `tests_from` and `hidden` can be columns.
+    Among its parts, an episode's score reports the `baseline` pass rate and the final `pass_rate`.
     """
 
     repo: str = "."

@@ -16,6 +16,7 @@ from pydantic import BaseModel
 from tuner.cli.reference.commands import EXIT_CODES
 from tuner.cli.reference.settings import default_note, key_lists, records_in
 from tuner.core.config.schema import attribute_docstrings
+from tuner.evaluation.breakdown import Labelling
 from tuner.experiments.spec import Spec
 from tuner.graders.base import BaseGrader
 from tuner.graders.grading import grader_types
@@ -33,6 +34,7 @@ SECTIONS = {
         "tuner.dataset.store:CaseStore",
         "tuner:Event",
         "tuner.report.page:write_report",
+        "tuner.report.page:Written",
         "tuner.report.page.refresh:refreshing",
     ),
     "Use a tuned version": ("tuner:load", "tuner:Tuned", "tuner:Response"),
@@ -202,7 +204,7 @@ def _results() -> dict[str, type[BaseModel]]:
     records = [kind for name in sorted(names) for kind in records_in(pkgutil.resolve_name(f"{homes[name]}:{name}"))]
     above = {pkgutil.resolve_name(path) for paths in SECTIONS.values() for path in paths}
     inner = [kind for each in records for field in each.model_fields.values() for kind in records_in(field.annotation)]
-    found = {*records, *inner} - above
+    found = {*records, *inner, Labelling} - above
     uses = Counter(each.__name__ for each in (*above, *found))
     return {each.__name__ + f" ({each.__module__})" * (uses[each.__name__] > 1): each for each in found}
 

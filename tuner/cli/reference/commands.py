@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import click
 
 from tuner.cli.main import SECTIONS, cli
+from tuner.dataset.names import USUAL
 
 EXIT_CODES = {
     0: "The command finished.",
@@ -52,7 +53,13 @@ def commands_page() -> str:
         rows.append(f"| {title} | {', '.join(f'[{name}](#tuner-{name})' for name in section)} |")
         pages.append(f"## {title}\n")
         pages += [_page(context) for name in section for context in beneath(root, name)]
-    return "\n".join([_OPENING, *rows, "", *pages])
+    return "\n".join([_OPENING, *rows, "", *pages, _column_names()])
+
+
+def _column_names() -> str:
+    names = {part: ", ".join(f"`{name}`" for name in " ".join(ranks).split()) for part, ranks in USUAL.items()}
+    opening = "`tuner dataset add` recognizes these columns without a flag, for each part of a case."
+    return f"## Column names\n\n{opening}\n\n" + "".join(f"- **{part}**: {each}\n" for part, each in names.items())
 
 
 def _page(context: click.Context) -> str:
