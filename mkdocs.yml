@@ -1,6 +1,6 @@
 site_name: tuner
 site_description: Improve an LLM system against your cases, and keep every change as a version.
-use_directory_urls: false  # The built site also opens straight from the disk.
+use_directory_urls: false  # Links then work straight from the disk. Search needs a server.
 
 theme:
   name: material
