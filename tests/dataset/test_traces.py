@@ -168,6 +168,34 @@ def test_only_a_persons_approval_or_correction_is_an_answer(store, add, scores, 
     assert (case.expected, len(case.logged.feedback)) == (expected, len(scores))
 
 
+@pytest.mark.parametrize("settings", ["", "graders: [{type: contains}]"])
+def test_approved_free_text_is_a_judges_reference_and_never_matched(store, add, settings):
+    store.layout.settings.write_text(settings)
+    said = {"a": "It comes on Friday, by noon.", "b": "<think>Hm.</think>shipping"}
+    add("a.jsonl", [langfuse(id, id, [score("correct", 1)], output=reply) for id, reply in said.items()])
+    free, label = sorted(store.cases(), key=lambda case: case.input)
+    assert free.expected == (None if settings else said["a"]) and "agrees in substance" in free.rubric[0].text
+    assert (label.expected, label.rubric) == ("shipping", [])
+
+
+def test_the_events_of_a_beeai_tool_are_one_call(store, add):
+    events = {"start": {"input": {"query": "17"}}, "finish": {}, "success": {"output": "late"}}
+    spans = [
+        {"id": event, "traceId": "t1", "type": "TOOL", "name": f"tool.search.orders.{event}-12", "startTime": "2025"}
+        | data
+        for event, data in events.items()
+    ]
+    add("a.jsonl", [langfuse(observations=spans)])
+    call, result, _ = store.cases()[0].logged.messages
+    assert ([made.name for made in call.tool_calls], result.text) == (["orders"], "late")
+
+
+def test_a_file_without_traces_leaves_no_note_on_how_it_was_read(add):
+    add("folder/notes.tsv", "# Notes\ninput\texpected\nHello\tHi\n", dry_run=True)
+    add("folder/a.jsonl", [langfuse()], dry_run=True)
+    assert not any("header" in note for note in add("folder").files[0].notes)
+
+
 @pytest.mark.parametrize(("source", "taken"), [("HUMAN", True), ("LLM_JUDGE", False), ("CODE", False)])
 def test_mlflows_expectations_count_if_a_person_wrote_them(store, add, source, taken):
     values = {"expected_response": "Friday", "guidelines": ["Is polite."]}

@@ -8,6 +8,7 @@ import pytest
 from tests import analyst, routing
 from tuner import Project
 from tuner.dataset.ratings import Rating, RatingStore
+from tuner.evaluation.heldout import barred
 
 FAILED = ("refund", "password")
 SETTINGS = "# Mine.\njudge: {provider: default, name: judge}\n"
@@ -101,3 +102,23 @@ def test_a_file_is_read_too_and_its_copies_of_test_cases_are_left_out(tuner, end
     assert (result["instructions"], result["left_out"]) == ("broken=fail", {"test cases": 2})
     assert result["ratings"] == {"train": 20, "dev": 8, "test": 12} and "too curt" in analyst.shown(endpoint)[0]
     assert len(set(re.findall(r"\w+ ticket t\d", "".join(analyst.shown(endpoint))))) <= 10
+    later = [{"id": "later", "input": inputs[0].upper(), "expected": "shipping", "split": "test"}]
+    tuner("dataset", "add", routing.write_cases("later.jsonl", later))
+    with Project(".") as opened:
+        store, (_, system) = opened.dataset, opened.workspace.resolve(None)
+        reasons = barred(store, opened.workspace.evidence(), store.cases("test"), system, system)
+    assert reasons == {"the judge was aligned on their inputs": ["later"]}
+
+
+def test_a_purge_takes_a_quoted_case_out_of_the_instructions(tuner, endpoint, project):
+    root = project(write=lambda shown: analyst.rules(shown).replace("<replace>", "<replace>Mind the examples.\n"))
+    tuner("judge", "align")
+    for file in (root / "tuner.yaml", root / "systems/evidence.jsonl"):
+        assert "Mind the examples." in file.read_text()
+    quoted = [{"id": "quoted", "input": "Mind the examples.", "expected": "billing"}]
+    tuner("dataset", "add", routing.write_cases("quoted.jsonl", quoted))
+    assert "judge_instructions" in tuner("dataset", "purge", "quoted", "--yes").out
+    assert "(purged)\n  " in (root / "tuner.yaml").read_text()
+    for file in (root / "tuner.yaml", root / "systems/evidence.jsonl"):
+        assert "Mind the examples." not in file.read_text()
+    assert "-refund=fail" in tuner("judge", "align", "--undo").out

@@ -8,8 +8,8 @@ import pytest
 from tests import reports, routing
 from tuner import Case, Project
 from tuner.core.errors import InputError
+from tuner.dataset.answers import AGREES
 from tuner.dataset.store import CaseStore
-from tuner.project.review.answers import AGREES
 
 LONG = "Your parcel left our depot today. It should reach you on Friday."
 CALL = {"role": "assistant", "tool_calls": [{"id": "1", "name": "track", "arguments": "{}"}]}

@@ -58,6 +58,7 @@ def barred(
     texts = wordings(store, [case.id for case in cases])
     reasons = {
         "tuning used them or their near-duplicates": like_used(store, _used(evidence)),
+        "the judge was aligned on their inputs": _aligned_on(evidence, cases),
         "the system's files quote them": _quoted(cases, texts, list(_files(before, after, texts))),
     }
     found = {}
@@ -75,6 +76,12 @@ def _used(evidence: Evidence) -> set[str]:
         if row["kind"] == "used" or row["split"] in ("train", "dev"):
             used.update(row.get("on") or row.get("cases", ()))
     return used
+
+
+def _aligned_on(evidence: Evidence, cases: Sequence[Case]) -> set[str]:
+    """Return the cases whose inputs a file gave to `judge align` before they were cases."""
+    inputs = {mark for row in evidence.rows("alignment") for mark in row.get("inputs", ())}
+    return {case.id for case in cases if inputs and case.twin_key in inputs}
 
 
 def _quoted(cases: Sequence[Case], texts: dict[str, str], files: Sequence[str]) -> set[str]:

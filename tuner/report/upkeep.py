@@ -74,6 +74,8 @@ def _size(size: int) -> str:
 def show_purge_plan(out: Terminal, purge: Purge) -> None:
     out.line((f"To be purged, with every revision, note, try and reply: {some(purge.cases)}.", "bold"))
     _list(out, "Working files that the text will be taken out of", purge.files)
+    if purge.judge_instructions:
+        out.line("The text will be taken out of `judge_instructions` in tuner.yaml.")
     _list(out, "Versions that will lose a file, and can then not be restored", purge.unrestorable)
 
 
@@ -83,6 +85,8 @@ def show_purge(out: Terminal, purge: Purge) -> None:
         return
     out.line((f"Purged {count(len(purge.cases), 'case')}.", "bold"))
     _list(out, f"Taken out of these files, which are now {purge.version}", purge.files)
+    if purge.judge_instructions:
+        out.line("Taken out of `judge_instructions` in tuner.yaml.")
     stays = "An adapter in them keeps what it learnt, and an encoder's head keeps the cases' embeddings."
     _list(out, "Versions made from what was purged", purge.versions, stays)
     _list(out, "Versions that lost a file, and cannot be restored", purge.unrestorable)

@@ -189,7 +189,7 @@ def stop(app: App, wait: float) -> None:
     """
     asked = app.project.stop(wait=wait)
     running = app.project.workspace.running
-    text = "Stopped. `tuner start` goes on from here." if asked else "No run is going on."
+    text = "Stopped. To resume, run the same command again." if asked else "No run is going on."
     if running:
         text = "Asked the run to stop; it is finishing its calls in flight. `tuner stop` again ends it if it stalls."
     app.show({"asked": asked, "running": running}, lambda terminal, _: terminal.line(text))
@@ -208,7 +208,7 @@ def pause(app: App, wait: float) -> None:
       tuner pause
     """
     asked, running = app.project.pause(wait=wait), app.project.workspace.running
-    text = "Paused. `tuner start` resumes." if asked else "No run is going on."
+    text = "Paused. To resume, run the same command again." if asked else "No run is going on."
     text = "Asked the run to pause; it will at its next checkpoint." if running else text
     app.show({"asked": asked, "running": running}, lambda terminal, _: terminal.line(text))
 

@@ -8,8 +8,12 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from tuner.core.case import Check
+from tuner.core.config.document import Document
+from tuner.core.config.settings import Settings
 from tuner.core.errors import InputError
 from tuner.core.hashing import digest
+from tuner.core.layout import Layout
 from tuner.core.text import count, some
 from tuner.dataset.masking import rewritten, without_secrets
 from tuner.dataset.readers import Row, Table, format_of, open_table
@@ -48,6 +52,7 @@ class Exports:
     """The traces in the files and folders of one import. A trace belongs to the first that has a part of it."""
 
     def __init__(self, root: Path) -> None:
+        self._root = root
         self._without_secrets = without_secrets(root)
         # Without a name, SQLite's file is deleted as soon as it is open, so not even a kill leaves traces behind.
         self._db = sqlite3.connect("")
@@ -66,10 +71,12 @@ class Exports:
         """Take in the spans of a file, or of the files in a folder, if there are any."""
         whole, formats, others = Table(path, "", unit="trace", traces=True), Counter[str](), []
         for file in _files_in(path) if path.is_dir() else [path]:
-            table, found = Table(file, "JSONL", encoding=encoding, notes=whole.notes), Counter[str]()
+            table, found = Table(file, "JSONL", encoding=encoding), Counter[str]()
             try:
                 self._store(table, _records(table), found)
                 others += [] if found else [file.name]
+                for note in table.notes if found else ():
+                    whole.note(note)
             except InputError as error:
                 if found:
                     raise
@@ -131,10 +138,11 @@ class Exports:
 
     def _cases(self, table: Table, source: int) -> Iterator[Row]:
         made, empty, unreadable, number, repeats = set[str](), list[str](), list[str](), 0, 0
+        graders = _graders(Layout(self._root).settings)
         for number, (trace, spans) in enumerate(self._traces(source), 1):
             session = next((s.session for s in spans if s.session and s.session not in self._crowded), "")
             try:
-                cases = [case_of(exchange, session, place) for place, exchange in enumerate(exchanges(spans))]
+                cases = [case_of(each, session, place, graders) for place, each in enumerate(exchanges(spans))]
             except _MALFORMED:
                 unreadable.append(trace.lstrip("#"))
                 continue
@@ -166,6 +174,10 @@ class Exports:
             for span in spans.values():
                 span.trace = "" if trace.startswith("#") else trace
             yield trace, list(spans.values())
+
+
+def _graders(settings: Path) -> list[Check]:
+    return Document(settings.name, settings.read_bytes()).validate(Settings).graders if settings.exists() else []
 
 
 def _files_in(folder: Path) -> list[Path]:

@@ -8,6 +8,8 @@ from tuner.dataset.traces.messages import result_text, text_of
 from tuner.dataset.traces.record import EMPTY, Data, Span, parsed
 
 _TOOL_NOISE = re.compile(r"^(?:execute_tool|running tool:|tool[:.]|Function:) ?|\.tool$", re.IGNORECASE)
+_EVENT = re.compile(r"tool\.(?:\w+\.)*(\w+)\.(start|success|error|retry|finish)-\d+")
+"""BeeAI makes a span of each event of a call."""
 
 
 class ToolCalls:
@@ -35,8 +37,14 @@ class ToolCalls:
                     waiting = [other for other in waiting if other is not pair]
 
     def ran(self, span: Span) -> None:
+        name, event = found.groups() if (found := _EVENT.fullmatch(span.name)) else (span.name, "start")
+        if event != "start":
+            own = [known for known in self._calls if known["name"] == name]
+            if own and (result := result_text(span.output) or span.error):
+                own[-1].setdefault("result", result)
+            return
         arguments = span.input if span.input not in EMPTY else next((e[2].get("content") for e in span.events), None)
-        call = {"id": span.call, "name": _TOOL_NOISE.sub("", span.name), "arguments": as_text(parsed(arguments) or {})}
+        call = {"id": span.call, "name": _TOOL_NOISE.sub("", name), "arguments": as_text(parsed(arguments) or {})}
         free = [known for known in self._calls if "ran" not in known]
         same = [known for known in free if parsed(known["arguments"]) == parsed(call["arguments"])]
         known = self._find(call, free, [], by_name=True) or next(iter(same if arguments else ()), None)

@@ -1,11 +1,14 @@
 """Makes a case of an exchange. What was logged becomes the answer only if a person approved it."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from tuner.core.case import LoggedFeedback
+from tuner.core.case import Check, LoggedFeedback
 from tuner.core.hashing import digest
+from tuner.core.thinking import split_thinking
+from tuner.dataset.answers import answer_fields
 from tuner.dataset.chat import Turns, simplest
 from tuner.dataset.feedback import kind_of
 from tuner.dataset.traces.exchanges import Exchange
@@ -24,7 +27,7 @@ _YES_OR_NO = re.compile(r"thumb|^(?:is.?)?correct$|approved|accepted|passed|like
 _RUBRICS = ("expected_facts", "guidelines")
 
 
-def case_of(exchange: Exchange, session: str, number: int) -> Data:
+def case_of(exchange: Exchange, session: str, number: int, graders: Sequence[Check]) -> Data:
     """Make the case of an exchange, which is the `number`th of its trace."""
     spans = exchange.spans
     start = min((span.start for span in spans if span.start), default=0)
@@ -48,7 +51,7 @@ def case_of(exchange: Exchange, session: str, number: int) -> Data:
     if session:
         case["group"] = f"session-{digest(session)[:10]}"
     about_reply = [given for span in spans if span.id in exchange.replied for given in span.feedback]
-    return case | _grading(exchange, [given for given in about_reply if given.by == "person"])
+    return case | _grading(exchange, [given for given in about_reply if given.by == "person"], graders)
 
 
 def _input(request: Turns) -> str | Turns:
@@ -57,22 +60,23 @@ def _input(request: Turns) -> str | Turns:
     return simplest([{"role": turn["role"], "content": turn["content"]} for turn in spoken])
 
 
-def _grading(exchange: Exchange, people: list[LoggedFeedback]) -> Data:
+def _grading(exchange: Exchange, people: list[LoggedFeedback], graders: Sequence[Check]) -> Data:
     """Take an answer or a rubric from what people said of the reply."""
-    found: dict[str, Any] = {}
+    answer, rubric = "", list[str]()
     for given in people:
-        if given.name == CORRECTION and (answer := _correction(given.value)):
-            found["expected"] = answer
+        if given.name == CORRECTION:
+            answer = _correction(given.value) or answer
         elif given.name in _RUBRICS and given.value:
             lines = given.value if isinstance(given.value, list) else [given.value]
             lead = "The reply states this: " if given.name == "expected_facts" else ""
-            found["rubric"] = [*found.get("rubric", []), *(f"{lead}{line}" for line in lines)]
+            rubric += [f"{lead}{line}" for line in lines]
     verdicts = [given for given in people if given.value not in (None, "")]
     last = exchange.followed[-1] if exchange.followed else {}
     replied = last.get("role") == "assistant" and "tool_calls" not in last and not exchange.error
     if replied and verdicts and all(map(_approves, verdicts)):
-        found["expected"] = text_of(last)
-    return found
+        answer = split_thinking(text_of(last)).answer
+    found = answer_fields(answer.strip(), graders) if answer.strip() else {}
+    return found | ({"rubric": [*found.get("rubric", []), *rubric]} if rubric else {})
 
 
 def _correction(value: Any) -> str:

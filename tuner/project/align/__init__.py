@@ -80,7 +80,8 @@ def align_judge(workspace: Workspace, engine: Engine, file: Path | None) -> Alig
             # Whether the instructions were kept rested on every rating, so none of their cases may prove later.
             record_use(engine.evidence, (case for unit in units.values() for case in unit.cases))
             marks = sorted(mark for name, unit in units.items() if splits[name] != "test" for mark in unit.marks)
-            engine.evidence.add("alignment", {"before": old, "after": tuned.instructions, "tuned_on": marks})
+            used = {"tuned_on": marks, "inputs": sorted(mark for unit in units.values() for mark in unit.loose)}
+            engine.evidence.add("alignment", {"before": old, "after": tuned.instructions} | used)
         change = _write(workspace, old, old if why else tuned.instructions)
     counts = {"ratings": dict(sizes), "left_out": left_out}
     return Alignment(**dict(change), **counts, before=before, after=after, why=why, usage=engine.meter.spent)

@@ -39,6 +39,12 @@ class Unit:
         """Hashes of its inputs, by which a later alignment knows it again."""
         return {reply.case.twin_key for reply in self.replies}
 
+    @property
+    def loose(self) -> set[str]:
+        """Hashes of the inputs that a file gave without naming a case. They may become cases later."""
+        known = {case.id for case in self.cases}
+        return {reply.case.twin_key for reply in self.replies if reply.case.id not in known}
+
 
 def gather(workspace: Workspace, engine: Engine, file: Path | None) -> tuple[dict[str, Unit], dict[str, int]]:
     """Return the stored ratings and the file's by unit, and how many were left out for each reason."""

@@ -1,28 +1,21 @@
 """Turns what a person approved or wrote into the fields that make a case gradable."""
 
-import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
-from pydantic import JsonValue
 from pydantic_core import from_json
 
 from tuner.core.case import Case
 from tuner.core.errors import InputError
 from tuner.core.messages import Message
 from tuner.core.thinking import split_thinking
+from tuner.dataset.answers import AGREES, answer_fields, is_label
 from tuner.dataset.lines import number_rubric
 from tuner.graders.grading import grades_traces
 from tuner.loop.workspace import Workspace
 
 Fields = dict[str, Any]
 """Fields of a case, named as in cases.jsonl."""
-AGREES = "The reply agrees in substance with the reference answer, in whatever words."
-_LONGEST_LABEL = 60
-_MOST_WORDS = 4
-_SENTENCE = re.compile(r"\n|[!?。\uff01\uff1f\uff0c]|[.,]\s|\s.*\.$")
-_FENCE = re.compile(r"\A```(?:json)?\s*\n(.*)```\Z", re.DOTALL)
 
 
 class Approval(NamedTuple):
@@ -42,7 +35,7 @@ def needs_review(workspace: Workspace, cases: Sequence[Case]) -> set[str]:
 def approval(workspace: Workspace, reply: str, turns: Sequence[Message]) -> Approval | None:
     """Choose how an approved reply grades later ones. A reply that is empty and calls no tool cannot."""
     if text := split_thinking(reply).answer.strip():
-        fields = answer_fields(workspace, text)
+        fields = answer_fields(text, workspace.settings.graders)
         if "rubric" not in fields:
             return Approval(fields, "A pass makes this reply the expected answer.")
         sentence = "A pass makes this reply the reference that a judge compares later replies with."
@@ -56,19 +49,6 @@ def judge_hint(workspace: Workspace) -> str:
     return "" if workspace.settings.judge else "Add a judge to tuner.yaml before the next run."
 
 
-def answer_fields(workspace: Workspace, text: str) -> Fields:
-    """Make a label, or JSON of labels, the answer to match. Free text becomes a judge's reference."""
-    value: JsonValue = text
-    with suppress(ValueError):
-        parsed = from_json(_FENCE.sub(r"\1", text), allow_inf_nan=False)
-        value = parsed if isinstance(parsed, list | dict) else text
-    if _is_label(value):
-        return {"expected": value}
-    if any(check.type != "judge" for check in workspace.settings.graders):  # One of them may match `expected` as text.
-        return {"rubric": number_rubric([f"The reply agrees in substance with this one, in whatever words: {text}"])}
-    return {"expected": text, "rubric": number_rubric([AGREES])}
-
-
 def corrected(workspace: Workspace, case: Case, text: str) -> Fields:
     """Return the fields for an answer that a person wrote. It keeps the type and the grading that the case has."""
     if not (text := text.strip()):
@@ -78,9 +58,9 @@ def corrected(workspace: Workspace, case: Case, text: str) -> Fields:
             return {"expected": from_json(text, allow_inf_nan=False)}
         except ValueError:
             raise InputError("This case's answer is JSON, and the new one is not.", "Put text in quotes.") from None
-    was_label = case.logged and not (case.rubric or case.checks) and _is_label(case.expected)
+    was_label = case.logged and not (case.rubric or case.checks) and is_label(case.expected)
     if (was_label and not workspace.settings.graders) or needs_review(workspace, [case]):
-        return answer_fields(workspace, text)
+        return answer_fields(text, workspace.settings.graders)
     return {"expected": text}
 
 
@@ -93,12 +73,3 @@ def rubric_fields(case: Case, text: str) -> Fields:
 
 def one_line(text: str) -> str:
     return " ".join(text.split())
-
-
-def _is_label(value: JsonValue) -> bool:
-    """Whether a right reply could be expected to repeat this value exactly."""
-    if isinstance(value, list | dict):
-        return all(map(_is_label, value.values() if isinstance(value, dict) else value))
-    if not isinstance(value, str):
-        return True
-    return len(value.encode()) <= _LONGEST_LABEL and len(value.split()) <= _MOST_WORDS and not _SENTENCE.search(value)

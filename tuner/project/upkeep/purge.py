@@ -12,6 +12,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from ruamel.yaml.scalarstring import LiteralScalarString
+
+from tuner.core.config.edit import with_key
 from tuner.core.errors import TunerError
 from tuner.core.places import file_of, is_place, trimmed
 from tuner.core.record import Record
@@ -40,6 +43,8 @@ class Purge(Record):
     """Versions that lose a file which holds the text."""
     files: list[str]
     """Working files that the text is taken out of."""
+    judge_instructions: bool = False
+    """Whether it is taken out of `judge_instructions` in tuner.yaml, where `judge align` may have quoted it."""
     shared_with: list[str]
     """Other cases with the same input, which keep it."""
     sources: list[str]
@@ -70,6 +75,7 @@ def purge(workspace: Workspace, names: Sequence[str], confirm: Callable[[Purge],
             versions=_made_from(workspace, ids, objects),
             unrestorable=_holding(workspace, objects),
             files=[path for path, file in files.items() if finder.holds(file)],
+            judge_instructions=finder.traces.are_in(workspace.settings.judge_instructions.encode()),
             kept=[path for path, file in files.items() if traces.only(own).are_in_file(file)],
             shared_with=finder.traces.shared_with,
             sources=sorted({case.source.file for case in cases if case.source}),
@@ -80,6 +86,8 @@ def purge(workspace: Workspace, names: Sequence[str], confirm: Callable[[Purge],
         if not ids or not confirm(plan):
             return plan
         version = _purge_system(workspace, plan, finder, objects)
+        if plan.judge_instructions:
+            _purge_instructions(workspace, finder.traces)
         _purge_database(workspace.database, finder)
         for id in ids:  # An analysis may put the case in other words, which no search would find.
             durable.remove(AnalysisStore.in_project(workspace.layout).path(id))
@@ -163,6 +171,12 @@ def _purge_system(workspace: Workspace, plan: Purge, finder: _Finder, objects: s
         if finder.traces.are_in_file(evidence.path):
             evidence.redact(finder.traces.redact)
     return version
+
+
+def _purge_instructions(workspace: Workspace, traces: Traces) -> None:
+    cleaned = traces.redact(workspace.settings.judge_instructions.encode()).decode()
+    edited = with_key(workspace.document, ["judge_instructions"], LiteralScalarString(cleaned))
+    durable.write_atomic(workspace.layout.settings.resolve(), edited.raw)
 
 
 def _local_files(workspace: Workspace) -> Iterator[Path]:
