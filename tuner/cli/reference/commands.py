@@ -15,7 +15,7 @@ EXIT_CODES = {
     4: "`tuner check` found that the system got worse, or lost a pinned case.",
     130: "You stopped it.",
 }
-_WIDTH = 88
+_WIDTH = 78
 _SHARED = {"-C", "--json", "--help"}
 _OPENING = """\
 # Commands
