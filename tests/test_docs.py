@@ -95,7 +95,7 @@ def unknown_words(line):
                 next(words, None)
         elif isinstance(command, click.Group):
             if word not in command.commands:
-                yield from [word] if word.islower() else []
+                yield from re.findall(r"^[a-z-]+$", word)  # Not a quoted error, such as "tuner can't …".
                 return
             command = command.commands[word]
 
