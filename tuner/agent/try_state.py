@@ -61,7 +61,7 @@ class Setup(Record):
             return cls.model_validate(case.setup) if case.setup else _no_setup()
         except ValidationError as error:
             problem = explain(cls, error, ("setup",))[0]
-            raise InputError(f"Case {case.id} cannot run: {problem.cause}", problem.hint or "Mend the case.") from None
+            raise InputError(f"Case {case.id} cannot run: {problem.cause}", problem.hint or "Fix the case.") from None
 
 
 @cache

@@ -28,7 +28,7 @@ def explain(error: BaseException, app: App) -> TunerError | None:
     if isinstance(error, OSError):
         name = str(error.filename2 or error.filename or "")
         where = name and f"{Path(name).parent if name.endswith(TEMP_SUFFIX) else name}: "
-        hint = disk.HINTS.get(error.errno or 0, "Mend that, then run the command again.")
+        hint = disk.HINTS.get(error.errno or 0, "Fix that, then run the command again.")
         return TunerError(f"{where}{error.strerror or error}.", hint)
     if isinstance(error, sqlite3.Error):
         return _of_database(error, app)

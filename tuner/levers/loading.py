@@ -123,7 +123,7 @@ def _checked(method: Callable[..., Any], label: str, returns: tuple[type, ...]) 
         except (Exception, SystemExit) as error:
             frames = traceback.extract_tb(error.__traceback__)[1:]
             where = f" on line {frames[0].lineno}" if frames else ""
-            raise InputError(f"{label} raised {describe(error)}{where}.", "Mend it, then run again.") from error
+            raise InputError(f"{label} raised {describe(error)}{where}.", "Fix it, then run again.") from error
         if not isinstance(result, returns):
             raise InputError(f"{label} returned a {type(result).__name__}.", f"Return a {returns[0].__name__}.")
         drafts = result.drafts if isinstance(result, Proposal) else ()

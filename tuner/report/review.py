@@ -81,7 +81,7 @@ def suspects(out: Terminal, shown: Sequence["Suspect"], total: int) -> None:
     out.table(["id", "score", "label", "likelier", "input"], rows, right=["score"])
     out.line(
         (
-            f"{len(shown):,} of {total:,}. Review them, and mend one with `tuner dataset update ID --expected LABEL`.",
+            f"{len(shown):,} of {total:,}. Review them, and fix one with `tuner dataset update ID --expected LABEL`.",
             "dim",
         )
     )

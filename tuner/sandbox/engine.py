@@ -81,7 +81,7 @@ def readable(settings: SandboxSettings, root: Path) -> list[Path]:
     folders = [(root / Path(name).expanduser()).resolve() for name in settings.read]
     for name, folder in zip(settings.read, folders, strict=True):
         if not folder.exists():
-            raise SandboxError(f"`sandbox.read` names {name}, which does not exist.", "Mend tuner.yaml.")
+            raise SandboxError(f"`sandbox.read` names {name}, which does not exist.", "Fix tuner.yaml.")
         if root.resolve().is_relative_to(folder) or Path.home().is_relative_to(folder):
             raise SandboxError(
                 f"`sandbox.read` names {name}, which holds the project or your home folder, and so your keys.",

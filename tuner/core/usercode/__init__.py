@@ -121,7 +121,7 @@ def load_function(root: Path, reference: str, home: Path | None = None, code: Co
                 module = loading.import_entry(code, home, where, _folders(root, where))
             except (Exception, SystemExit) as error:
                 cause = f"{where} cannot be imported: {describe(error)}."
-                raise InputError(cause, "Mend it, then run again.") from error
+                raise InputError(cause, "Fix it, then run again.") from error
     function: Callable[..., Any] | None = getattr(module, name, None)
     if not callable(function):
         functions = [key for key, value in vars(module).items() if callable(value)]
