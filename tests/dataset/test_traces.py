@@ -18,7 +18,7 @@ from tests.dataset.trace_samples import (
     span,
 )
 from tuner.core.errors import InputError
-from tuner.dataset import drift, editing, exporting
+from tuner.dataset import drift, editing, erasing, exporting
 from tuner.dataset.queries import Filter
 from tuner.dataset.readers import limits
 
@@ -176,6 +176,13 @@ def test_approved_free_text_is_a_judges_reference_and_never_matched(store, add, 
     free, label = sorted(store.cases(), key=lambda case: case.input)
     assert free.expected == (None if settings else said["a"]) and "agrees in substance" in free.rubric[0].text
     assert (label.expected, label.rubric) == ("shipping", [])
+
+
+def test_a_purge_names_the_later_case_of_a_session_that_repeats_the_request(store, add):
+    turns = [(role, f"The {role} says thing {n}.") for n in range(3) for role in ("user", "assistant")]
+    add("a.jsonl", [claude(role, text, f"u{n}") for n, (role, text) in enumerate(turns)])
+    _, second, third = store.cases()
+    assert erasing.Traces(store, [second.id]).shared_with == [third.id]
 
 
 def test_the_events_of_a_beeai_tool_are_one_call(store, add):

@@ -141,10 +141,17 @@ def test_the_page_rates_blind_items_and_a_purge_takes_them_out(tuner, project):
             store.add(Rating.of(opened.dataset.get(item.case), item.reply, **said))
         assert [dict(audit) for audit in opened.audits()] == [{"id": id, "size": 40, "rated": 40}]
         assert opened.audit_result(id).verdict == "better"
+        store.add(Rating.of(opened.dataset.get(item.case), item.reply, **said | {"rater": "b", "passed": True}))
+        store.add(Rating.of(opened.dataset.get(item.case), item.reply, **said | {"rater": "c", "passed": False}))
+        review = opened.review("a")
+        assert review.cases([item.case])[0]["replies"] == [] == review.queue("disagreement")["rows"]
+    tuner(*AUDIT, "--out", "sheet.csv")
     tuner("dataset", "purge", items[0].case, "--yes")
     assert f'"{items[0].input}"' not in (root / "dataset/audits.jsonl").read_text()
-    after = tuner(*AUDIT, "--json").json
-    assert (after["rated"], after["outdated"]) == (38, True)
+    sheet = write(rated(read()), columns=("id", "input", "reply", "verdict"))
+    after = tuner(*AUDIT, "--ratings", sheet, "--json").json
+    assert (after["rated"], after["size"], after["purged"], after["outdated"]) == (38, 38, 1, True)
+    assert after["low"] < after["gain"] < after["high"]
 
 
 def test_raters_see_tool_calls_and_changed_files_but_not_that_a_version_has_skills():

@@ -31,7 +31,7 @@ class Traces:
 
     def __init__(self, store: CaseStore, ids: Collection[str]) -> None:
         self.shared_with: list[str] = []
-        """Other cases that hold one of their whole inputs."""
+        """Other cases that hold one of their whole inputs, or its last turn."""
         self.since: dict[str, str] = {}
         """Each text, with the time from which a case has had it."""
         inputs, asked = set[str](), set[str]()
@@ -40,7 +40,8 @@ class Traces:
         for id in ids:
             for revision in store.history(id):
                 case, said = revision.case, revision.case.get("input")
-                inputs.update(_strings(said) if isinstance(said, str) else ())
+                # The next case of a conversation repeats this one's last turn.
+                inputs.update(_strings(said[-1:] if isinstance(said, list) else said))
                 turns = [turn for turn in said if turn.get("role") != "system"] if isinstance(said, list) else said
                 setup = {name: part for name, part in case.get("setup", {}).items() if name != "tools"}
                 logged = [case.get("logged", {}).get(name) for name in ("messages", "error", "feedback")]

@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -63,8 +63,8 @@ def sheet_bytes(items: Sequence[AuditItem], file: Path) -> bytes:
     return b"".join([codecs.BOM_UTF8, ",".join(_COLUMNS).encode(), b"\r\n", *lines])
 
 
-def read_verdicts(file: Path, items: Sequence[AuditItem]) -> list[SheetVerdict]:
-    """Read the rows that have a verdict. Raises if one of them is not among `items`, or cannot be understood."""
+def read_verdicts(file: Path, items: Sequence[AuditItem], purged: Collection[str] = ()) -> list[SheetVerdict]:
+    """Read the rows that have a verdict. Raises if one is neither among `items` nor `purged`, or is unclear."""
     table, finder = _open(file), _Finder(items)
     found: dict[tuple[str, str], tuple[int, SheetVerdict]] = {}
     has_column = False
@@ -73,7 +73,7 @@ def read_verdicts(file: Path, items: Sequence[AuditItem]) -> list[SheetVerdict]:
         cells = {plain(str(name)): "" if value is None else as_text(value) for name, value in named}
         has_column |= "verdict" in cells
         try:
-            verdict = _read_row(cells, finder)
+            verdict = None if cells.get("id", "").strip() in purged else _read_row(cells, finder)
         except InputError as error:
             raise table.error(number, error.message, f"{error.hint} Nothing was stored.") from None
         if verdict and table.encoding and not (verdict.note + verdict.rater).isascii():

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from sqlite3 import Row
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from pydantic_core import from_json
 
@@ -45,6 +46,10 @@ class Heading(NamedTuple):
     system: str
 
 
+_HEADINGS: WeakKeyDictionary[Database, dict[tuple[int, bytes], Heading]] = WeakKeyDictionary()
+"""Those that were read, for a report's next refresh. They go by the key too, since a purge frees numbers."""
+
+
 class TryStore:
     """Stores tries in state.db, each under the hash of all that it rested on."""
 
@@ -80,11 +85,14 @@ class TryStore:
 
     def headings(self) -> Iterator[Heading]:
         """Yield every try's heading, oldest first, unpacking no trajectory and keeping no read open for long."""
-        sql, last = f"SELECT number, case_id, body FROM tries WHERE number > ? ORDER BY number LIMIT {_PAGE}", 0
-        while rows := self._database.query(sql, (last,)):
-            for last, case, body in rows:
-                head = from_json(zlib.decompressobj().decompress(body, _HEAD + 6 * len(case)), allow_partial=True)
-                yield Heading(last, case, head["key"], head["system"])
+        known, last = _HEADINGS.setdefault(self._database, {}), 0
+        sql = f"SELECT number, {as_bytes('key')}, case_id, body FROM tries WHERE number > ? ORDER BY number LIMIT ?"
+        while rows := self._database.query(sql, (last, _PAGE)):
+            for last, key, case, body in rows:
+                if (last, key) not in known:
+                    head = from_json(zlib.decompressobj().decompress(body, _HEAD + 6 * len(case)), allow_partial=True)
+                    known[last, key] = Heading(last, case, head["key"], head["system"])
+                yield known[last, key]
 
     def apart(self, number: int) -> tuple[StoredTry, list[dict[str, Any]]] | None:
         """A try without its messages, and those as JSON data: making records of them is most of the cost."""

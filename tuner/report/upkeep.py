@@ -94,7 +94,7 @@ def show_purge(out: Terminal, purge: Purge) -> None:
     _list(out, "Left as you wrote it, since it did not come from the case", purge.kept)
     _list(out, "The text is still in", purge.left_in)
     _list(out, "Your own files were left as they are", purge.sources, "An import leaves out the purged rows.")
-    out.line("Git's history, backups and a model provider's logs are out of tuner's reach.")
+    out.line("Git's history, backups, exports, audit sheets and a model provider's logs are out of tuner's reach.")
 
 
 def _list(out: Terminal, title: str, names: Sequence[str], remark: str = "") -> None:

@@ -107,6 +107,7 @@ def test_an_audit_is_rated_without_the_browser_learning_a_version_or_a_grade(tun
         assert [word for word in ("v01", "v02", "score", "grade", "Expected", *hashes) if word in sent] == []
         page.click("#reveal")
         assert "+100.0 points" in page.inner_text("#result")
+        assert page.inner_text("#result .badge") == "Not confirmed by people"
         assert len(RatingStore(project.dataset).ratings(audit)) == 6
 
 

@@ -14,7 +14,7 @@ from tuner.dataset.sheets import read_verdicts, sheet_bytes
 from tuner.loop.engine import Engine
 from tuner.loop.workspace import Workspace
 from tuner.project.audit.draws import Draw, audit_id, draw_sample, hash_test_split, read_draws
-from tuner.project.audit.results import Audit, latest_draws, ratings_of, result_of
+from tuner.project.audit.results import Audit, latest_draws, ratings_of, remaining, result_of
 from tuner.project.review.raters import open_ratings
 from tuner.storage import durable
 
@@ -74,7 +74,7 @@ def audit(
 def list_audits(workspace: Workspace) -> list[AuditProgress]:
     return [
         AuditProgress(id=d.audit, size=len(d.items), rated=len({row.item for row in ratings_of(workspace, d)}))
-        for d in latest_draws(workspace.evidence())
+        for d in (remaining(workspace, draw) for draw in latest_draws(workspace.evidence()))
     ]
 
 
@@ -111,8 +111,9 @@ def _store_verdicts(workspace: Workspace, draws: Sequence[Draw], sheets: Sequenc
         return
     store, audit = open_ratings(workspace), draws[0].audit
     known, fresh, notices = {(row.item, row.rater): row for row in store.ratings(audit)}, [], []
+    purged = {id for draw in draws for id in draw.items} - {item.id for item in items}
     for sheet in sheets:
-        verdicts, unnamed = read_verdicts(sheet, items), rater or _sheet_name(workspace, sheet)
+        verdicts, unnamed = read_verdicts(sheet, items, purged), rater or _sheet_name(workspace, sheet)
         notices.append(f"Read {count(len(verdicts), 'verdict')} from {sheet}.")
         for item, named, passed, note in verdicts:
             old = known.get((item.id, named or unnamed))

@@ -40,8 +40,10 @@ class Audit(Record):
     """The cases to which both versions gave the same reply. They need no rating."""
     unresolved: int
     """The cases that could not be run. They count against each end of the interval."""
+    purged: int = 0
+    """The sample's cases that were purged since. They count against each end too."""
     size: int
-    """The replies in the sample."""
+    """The replies in the sample, less those of purged cases."""
     rated: int
     raters: int
     number: int
@@ -74,6 +76,7 @@ class Audit(Record):
             "Each reply that is not rated yet widens the interval.": self.rated < self.size,
             f"Identical replies, to {count(self.identical, 'case')}, count as no change.": self.identical,
             f"{count(self.unresolved, 'case')} could not be run, which widens the interval.": self.unresolved,
+            f"The purge of {count(self.purged, 'case')} of the sample widens the interval.": self.purged,
             f"{self.raters} people rated, and their verdicts on one reply are averaged.": self.raters > 1,
             f"This is comparison {self.number} on these test cases, so the interval is wider.": self.number > 1,
             f"The sample or its verdicts changed after a result was seen. This is result {self.look}, so the "
@@ -109,9 +112,15 @@ def audits_of(workspace: Workspace, evidence: Evidence, version: Version) -> lis
     return found
 
 
+def remaining(workspace: Workspace, draw: Draw) -> Draw:
+    """Return the draw with only what can still be rated. An estimate needs the whole draw."""
+    purged = workspace.cases.purged()
+    return draw.model_copy(update={"sample": {id: both for id, both in draw.sample.items() if id not in purged}})
+
+
 def ratings_of(workspace: Workspace, draw: Draw) -> list[Rating]:
     """Return each rater's last verdict on each reply of the sample."""
-    items = set(draw.items)
+    items = set(remaining(workspace, draw).items)
     latest = {(row.item, row.rater): row for row in RatingStore(workspace.cases).ratings(draw.audit)}
     return [row for row in latest.values() if row.item in items]
 
@@ -128,7 +137,8 @@ def result_of(workspace: Workspace, evidence: Evidence, draw: Draw, *, record: b
     settled = {places[id]: Span(0, 0) for id in draw.same} | {places[id]: Span(-1, 1) for id in draw.unresolved}
     population = Population([c.unit for c in draw.cases.values()], [c.gain for c in draw.cases.values()], settled)
     sample = {places[id]: span_of(*map(seen["verdicts"].get, items)) for id, items in draw.sample.items()}
-    found, size, rated = estimate(population, sample, alpha), len(draw.items), len(seen["verdicts"])
+    left = remaining(workspace, draw)
+    found, size, rated = estimate(population, sample, alpha), len(left.items), len(seen["verdicts"])
     history, today = workspace.versions.history, {entry.id: entry.key for entry in workspace.cases.entries("test")}
     first, last = (version.version if (version := history.row(id)) else "?" for id in (draw.first, draw.last))
     return Audit(
@@ -144,6 +154,7 @@ def result_of(workspace: Workspace, evidence: Evidence, draw: Draw, *, record: b
         cases=len(draw.cases),
         identical=len(draw.same),
         unresolved=len(draw.unresolved),
+        purged=len(draw.sample) - len(left.sample),
         size=size,
         rated=rated,
         raters=len({row.rater for row in ratings}),

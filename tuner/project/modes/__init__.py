@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 from tuner.agent.retrieval import vectors
 from tuner.core.events import Event
@@ -163,7 +163,7 @@ def _kind(
     by_graders = sum(failure.missed and not any(map(failure.misses, lines.values())) for failure in failures)
     rated_only = 2 * by_graders < len(failures)
     failed = {column.name: {f.case.id for f in failures if column.name in f.versions} for column in columns}
-    seen = {c.name: _rated(c, lines) | failed[c.name] if rated_only else set(c.run) for c in columns}
+    seen = {c.name: frozenset(_rated(c, lines) | failed[c.name]) if rated_only else c.cases for c in columns}
     return FailureMode(
         id=id or OTHER,
         name=name,
@@ -185,11 +185,17 @@ def _rated(column: Column, lines: Collection[str]) -> set[str]:
     return column.rated | {id for id, parts in column.run.items() if not parts.isdisjoint(lines)}
 
 
-def _trend(seen: dict[str, set[str]], failed: dict[str, set[str]]) -> Trend | None:
+def _trend(seen: dict[str, frozenset[str]], failed: dict[str, set[str]]) -> Trend | None:
     versions = [version for version, cases in seen.items() if cases and version != LOGGED]
-    if len(versions) < 2 or not (both := seen[first := versions[0]] & seen[last := versions[-1]]):
+    if len(versions) < 2 or not (both := _common(seen[first := versions[0]], seen[last := versions[-1]])):
         return None
     return Trend(first=first, last=last, before=len(failed[first] & both), after=len(failed[last] & both), of=len(both))
+
+
+@lru_cache(1)
+def _common(one: frozenset[str], other: frozenset[str]) -> frozenset[str]:
+    """Intersect two versions' cases. Most kinds ask about the same two."""
+    return one & other
 
 
 def _examples(failures: Sequence[Failure], versions: list[str], most: int) -> list[Example]:

@@ -62,6 +62,8 @@ class Column(NamedTuple):
     run: dict[str, frozenset[str]]
     """Each case, with the parts of its score, such as the ids of rubric lines."""
     rated: set[str]
+    cases: frozenset[str]
+    """The keys of `run`."""
 
 
 class Observed(NamedTuple):
@@ -81,21 +83,39 @@ class _Graded(NamedTuple):
     parts: frozenset[str]
 
 
-_UNPACKED: WeakKeyDictionary[Database, tuple[str, dict[int, _Graded | None]]] = WeakKeyDictionary()
-"""The tries that were read, by number, since a report is made again and again while a run goes on."""
+class _Read(NamedTuple):
+    """What was read while the cases had one stamp. A report is made again and again while a run goes on."""
+
+    stamp: str
+    cases: dict[str, Case]
+    keys: set[tuple[str, str]]
+    tries: dict[int, _Graded | None]
+    """By number. A purge frees numbers for other tries, but it changes the stamp too."""
+
+
+_READ: WeakKeyDictionary[Database, _Read] = WeakKeyDictionary()
+
+
+def _read(workspace: Workspace) -> _Read:
+    stamp, read = workspace.cases.stamp(), _READ.get(workspace.database)
+    if read is None or read.stamp != stamp:
+        cases = {case.id: case for case in workspace.cases.cases() if case.split != "test"}
+        read = _READ[workspace.database] = _Read(stamp, cases, _keys(workspace, cases), {})
+    return read
 
 
 def observe(workspace: Workspace) -> Observed:
-    cases = {case.id: case for case in workspace.cases.cases() if case.split != "test"}
-    history, tries = workspace.versions.history, _latest_tries(workspace, cases)
+    read, history = _read(workspace), workspace.versions.history
+    cases, tries = read.cases, _latest_tries(workspace, read)
     failures: dict[tuple[str, str], Failure] = {}
     givers: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for system, graded in tries.items():
+        name = history.latest_name(system)
         for id, result in graded.items():
-            givers[id, result.reply_id].append(history.latest_name(system))
+            givers[id, result.reply_id].append(name)
             if not result.passed:
                 fresh = Failure(cases[id], result.reply, result.reply_id, result.finish, True, result.feedback)
-                failures.setdefault((id, result.reply_id), fresh).versions.append(history.latest_name(system))
+                failures.setdefault((id, result.reply_id), fresh).versions.append(name)
     rated: defaultdict[str, set[str]] = defaultdict(set)
     for case, reply, key, note in _verdicts(workspace, cases):
         is_logged = case.logged is not None and key == reply_id(case.logged.reply, case.logged.messages)
@@ -109,22 +129,19 @@ def observe(workspace: Workspace) -> Observed:
     _add_causes(workspace, failures, tries)
     runs = {LOGGED: dict.fromkeys(rated[LOGGED], frozenset[str]())}
     runs |= {history.latest_name(system): {id: each.parts for id, each in run.items()} for system, run in tries.items()}
-    columns = [Column(name, run, rated[name]) for name, run in runs.items() if run]
+    columns = [Column(name, run, rated[name], frozenset(run)) for name, run in runs.items() if run]
     return Observed(cases, list(failures.values()), columns)
 
 
-def _latest_tries(workspace: Workspace, cases: Mapping[str, Case]) -> dict[str, dict[str, _Graded]]:
+def _latest_tries(workspace: Workspace, read: _Read) -> dict[str, dict[str, _Graded]]:
     """Return each case's latest try by system, for the first version that was run and the latest ones."""
-    store, keys = TryStore(workspace.database), _keys(workspace, cases)
+    store, (_, cases, keys, unpacked) = TryStore(workspace.database), read
     numbers: defaultdict[str, dict[str, int]] = defaultdict(dict)
     for heading in store.headings():
         if (heading.case, heading.key) in keys:
             numbers[heading.system][heading.case] = heading.number
     newest_first = dict.fromkeys(v.hash for v in reversed(workspace.versions.history.versions) if v.hash in numbers)
     systems = list(newest_first)[::-1]
-    stamp, unpacked = _UNPACKED.get(workspace.database, ("", {}))
-    if stamp != workspace.cases.stamp():  # A purge frees numbers for other tries.
-        _UNPACKED[workspace.database] = stamp, unpacked = workspace.cases.stamp(), {}
     found = {}
     for system in systems[:1] + systems[1:][1 - _MOST_VERSIONS :]:
         unpacked |= {n: _unpack(store, n, cases[id]) for id, n in numbers[system].items() if n not in unpacked}

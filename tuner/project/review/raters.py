@@ -54,7 +54,8 @@ def agreements(ratings: Iterable[Rating]) -> list[PairAgreement]:
 def disagreements(store: RatingStore) -> dict[str, str]:
     """Say of each disputed case who differs: over a reply, or in changes to one field that met in a merge."""
     found = {}
-    for one, other in _pairs(store.ratings()):
+    # An audit's verdicts are averaged, and its replies stay out of the list of cases.
+    for one, other in _pairs(rating for rating in store.ratings() if not rating.audit):
         if one.passed != other.passed:
             passer, failer = (one, other) if one.passed else (other, one)
             found[one.case] = f"{passer.rater} passed a reply that {failer.rater} failed."

@@ -34,7 +34,8 @@ def replies_to(workspace: Workspace, case: Case, ratings: Sequence[Rating]) -> l
     if case.logged:
         text, turns = case.logged.reply, case.logged.messages
         found.append(CaseReply(reply_id(text, turns), "logged", text, turns))
-    found += [CaseReply(rating.reply_id, "rated", rating.reply, rating.turns, rating.system) for rating in ratings]
+    if case.split != "test":
+        found += [CaseReply(row.reply_id, "rated", row.reply, row.turns, row.system) for row in ratings]
     distinct: dict[str, CaseReply] = {}
     return [reply for reply in found if distinct.setdefault(reply.id, reply) is reply]
 

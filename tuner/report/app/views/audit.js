@@ -87,7 +87,7 @@ function auditEnd(left) {
     const result = await api("audit_result", { id: sample.audit }).catch((error) => ({ summary: error.message }));
     fill(
       end,
-      h("p", { id: "result" }, h("b", result.summary)),
+      h("p", { id: "result" }, auditBadge(result), " ", h("b", result.summary)),
       result.remarks?.map((remark) => h("p", remark)),
     );
   };

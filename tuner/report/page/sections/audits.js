@@ -1,16 +1,10 @@
 // Audits: each gain as people judge it, beside the proof.
 {
-  const RULINGS = {
-    better: ["People rate it better", "good"],
-    worse: ["People rate it worse", "bad"],
-    unproven: ["Not confirmed by people", "warn"],
-  };
-
   const auditLines = (audit) =>
     audit.rated || !audit.size
       ? h(
           "div.audit",
-          h("p", badge(...RULINGS[audit.verdict]), " ", audit.summary),
+          h("p", auditBadge(audit), " ", audit.summary),
           audit.remarks.length > 0 && h("p.note", audit.remarks.join(" ")),
         )
       : h(

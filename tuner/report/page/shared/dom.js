@@ -67,6 +67,12 @@ function card(id, title, tools, ...body) {
 }
 
 const badge = (text, tone = "soft") => h(`span.badge.${tone}`, text);
+const auditBadge = ({ verdict }) =>
+  ({
+    better: badge("People rate it better", "good"),
+    worse: badge("People rate it worse", "bad"),
+    unproven: badge("Not confirmed by people", "warn"),
+  })[verdict];
 const empty = (...words) => h("p.empty", words);
 
 function facts(pairs) {
