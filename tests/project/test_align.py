@@ -122,3 +122,10 @@ def test_a_purge_takes_a_quoted_case_out_of_the_instructions(tuner, endpoint, pr
     for file in (root / "tuner.yaml", root / "systems/evidence.jsonl"):
         assert "Mind the examples." not in file.read_text()
     assert "-refund=fail" in tuner("judge", "align", "--undo").out
+
+
+@pytest.mark.parametrize("command", ["stop", "pause"])
+def test_stopping_names_no_start_since_an_alignment_may_be_what_stopped(tuner, endpoint, monkeypatch, command):
+    routing.make_project(tuner, endpoint, routing.cases(1))
+    monkeypatch.setattr(Project, command, lambda self, wait: True)
+    assert tuner(command).out.strip().endswith("To resume, run the same command again.")
