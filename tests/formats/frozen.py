@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tuner import Project
 from tuner.core.hashing import digest, hash_file
+from tuner.dataset.ratings import RatingStore
 
 HOME = Path(__file__).parent
 URL = "SECRET_URL"
@@ -40,6 +41,11 @@ def answers(root, endpoint):
             "trainings": [_line(each["method"], each["cases"]) for each in page["trainings"]],
             "cases": " ".join(f"{case.id}@{case.rev}:{case.split}" for case in project.dataset.cases()),
             "t3": _line([(each.number, each.state) for each in story.rounds], len(story.tries), len(story.analyses)),
+            "logged": [_line(case.id, case.logged.reply) for case in project.dataset.cases() if case.logged],
+            "ratings": [_line(r.case, r.passed, r.note) for r in RatingStore(project.workspace.cases).ratings()],
+            "audits": [project.audit_result(each.id).summary for each in project.audits()],
+            "modes": [kind.name for kind in project.modes().kinds],
+            "frontier": [_line(each["name"], each["model"]) for each in page["sections"]["frontier"]["points"]],
             "spent": project.spend().total.calls,
         }
         before, checked = endpoint.calls, project.check("first")

@@ -3,6 +3,7 @@
 Until that format is released, `--again` replaces it. What the project answered is kept beside it, for its tests.
 """
 
+import csv
 import json
 import os
 import shutil
@@ -12,9 +13,12 @@ from contextlib import chdir, closing
 from pathlib import Path
 
 from tests import analyst, routing
+from tests.dataset.trace_samples import langfuse
 from tests.endpoint import Endpoint, Raw
 from tests.formats.frozen import HOME, URL, answers, freeze, identity, thaw
+from tests.tiny_encoder import build_tiny_encoder
 from tests.tiny_model import build_tiny_model
+from tuner import Project
 from tuner.cli.main import main
 from tuner.storage.formats import FORMAT
 
@@ -23,11 +27,17 @@ analyst: {provider: default, name: analyst}
 examples: {nearest: 0, steps: 1}
 weights: {rank: 1, alpha: 4, among_labels: true, epochs: 20, learning_rate: 0.02, steps: 1, trim: false}
 workers: 1
+budget: {prices: {scripted: {input: 2, output: 2}, cheap: {input: 1, output: 1}}}
 """
 LOCAL = """\
 providers: {default: {type: local, device: cpu, dtype: float32}}
 models: {main: {provider: default, name: ../tiny, temperature: 0, max_tokens: 12}}
 agents: {main: {model: main, prompt: agents/main.md, labels: [billing, shipping]}}
+"""
+ENCODER = """\
+providers: {default: {type: local, device: cpu}}
+models: {main: {provider: default, name: ../encoder}}
+agents: {main: {model: main}}
 """
 
 
@@ -63,10 +73,36 @@ def make_history():
     tuner("start", "--lever", "weights")
     tuner("tag", "small", "v05")
     tuner("compare", "first", "small", "--split", "test")
+    audit("first", "small")
+    build_tiny_encoder(Path("../encoder"), known="invoice parcel")
+    Path("agents.yaml").write_text(ENCODER)
+    tuner("start", "--lever", "weights")
+    tuner("restore", "first")
+    tuner("start", "--goal", "cost", "--models", "cheap")
     tuner("restore", "first")
     Path("app.py").write_text('GREETING = ("Say hello "\n            "first.")  # A prompt inside source.\n')
     Path("tuner.yaml").write_text(f"{SETTINGS}track: [app.py#GREETING]\n")
     tuner("snapshot", "-m", "Track a prompt inside source")
+
+
+def audit(*versions):
+    tuner("audit", *versions, "--size", "6", "--out", "../sheet.csv")
+    with Path("../sheet.csv").open(encoding="utf-8-sig", newline="") as sheet:
+        rows = [[row["input"], row["reply"], row["reply"] in ("billing", "shipping")] for row in csv.DictReader(sheet)]
+    with Path("../sheet.csv").open("w", encoding="utf-8", newline="") as sheet:
+        csv.writer(sheet).writerows([["input", "reply", "verdict"], *rows])
+    tuner("audit", *versions, "--ratings", "../sheet.csv", "--rater", "script")
+
+
+def review_a_trace():
+    """A logged reply that is rated and still needs review, an edit that is undone, and a kind of failure."""
+    with Project(Path.cwd()) as project:
+        project.dataset.add([langfuse()], split="train")
+        (case,) = [case.id for case in project.dataset.cases() if case.logged]
+        review = project.review("script")
+        review.rate(case, review.cases([case])[0]["replies"][0]["id"], False, "It gives no date.")
+        review.undo(review.edit(case, "expected", "shipping"))
+        project.rename_mode(project.modes().kinds[0].id, "A kind that was named", by="script")
 
 
 def leave_a_run_open(endpoint):
@@ -95,6 +131,7 @@ def write(fixture):
             Path("tuner.yaml").write_text(SETTINGS)
             add_cases()
             make_history()
+            review_a_trace()
             leave_a_run_open(endpoint)
         shutil.rmtree(fixture, ignore_errors=True)
         freeze(project, fixture)

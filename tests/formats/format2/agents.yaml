@@ -1,4 +1,4 @@
-# The system: this file, agents/ and adapters/ are versioned as one.
+# The model and the prompt. Each version holds this file, agents/ and adapters/.
 providers:
   default:
     type: openai
