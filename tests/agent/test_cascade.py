@@ -5,7 +5,7 @@ import pytest
 from openai import OpenAI
 
 from tests.endpoint import Raw
-from tests.routing import TOPICS, cases, make_project
+from tests.routing import TOPICS, cases, learner, make_project
 from tuner import Project, load
 from tuner.levers.cascade import apart, joined
 from tuner.models.wire import responses
@@ -143,6 +143,15 @@ def test_a_cascade_written_by_hand_is_fitted_on_dev_cases_alone(tuner, endpoint,
         dev = sorted(case.text for case in project.workspace.cases.cases("dev"))
     assert [sorted(sent[-1] for sent in asked(endpoint, model)) for model in ("small", "large")] == [dev, dev]
     assert tuner("eval", fitted["version"], "--split", "test", "--json").json["score"] == 1
+
+
+def test_tuning_a_cascade_says_that_its_threshold_is_stale(tuner, endpoint, root):
+    by_hand(root, endpoint, threshold=0.1)
+    endpoint.script = lambda b: Raw(
+        200, json.loads(json.dumps(models(b).body).replace("guess", learner(b) if b["messages"][2:] else "guess"))
+    )
+    assert "Run `tuner cascade` to fit it again" in tuner("start").out
+    assert not tuner("start", "--json").json["stale_threshold"]
 
 
 def test_cases_that_a_version_was_made_from_do_not_fit_the_threshold(tuner, endpoint, root):

@@ -83,6 +83,45 @@ def test_if_nothing_holds_the_system_stays_and_the_closest_is_named(tuner, root)
     assert "no cheaper system holds" in said and "Closest    c1 dull: scored -75.0 points" in said
 
 
+def test_the_summary_answers_as_compare_does_and_leads_with_the_margin(tuner, root):
+    summary = tuner(*SEARCH, "twin").json
+    compared = tuner("compare", "v01", "v02", "--split", "test", "--margin", "40%", "--json").json
+    assert (summary["within_margin"], summary["effort"], summary["restore_to"]) == (True, compared["effort"], None)
+    said = tuner("start", "--goal", "cost", "--margin", "40%", "--models", "twin").out
+    assert said.index("Margin     shown") < said.index("Score") and "unproven" not in said
+
+
+def test_after_a_search_status_does_not_call_the_train_cases_pending(tuner, root):
+    tuner(*SEARCH, "twin")
+    assert "pending" not in tuner("status").out
+    tuner("start")
+    assert "12 of 12 train cases passed" in tuner("status").out
+
+
+def test_a_model_that_fails_on_test_is_said_to_be_in_place_until_the_one_it_replaced_is_restored(tuner, endpoint, root):
+    tuner(*SEARCH, "twin")
+    before, dev = working(root), {row["input"] for row in rows() if row["split"] == "dev"}
+    endpoint.script = lambda b: (
+        models(b | {"model": "twin"}) if b["model"] != "dull" or b["messages"][-1]["content"] in dev else "no"
+    )
+    said = [tuner("start", "--goal", "cost", "--margin", "40%", "--models", "dull").out, tuner("status").out]
+    shutil.rmtree(root / ".tuner")
+    for text in [*said, tuner("status").out]:
+        assert "v03 scores worse than v01" in text and "v03 is in place" in text and "`tuner restore v02`" in text
+    tuner("restore", "v02")
+    assert working(root) == before and tuner("status", "--json").json["restore_to"] is None
+
+
+@pytest.mark.parametrize(("known", "tuned"), [(["billing"], 2), (["billing", "shipping", "account"], 4)])
+def test_a_model_that_is_far_behind_and_learns_nothing_gets_only_one_step(tuner, endpoint, root, known, tuned):
+    def stuck(body):
+        right = models(body | {"model": "twin"})
+        return right if body["model"] != "dull" or right in known else "no"
+
+    endpoint.script = stuck
+    assert sum(each["lever"] == "examples" for each in tuner(*SEARCH, "dull").json["candidates"]) == tuned
+
+
 def test_a_second_search_is_held_to_the_first_ones_baseline(tuner, root):
     tuner(*SEARCH, "twin")
     proof = tuner(*SEARCH, "small").json["proof"]

@@ -17,6 +17,7 @@ from tuner.core.record import Record
 from tuner.core.system import System
 from tuner.core.text import some
 from tuner.dataset.drift import require_no_drift
+from tuner.evaluation.effort import Efforts
 from tuner.evaluation.margin import require_margin
 from tuner.evaluation.pairs import UndecidedError
 from tuner.evaluation.proof import Proof
@@ -83,6 +84,12 @@ class Outcome(Record):
     message: str = ""
     """Why the run did not reach its proof, and what to do."""
     proof: Proof | None = None
+    within_margin: bool | None = None
+    """The proof's `within_margin`. It's None if the run had no margin, or left the system as it was."""
+    effort: Efforts | None = None
+    """The proof's `effort`: the cost and time per case `before` and `after` a search by cost or latency."""
+    stale_threshold: bool = False
+    """Whether the run changed a cascade, whose threshold `tuner cascade` should now fit again."""
     baseline: str | None = None
     """The version that the proof compares with, if one was named."""
     frontier: Frontier | None = None
@@ -196,10 +203,14 @@ def _outcome(
     workspace: Workspace, run: Run, queue: TrainQueue, skipped: dict[str, str], ending: Ending, message: str = ""
 ) -> Outcome:
     baseline = workspace.versions.history.row(run.baseline or "")
+    proof = Proof.model_validate(run.proof) if run.proof and run.ended else None
     return Outcome(
         ending=ending,
         message=message,
-        proof=Proof.model_validate(run.proof) if run.proof and run.ended else None,
+        proof=proof,
+        within_margin=proof.within_margin if proof else None,
+        effort=proof.effort if proof else None,
+        stale_threshold=ending != "nothing to do" and _has_stale_threshold(workspace, run),
         baseline=baseline.version if baseline else None,
         frontier=frontier_of(run, workspace.versions.history, Ledger(workspace.database)),
         candidates=workspace.runs.candidates(run.number),
@@ -207,6 +218,16 @@ def _outcome(
         difficult=[] if run.search else _troubles(queue, "difficult"),
         failed=[] if run.search else _troubles(queue, "failed"),
     )
+
+
+def _has_stale_threshold(workspace: Workspace, run: Run) -> bool:
+    """Whether the system has changed during the run, and still has the cascade's threshold that it began with."""
+    versions = workspace.versions
+    first, head = versions.history.row(run.first), versions.history.head
+    if not (first and head) or first.hash == head.hash:
+        return False
+    cascade = versions.system(head.hash).config.cascade
+    return cascade is not None and cascade == versions.system(first.hash).config.cascade
 
 
 def run_to_start(workspace: Workspace, engine: Engine, latest: Run | None, head: str, options: Options) -> Run:

@@ -3,7 +3,7 @@
 import json
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -11,12 +11,14 @@ from tuner.core.hashing import canonical
 from tuner.dataset.store import Entry
 from tuner.evaluation.reading import in_agreement
 from tuner.loop.rounds import Counts, State, tally
+from tuner.loop.search.state import Goal
 from tuner.loop.watch.activity import read_heartbeat, utc_now
 from tuner.loop.watch.health import Attempt, Health, at_rest, diagnose, read_attempt
 from tuner.loop.workspace import Workspace
 from tuner.project.outdated import Today
 from tuner.storage import durable
 from tuner.storage.locks import is_locked
+from tuner.systems.history import History
 from tuner.systems.working import scan
 
 _PLACES = ("train", "dev", "test", "ungradable")
@@ -35,6 +37,10 @@ class Status(Health):
     """Whether a run has started and hasn't reached its proof."""
     waiting: str | None = None
     """The candidate that is waiting for approval, even if the run has stopped."""
+    goal: Goal | None = None
+    """Set if the last run was a search by cost or latency, which doesn't work through the train cases."""
+    restore_to: str | None = None
+    """The version to go back to, if a search changed the model and the test cases didn't show the margin."""
     cases: Counts
     classes: dict[str, Counts]
     splits: dict[str, int]
@@ -108,11 +114,22 @@ def read_status(workspace: Workspace) -> Status:
         **dict(health),
         unfinished=unfinished,
         waiting=held.label if (held := workspace.runs.waiting()) else None,
+        goal=run.search.goal if run and run.search else None,
+        restore_to=_restore_to(history, run.proof if run and run.search and run.proof else proofs.get(False)),
         last_proof=proofs.get(False),
         outdated_proof=None if False in proofs else proofs.get(True),
         # An open run checks its completed cases again at its end.
         **_counts(workspace, head.hash if head and not unfinished else None),
     )
+
+
+def _restore_to(history: History, proof: Mapping[str, Any] | None) -> str | None:
+    """Name the version that a change of model replaced. It's not the proof's first, if that is an earlier baseline."""
+    head = history.head
+    if not (head and proof and proof.get("effort") and proof["last"] == head.version) or proof["within_margin"]:
+        return None
+    replaced = history.row(head.follows or "") if head.lever == "model" else None
+    return replaced.version if replaced else None
 
 
 def watch_status(workspace: Workspace, every: float) -> Iterator[Status]:

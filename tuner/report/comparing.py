@@ -63,15 +63,20 @@ def show_proof(terminal: Terminal, proof: Mapping[str, Any]) -> None:
         alone = score(proof["after"], cases, (proof.get("passed") or {}).get("after"))
         terminal.field("Proof", verdict, f": {proof['note']}. {proof['last']} scores {alone}.")
         return
-    terminal.field("Proof", verdict, f": {scores(proof)}")
+    # A search asks whether the score has held, so `unproven`, which is about a gain, would read as a failure.
+    searched = bool(proof.get("effort") and proof.get("margin"))
+    if searched:
+        terminal.field("Margin", *margin_answer(proof))
+    quiet = searched and proof["verdict"] == "unproven"
+    terminal.field("Score" if searched else "Proof", *([] if quiet else [verdict, ": "]), scores(proof))
     terminal.field("", interval(proof))
-    test = proof["note"] or _significance(proof["p"], proof["alpha"], proof["number"])
+    test = proof["note"] or ("" if quiet else _significance(proof["p"], proof["alpha"], proof["number"]))
     moved = f"{count(len(proof['gained']), 'case')} improved and {len(proof['lost']):,} got worse"
-    terminal.field("", (f"{moved} ({test}).", "dim"))
+    terminal.field("", (f"{moved} ({test})." if test else f"{moved}.", "dim"))
     if proof["unresolved"]:
         missing = some(proof["unresolved"], _LISTED)
         terminal.field("", (f"Some cases could not be run, and counted against it: {missing}.", "yellow"))
-    if proof.get("margin"):
+    if proof.get("margin") and not searched:
         terminal.field("Margin", *margin_answer(proof))
 
 
@@ -89,6 +94,8 @@ def margin_answer(proof: Mapping[str, Any]) -> list[Span]:
     test = f" ({_significance(proof['p_margin'], proof['alpha'])})"
     if proof["within_margin"]:
         return [("shown", "bold green"), f": {claim}{test}"]
+    if proof["verdict"] == "worse":
+        return [("not shown", "bold red"), f": {proof['last']} scores worse than {proof['first']}"]
     why = test if proof["p_margin"] > proof["alpha"] else ", since this is no proof"
     if proof["cases"] < (fewest := fewest_cases(proof["margin"], proof["alpha"])):
         why += f". Even two systems that agree on every case need over {fewest - 1:,} cases for that"

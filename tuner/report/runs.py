@@ -11,7 +11,7 @@ from tuner.core.text import clip, count, some
 from tuner.report.comparing import show_proof
 from tuner.report.frontier import show_frontier, show_saving
 from tuner.report.money import spend
-from tuner.report.status import next_step, show_health, tally
+from tuner.report.status import go_back, next_step, show_health, tally
 from tuner.report.terminal import Terminal, duration, percent
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _LISTED = 8
 _CLASSES = 20
+_RESUME = "Run `tuner start` to resume the search. To leave a model out, add --models with the others."
 
 
 def show_summary(terminal: Terminal, summary: Summary) -> None:
@@ -53,6 +54,8 @@ def show_summary(terminal: Terminal, summary: Summary) -> None:
     failed = _by_cause((case.id, case.feedback) for case in summary.failed)
     _show_troubles(terminal, "Failed", [(ids, cause, "") for cause, ids in failed.items()])
     terminal.field("Spent", f"{spend(summary.usage)}, {duration(summary.seconds)}")
+    if summary.stale_threshold:
+        terminal.field("Cascade", "Its threshold was chosen before these changes. Run `tuner cascade` to fit it again.")
     steps = [] if summary.ending in ("stopped", "unfinished") else _after_proof(summary)
     for number, step in enumerate([*steps, *([next_step(summary)] if _has_next(summary) or not steps else [])]):
         terminal.field("" if number else "Next", step)
@@ -67,12 +70,12 @@ def _show_search(terminal: Terminal, summary: Summary, frontier: Frontier) -> No
         show_proof(terminal, proof.model_dump())
     if proof and proof.effort and frontier.version:
         show_saving(terminal, frontier, proof.effort)
+        steps += [go_back(summary)] if summary.restore_to else []
         steps.append(_see_changes(proof.first, proof.last))
-        steps += [] if proof.within_margin else [f"Run `tuner restore {proof.first}` to go back."]
     if proof and frontier.closest:
         steps.append(f"Run `tuner show {frontier.closest}` to see the closest. It may pass with a wider --margin.")
     if not frontier.complete:
-        steps.append("Run the same command to try the rest." if proof else "Run `tuner start` to resume the search.")
+        steps.append("Run the same command to try the rest." if proof else _RESUME)
     terminal.field("Spent", f"{spend(summary.usage)}, {duration(summary.seconds)}")
     for number, step in enumerate(steps):
         terminal.field("" if number else "Next", step)

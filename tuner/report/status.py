@@ -45,14 +45,16 @@ def show_status(terminal: Terminal, status: Status) -> None:
         from tuner.core.case import REVIEW_STEP, need_review
 
         terminal.field("Review", f"{need_review(to_review)} {REVIEW_STEP}")
-    terminal.field("Train", tally(status.cases))
+    searched = status.goal and status.cases.pending
+    passed_over = f"The last run was a search by {status.goal}, which doesn't work through the train cases."
+    terminal.field("Train", passed_over if searched else tally(status.cases))
     if status.last_proof:
         show_proof(terminal, status.last_proof)
     if old := status.outdated_proof:
         said = f": the test cases or graders of {old['first']} → {old['last']} have changed, or can no longer prove."
         terminal.field("Proof", ("out of date", "bold yellow"), said)
         terminal.field("", f"Run `tuner start --baseline {old['first']}` to make a new one.")
-    if len(status.classes) > 1:
+    if len(status.classes) > 1 and not searched:
         terminal.line()
         worst = sorted(status.classes.items(), key=lambda item: -item[1].difficult - item[1].failed)[:_CLASSES]
         rows = [[name or "(none)", *(str(getattr(counts, s)) for s in STATES)] for name, counts in sorted(worst)]
@@ -73,6 +75,10 @@ def next_step(status: Status) -> str:
         return "Run `tuner dataset add FILE` to add cases."
     if status.splits["ungradable"] == sum(status.splits.values()):
         return "Run `tuner review` to give the cases an answer or a rubric."
+    if status.restore_to:
+        return go_back(status)
+    if status.goal and status.cases.pending and not status.edited:
+        return "Run `tuner export` to use this version, or `tuner start` to tune it for a higher score."
     if status.cases.pending or status.cases.failed:
         return f"Run `tuner start` to {'tune on the pending' if status.cases.pending else 'retry the failed'} cases."
     if status.edited:
@@ -80,6 +86,12 @@ def next_step(status: Status) -> str:
     if status.cases.difficult:
         return "Run `tuner retry --difficult` to give the difficult cases another round."
     return "Run `tuner dataset add FILE` to add more cases to learn from."
+
+
+def go_back(status: Status) -> str:
+    """Say that a search left an unproven model in place, and how to undo that."""
+    doubt = f"{status.version} is in place, but the test cases don't show that it's within the margin."
+    return f"{doubt} Run `tuner restore {status.restore_to}` to go back."
 
 
 def tally(counts: Counts) -> str:

@@ -131,7 +131,8 @@ class Measurer:
 
     def _why(self, pairs: Sequence[Pair]) -> str:
         change, allowed = fmean(pair.difference for pair in pairs) * 100, self.bar.allowed_loss(pairs) * 100
-        said = f"scored {change:+.1f} points against {self.reference.version} on {count(len(pairs), 'dev case')}"
+        cases = count(len(pairs), "dev case" if self.pools.gates_on_dev else "case")
+        said = f"scored {change:+.1f} points against {self.reference.version} on {cases}"
         return said + (f", and may lose {allowed:.1f}" if allowed >= 0.05 else ", and may lose none") * (change < 0)
 
     def _require_cost(self, system: System, tries: Sequence[Try]) -> None:

@@ -23,6 +23,9 @@ from tuner.loop.train_queue import TrainQueue
 from tuner.loop.workspace import Workspace
 from tuner.systems.history import Version
 
+_FAR_BEHIND = 0.5
+"""The share of the baseline's score below which a model has to gain at every step."""
+
 
 class SearchLoop(Loop):
     """Carries a run with a goal to its proof. Only its last move changes the working files."""
@@ -170,15 +173,23 @@ class SearchLoop(Loop):
         """
         levers, _ = usable_levers(self._taught, self.run, system, self.queue.learnable)
         if not point.holds and self.search.would_win(point):
-            return list(levers)
+            return [name for name, lever in levers.items() if lever.trains or self._shows_promise(point, name)]
         helps = (point.narrowly and point is self.search.best) or apart_from_examples(system)[0].hash != system.hash
         return [name for name, lever in levers.items() if lever.trains and helps]
+
+    def _shows_promise(self, point: Point, lever: str) -> bool:
+        """Whether the lever is worth another step. Far behind, the first step that keeps nothing is its last.
+
+        The race alone can't tell, since a model that only lacks the answers' format scores nothing there.
+        """
+        progress = self.run.turns.get(lever, LeverProgress())
+        return point.score >= _FAR_BEHIND * self.search.points[0].score or not (progress.rejected or progress.barren)
 
     def _has_levers(self, system: System, point: Point) -> bool:
         """End the turns of the levers that can no longer help, and return whether any other has work left."""
         useful, turns = self._useful_levers(system, point), self.run.turns
         for name in sorted(usable_levers(self._taught, self.run, system, self.queue.learnable)[0].keys() - useful):
-            turns[name] = LeverProgress(done="it could only add to the cost", pruned=True)
+            turns[name] = LeverProgress(done="it could not make this model win", pruned=True)
         return any(not (name in turns and turns[name].done and turns[name].pruned) for name in useful)
 
     def _loop_for(self, tuning: Tuning) -> AsideLoop:
