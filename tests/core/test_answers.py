@@ -53,3 +53,7 @@ def test_open_ended_answers_are_refused(answers, named):
 def test_rare_labels_are_closed_and_listed_ones_always_are():
     assert len(closed_answers(["common"] * 12 + [f"rare_{n}" for n in range(12)]).labels) == 13
     assert closed_answers(["c", "B", "d", "e"], ["b", "a"]).labels == ["b", "a", "c", "d", "e"]
+
+
+def test_an_accent_written_in_two_ways_is_one_label_as_it_is_to_the_grader():
+    assert closed_answers(["caf\u00e9", "caf\u00e9", "Cafe\u0301", "tea"]).labels == ["caf\u00e9", "tea"]

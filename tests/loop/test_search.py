@@ -112,6 +112,13 @@ def test_a_model_that_fails_on_test_is_said_to_be_in_place_until_the_one_it_repl
     assert working(root) == before and tuner("status", "--json").json["restore_to"] is None
 
 
+def test_a_new_model_whose_proof_was_cut_short_is_said_to_be_in_place(tuner, endpoint, root):
+    tests = {row["input"] for row in rows() if row["split"] == "test"}
+    endpoint.script = lambda body: Raw(500) if body["messages"][-1]["content"] in tests else models(body)
+    for said in (tuner("start", "--goal", "cost", "--models", "twin", code=1).out, tuner("status").out):
+        assert "v02 is in place" in said and "`tuner restore v01`" in said
+
+
 @pytest.mark.parametrize(("known", "tuned"), [(["billing"], 2), (["billing", "shipping", "account"], 4)])
 def test_a_model_that_is_far_behind_and_learns_nothing_gets_only_one_step(tuner, endpoint, root, known, tuned):
     def stuck(body):

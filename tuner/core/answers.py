@@ -8,6 +8,7 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from itertools import islice, pairwise
 from typing import Any
+from unicodedata import normalize
 
 from pydantic import JsonValue
 
@@ -188,9 +189,9 @@ def _in_list_order(lists: Sequence[list[Any]]) -> list[Any]:
 
 
 def _key(value: Any) -> str:
-    """Return what two values share if they differ only in letter case, or in the space around them."""
+    """Return what two values share if they differ only in letter case, Unicode form or the space around them."""
     if isinstance(value, str):
-        return f'"{value.strip().casefold()}'
+        return f'"{normalize("NFC", value).strip().casefold()}'
     return "" if value is _ABSENT else json.dumps(value, sort_keys=True)
 
 

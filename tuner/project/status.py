@@ -3,7 +3,7 @@
 import json
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +11,7 @@ from tuner.core.hashing import canonical
 from tuner.dataset.store import Entry
 from tuner.evaluation.reading import in_agreement
 from tuner.loop.rounds import Counts, State, tally
+from tuner.loop.runs import Run
 from tuner.loop.search.state import Goal
 from tuner.loop.watch.activity import read_heartbeat, utc_now
 from tuner.loop.watch.health import Attempt, Health, at_rest, diagnose, read_attempt
@@ -18,7 +19,6 @@ from tuner.loop.workspace import Workspace
 from tuner.project.outdated import Today
 from tuner.storage import durable
 from tuner.storage.locks import is_locked
-from tuner.systems.history import History
 from tuner.systems.working import scan
 
 _PLACES = ("train", "dev", "test", "ungradable")
@@ -40,7 +40,7 @@ class Status(Health):
     goal: Goal | None = None
     """Set if the last run was a search by cost or latency, which doesn't work through the train cases."""
     restore_to: str | None = None
-    """The version to go back to, if a search changed the model and the test cases didn't show the margin."""
+    """The version to go back to, if a search changed the model and no proof has shown the margin."""
     cases: Counts
     classes: dict[str, Counts]
     splits: dict[str, int]
@@ -115,7 +115,7 @@ def read_status(workspace: Workspace) -> Status:
         unfinished=unfinished,
         waiting=held.label if (held := workspace.runs.waiting()) else None,
         goal=run.search.goal if run and run.search else None,
-        restore_to=_restore_to(history, run.proof if run and run.search and run.proof else proofs.get(False)),
+        restore_to=_restore_to(workspace, run),
         last_proof=proofs.get(False),
         outdated_proof=None if False in proofs else proofs.get(True),
         # An open run checks its completed cases again at its end.
@@ -123,13 +123,17 @@ def read_status(workspace: Workspace) -> Status:
     )
 
 
-def _restore_to(history: History, proof: Mapping[str, Any] | None) -> str | None:
-    """Name the version that a change of model replaced. It's not the proof's first, if that is an earlier baseline."""
-    head = history.head
-    if not (head and proof and proof.get("effort") and proof["last"] == head.version) or proof["within_margin"]:
+def _restore_to(workspace: Workspace, run: Run | None) -> str | None:
+    """Name the version that the model in place replaced, unless a proof has shown the margin for it."""
+    history = workspace.versions.history
+    if not (head := history.head) or head.lever != "model":
         return None
-    replaced = history.row(head.follows or "") if head.lever == "model" else None
-    return replaced.version if replaced else None
+    if run and run.search and run.proof and run.proof["last"] == head.version:
+        shown = bool(run.proof["within_margin"])
+    else:
+        proofs = (row for row in workspace.evidence().rows("proof") if row["proof"].get("within_margin"))
+        shown = any((last := history.row(row["last"])) and last.hash == head.hash for row in proofs)
+    return replaced.version if not shown and (replaced := history.row(head.follows or "")) else None
 
 
 def watch_status(workspace: Workspace, every: float) -> Iterator[Status]:

@@ -49,7 +49,7 @@ def show_summary(terminal: Terminal, summary: Summary) -> None:
         terminal.field("Kept", f"No change {'was kept' if summary.proof else 'has been kept so far'}.{tried}")
     if summary.proof:
         show_proof(terminal, summary.proof.model_dump())
-    terminal.field("Train", tally(summary.cases))
+    terminal.field("Train", tally(summary))
     _show_troubles(terminal, "Difficult", [([case.id], case.feedback, case.why) for case in summary.difficult])
     failed = _by_cause((case.id, case.feedback) for case in summary.failed)
     _show_troubles(terminal, "Failed", [(ids, cause, "") for cause, ids in failed.items()])
@@ -65,17 +65,19 @@ def _show_search(terminal: Terminal, summary: Summary, frontier: Frontier) -> No
     if summary.ending == "nothing to do":
         terminal.line(f"Nothing to do: this search has already been made. You are on {summary.version}.")
     show_frontier(terminal, frontier)
-    proof, steps = summary.proof, []
+    proof, steps = summary.proof, [go_back(summary)] if summary.restore_to else []
     if proof:
         show_proof(terminal, proof.model_dump())
     if proof and proof.effort and frontier.version:
         show_saving(terminal, frontier, proof.effort)
-        steps += [go_back(summary)] if summary.restore_to else []
+        if not (proof.within_margin or summary.restore_to):  # The files have changed since the model did.
+            steps.append(f"Run `tuner restore {proof.first}` to go back.")
         steps.append(_see_changes(proof.first, proof.last))
     if proof and frontier.closest:
         steps.append(f"Run `tuner show {frontier.closest}` to see the closest. It may pass with a wider --margin.")
     if not frontier.complete:
-        steps.append("Run the same command to try the rest." if proof else _RESUME)
+        resume = "Run `tuner start` to finish the proof." if frontier.version else _RESUME
+        steps.append("Run the same command to try the rest." if proof else resume)
     terminal.field("Spent", f"{spend(summary.usage)}, {duration(summary.seconds)}")
     for number, step in enumerate(steps):
         terminal.field("" if number else "Next", step)

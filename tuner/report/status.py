@@ -14,7 +14,6 @@ from tuner.report.money import spend
 from tuner.report.terminal import Span, Terminal, duration
 
 if TYPE_CHECKING:
-    from tuner.loop.rounds import Counts
     from tuner.loop.watch.health import Health
     from tuner.project.status import Status
 
@@ -45,16 +44,14 @@ def show_status(terminal: Terminal, status: Status) -> None:
         from tuner.core.case import REVIEW_STEP, need_review
 
         terminal.field("Review", f"{need_review(to_review)} {REVIEW_STEP}")
-    searched = status.goal and status.cases.pending
-    passed_over = f"The last run was a search by {status.goal}, which doesn't work through the train cases."
-    terminal.field("Train", passed_over if searched else tally(status.cases))
+    terminal.field("Train", tally(status))
     if status.last_proof:
         show_proof(terminal, status.last_proof)
     if old := status.outdated_proof:
         said = f": the test cases or graders of {old['first']} → {old['last']} have changed, or can no longer prove."
         terminal.field("Proof", ("out of date", "bold yellow"), said)
         terminal.field("", f"Run `tuner start --baseline {old['first']}` to make a new one.")
-    if len(status.classes) > 1 and not searched:
+    if len(status.classes) > 1 and not (status.goal and status.cases.pending):
         terminal.line()
         worst = sorted(status.classes.items(), key=lambda item: -item[1].difficult - item[1].failed)[:_CLASSES]
         rows = [[name or "(none)", *(str(getattr(counts, s)) for s in STATES)] for name, counts in sorted(worst)]
@@ -70,7 +67,7 @@ def next_step(status: Status) -> str:
         then = "" if status.running else " Then run `tuner start` to resume."
         return f"{status.waiting} is waiting for your approval. Decide with `tuner approve` or `tuner review`.{then}"
     if step := _next_for_run(status):
-        return step
+        return f"{step} {go_back(status)}" if status.restore_to and not status.running else step
     if not any(status.splits.values()):
         return "Run `tuner dataset add FILE` to add cases."
     if status.splits["ungradable"] == sum(status.splits.values()):
@@ -90,12 +87,14 @@ def next_step(status: Status) -> str:
 
 def go_back(status: Status) -> str:
     """Say that a search left an unproven model in place, and how to undo that."""
-    doubt = f"{status.version} is in place, but the test cases don't show that it's within the margin."
+    doubt = f"{status.version} is in place, but has not been shown to be within the margin."
     return f"{doubt} Run `tuner restore {status.restore_to}` to go back."
 
 
-def tally(counts: Counts) -> str:
+def tally(status: Status) -> str:
     """Say how many train cases are in each state."""
+    if (counts := status.cases).pending and status.goal:
+        return f"The last run was a search by {status.goal}, which doesn't work through the train cases."
     if not (total := sum(getattr(counts, state) for state in STATES)):
         return "There are no train cases."
     if counts.pending == total:
