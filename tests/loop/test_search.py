@@ -221,7 +221,8 @@ import json, os, urllib.request
 def answer(text):
     asked = json.dumps({"model": "scripted", "messages": [{"role": "user", "content": text}]}).encode()
     url, headers = os.environ["OPENAI_BASE_URL"] + "/chat/completions", {"Content-Type": "application/json"}
-    return json.load(urllib.request.urlopen(urllib.request.Request(url, asked, headers)))["choices"][0]["message"]["content"]
+    reply = json.load(urllib.request.urlopen(urllib.request.Request(url, asked, headers)))
+    return reply["choices"][0]["message"]["content"]
 """
 
 

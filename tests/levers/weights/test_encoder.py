@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.levers.weights.conftest import Toy
+from tests.routing import make_project
 from tests.tiny_encoder import build_tiny_encoder
 from tests.tiny_model import KINDS, TOY_CASES
 from tuner import Project
@@ -187,3 +188,12 @@ def test_a_corrected_case_is_learnt_although_the_gate_cannot_gain_from_it(empty)
     empty.add([{"id": "odd", "input": "yes no", "expected": "plant", "split": "train"}])
     assert "no worse" in empty.start()["candidates"][0]["why"]
     assert empty("run", "yes no", "--json").json["text"] == "plant"
+
+
+def test_a_search_does_not_take_an_encoder_for_remembering_the_cases_that_it_is_scored_on(tuner, endpoint, model):
+    rows = [row | {"expected": list(KINDS)[n % 2], "split": "train"} for n, row in enumerate(LABELLED[:12])]
+    make_project(tuner, endpoint, rows, "budget: {prices: {scripted: {input: 1, output: 1}}}")
+    endpoint.script = lambda body: next(r["expected"] for r in rows if r["input"] == body["messages"][-1]["content"])
+    ran = tuner("start", "--goal", "cost", "--models", model, "--json")
+    assert (ran.json["version"], [each["lever"] for each in ran.json["candidates"]]) == ("v01", ["model"])
+    assert "no model is trained" in ran.err

@@ -129,6 +129,9 @@ class SearchLoop(Loop):
             self._tune(search.tuning)
         elif model := self._next_to_tune():
             self.engine.emit(Event("notice", f"Tuning {model}. The working files stay as they are."))
+            if not self.queue.pools.gates_on_dev:
+                said = "With so few dev cases no model is trained, since it would be scored on what it had learned."
+                self.engine.emit(Event("warning", f"{said} Add cases to allow that."))
             self._set_tuning(Tuning(model=model, hash=self._starts[model][-1].hash))
         else:
             return False
@@ -172,6 +175,8 @@ class SearchLoop(Loop):
         It makes no request longer, and takes the place of examples.
         """
         levers, _ = usable_levers(self._taught, self.run, system, self.queue.learnable)
+        if not self.queue.pools.gates_on_dev:  # A trained model would hold just by remembering the gate's cases.
+            levers = {name: lever for name, lever in levers.items() if not lever.trains}
         if not point.holds and self.search.would_win(point):
             return [name for name, lever in levers.items() if lever.trains or self._shows_promise(point, name)]
         helps = (point.narrowly and point is self.search.best) or apart_from_examples(system)[0].hash != system.hash
