@@ -68,7 +68,7 @@ def show_proof(terminal: Terminal, proof: Mapping[str, Any]) -> None:
     if searched:
         terminal.field("Margin", *margin_answer(proof))
     quiet = searched and proof["verdict"] == "unproven"
-    terminal.field("Score" if searched else "Proof", *([] if quiet else [verdict, ": "]), scores(proof))
+    terminal.field("Score" if searched else "Proof", *(() if quiet else (verdict, ": ")), scores(proof))
     terminal.field("", interval(proof))
     test = proof["note"] or ("" if quiet else _significance(proof["p"], proof["alpha"], proof["number"]))
     moved = f"{count(len(proof['gained']), 'case')} improved and {len(proof['lost']):,} got worse"

@@ -204,7 +204,8 @@ def _results() -> dict[str, type[BaseModel]]:
     records = [kind for name in sorted(names) for kind in records_in(pkgutil.resolve_name(f"{homes[name]}:{name}"))]
     above = {pkgutil.resolve_name(path) for paths in SECTIONS.values() for path in paths}
     inner = [kind for each in records for field in each.model_fields.values() for kind in records_in(field.annotation)]
-    found = {*records, *inner, Labelling} - above
+    kinds: set[type[BaseModel]] = {*records, *inner, Labelling}
+    found = kinds - above
     uses = Counter(each.__name__ for each in (*above, *found))
     return {each.__name__ + f" ({each.__module__})" * (uses[each.__name__] > 1): each for each in found}
 
