@@ -215,3 +215,10 @@ def test_a_purged_case_that_comes_back_is_warned_of(tuner, project, tmp_path):
     assert "but back" not in tuner("dataset", "purge", "fees-1", "--yes").err + tuner("status").err
     (tmp_path / "dataset/cases.jsonl").write_bytes(before)
     assert "Purged, but back in dataset/ after a merge or an edit: fees-1." in tuner("status").err
+
+
+def test_add_points_out_a_misspelled_class(tuner, project, tmp_path):
+    labels = [*["plumbing", "level_1"] * 5, "plumbng", "level_10", "roofing"]
+    (tmp_path / "trades.csv").write_text("text,category\n" + "".join(f"job {n},{x}\n" for n, x in enumerate(labels)))
+    out = tuner("dataset", "add", "trades.csv", "--dry-run").out
+    assert "'plumbng'. If you meant 'plumbing'" in out and out.count("Only one case") == 1

@@ -47,3 +47,9 @@ def test_swapped_labels_head_the_suspects():
     ]
     assert {(one.id, one.likelier) for one in suspects(cases)} == {("0", "cards"), ("59", "loans")}
     assert doubtful(cases) == {"0", "59"} and suspects(made(50)) == []
+
+
+def test_no_label_is_suspect_when_words_do_not_predict_the_labels():
+    phrases = ["it failed today", "please come soon", "ring me first", "third time now"]
+    cases = [Case(id=f"{name}{n}", input=said, expected=name) for name in "abc" for n, said in enumerate(phrases)]
+    assert suspects(cases) == []

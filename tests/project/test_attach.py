@@ -230,3 +230,19 @@ def test_prompts_are_told_from_their_copies_and_from_data(tmp_path):
     }
     assert {each.place for each in found.data} == {"main.py#SCHEMA", "main.py#FAQ"}
     assert [each.place for each in found.unseen] == ["prompts/refunds.j2"]
+
+
+@pytest.mark.parametrize(
+    ("files", "preloaded"),
+    [
+        ({"site/openai/_client.py": ""}, True),
+        ({}, False),  # As before 1.0, when it read its address on import.
+        ({"site/openai/_client.py": "", "app/vendors/openai.py": ""}, False),
+    ],
+)
+def test_init_preloads_the_sdk_that_the_application_imports(tuner, provider, tmp_path, files, preloaded):
+    os.environ["PYTHONPATH"] = str(tmp_path / "site")
+    write({"site/openai/__init__.py": "", "app/client.py": CLIENT, "app/main.py": f"import openai\n{MAIN}"}, tmp_path)
+    write(files, tmp_path)
+    tuner(*INIT, tmp_path / "app")
+    assert ("preload: [openai]" in (tmp_path / "app/agents.yaml").read_text()) == preloaded

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from difflib import get_close_matches
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
@@ -31,6 +32,7 @@ Vet = Callable[[Check], None]
 _SAMPLE = 2000
 """How many rows the mapping is decided on."""
 _MOST_FAULTS = 10
+_MOST_COMPARED = 200
 _REV = TypeAdapter(int)
 """As `Case` reads it: a spreadsheet or pandas may have made `1.0` of it."""
 _WRAPPERS = ("cases", "tests", "test_cases", "examples", "samples", "data", "rows", "records", "items", "questions")
@@ -68,6 +70,7 @@ class Reading:
 
     def __iter__(self) -> Iterator[tuple[int, Draft]]:
         """Yield the cases. If any row is broken, raise at the end, or at the tenth."""
+        classes: Counter[str] = Counter()
         for number, row in in_batches(self._rows):
             try:
                 draft = self._convert(row)
@@ -79,8 +82,11 @@ class Reading:
                 continue
             if "tags" in draft.content and not self.native:
                 self._unconverted.update(t for t in draft.content["tags"] if t.startswith(promptfoo.UNCONVERTED))
+            classes[draft.content.get("class") or ""] += 1
             yield number, draft
         self.raise_faults()
+        for typo, meant in _typos(classes):
+            self.table.note(f"Only one case has the class '{typo}'. If you meant '{meant}', fix it and import again.")
         for tag, number in self._unconverted.items():
             kind = tag.removeprefix(promptfoo.UNCONVERTED)
             self.table.note(
@@ -253,3 +259,12 @@ def _by_column(document: dict[str, Any]) -> list[Any] | None:
     else:
         return None
     return [{name: column[place] for name, column in document.items()} for place in places]
+
+
+def _typos(classes: Counter[str]) -> Iterator[tuple[str, str]]:
+    """Yield each class that one case has and that is spelled almost like a common one, with that one."""
+    common = [name for name, size in classes.most_common(_MOST_COMPARED) if size >= 5]
+    # `tier10` is no slip for `tier1`.
+    rare = (name for name, size in classes.items() if size == 1 and not any(map(str.isdigit, name)))
+    for name in islice(rare, _MOST_COMPARED):
+        yield from ((name, meant) for meant in get_close_matches(name, common, 1, 0.85))

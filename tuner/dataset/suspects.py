@@ -34,7 +34,10 @@ class Suspect(Record):
 
 
 def suspects(cases: Iterable[Case]) -> list[Suspect]:
-    """Return the cases that another label fits better, the most suspect first. None do if answers do not repeat."""
+    """Return the cases that another label fits better, the most suspect first.
+
+    There are none if answers do not repeat, or if the words predict the labels no better than chance.
+    """
     answered = [(case, (case.answer or "").strip().casefold()) for case in cases if case.answer]
     sizes = Counter(label for _, label in answered)
     labelled = [(case, label) for case, label in answered if sizes[label] >= _FEWEST]
@@ -52,6 +55,8 @@ def suspects(cases: Iterable[Case]) -> list[Suspect]:
             found.append(
                 Suspect(id=case.id, text=case.text, label=case.answer or "", likelier=spelling[rival], score=score)
             )
+    if len(labelled) - len(found) <= len(labelled) / len(spelling):
+        return []
     return sorted(found, key=lambda suspect: (-suspect.score, suspect.id))
 
 

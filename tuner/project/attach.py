@@ -11,11 +11,12 @@ from typing import Any
 from tuner.agent.app.addresses import own_addresses, own_key_variable
 from tuner.agent.app.blocks import PLAIN_PROMPTS
 from tuner.agent.app.discovery import Findings, Found, find_prompts
+from tuner.agent.app.preloading import sdks_to_preload
 from tuner.agent.app.target import OwnApp
 from tuner.agent.midway import Question
 from tuner.core.config.document import Document
 from tuner.core.config.models import split_name
-from tuner.core.config.programs import is_url
+from tuner.core.config.programs import App, is_url
 from tuner.core.config.settings import Settings
 from tuner.core.config.variables import load_environment
 from tuner.core.errors import InputError, LimitError, OutsideError
@@ -146,11 +147,15 @@ def _app_settings(root: Path, app: str, has_model: bool) -> str:
         where, _, name = app.rpartition(":")
         file = (root / where).resolve()
         where = file.relative_to(root).as_posix() if where.endswith(".py") and file.is_relative_to(root) else where
-        lines = [f"python: {scalar(f'{where}:{name}')}", *([f"interpreter: {scalar(python)}"] if python else [])]
+        program = {"python": f"{where}:{name}"} | ({"interpreter": python} if python else {})
     else:
         # They would print the script's name on stdout, which is the reply.
         app = re.sub(r"^(p?npm|yarn) (?!.*(?:--silent|-s)\b)", r"\1 --silent ", app)
-        lines = [f"command: {scalar(re.sub(r'^python3?(?= )', shlex.quote(python), app) if python else app)}"]
+        program = {"command": re.sub(r"^python3?(?= )", shlex.quote(python), app) if python else app}
+    lines = [f"{key}: {scalar(value)}" for key, value in program.items()]
+    with suppress(ValueError):  # Reading the settings will say what is wrong with them.
+        if sdks := sdks_to_preload(root, App.model_validate(program)):
+            lines += [f"preload: [{', '.join(sdks)}]  # imported once, instead of for every case"]
     lines += ["model: main"] if has_model else []
     if addresses := own_addresses(root):
         lines += [

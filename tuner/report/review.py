@@ -54,7 +54,12 @@ def audit(out: Terminal, found: "Audit", best: float | None, usual: float | None
     small = [
         f"{row.class_ or '(none)'}: {row.train} train, {row.dev} dev, {row.test} test" for row in found.small_classes
     ]
-    _section(out, "Classes that are missing from a split", small, "Five cases put a class in every split.")
+    _section(
+        out,
+        "Classes that are missing from a split",
+        small,
+        "Correct any typos. A class needs five cases to be in every split.",
+    )
     for title, names in (
         ("Near-duplicates in different splits, left out of gate and proof", found.contested),
         ("Groups that were given more than one split", found.split_groups),
@@ -67,13 +72,17 @@ def audit(out: Terminal, found: "Audit", best: float | None, usual: float | None
         advice = f"It takes {SMALL} cases before any are held out." if found.cases < SMALL else "Add more."
         out.line((f"{tested} can prove no gain at all. {advice}", "yellow"))
     else:
-        losing = f", or {usual * 100:.1f} if {loss:.0%} of them are lost on the way" if usual and usual > best else ""
+        losing = (
+            f", or {usual * 100:.1f} if the change also breaks {loss:.0%} of them" if usual and usual > best else ""
+        )
         out.line(f"The smallest gain that {tested} could prove: {max(best * 100, 0.1):.1f} points{losing}.")
 
 
 def suspects(out: Terminal, shown: Sequence["Suspect"], total: int) -> None:
     if not shown:
-        out.line("No label looks wrong. Only answers that four or more cases share can be judged.")
+        out.line(
+            "No label looks wrong. tuner can judge only labels that four cases share, and that their words predict."
+        )
         return
     rows = [
         (one.id, f"{one.score:.2f}", clip(one.label, 30), clip(one.likelier, 30), clip(one.text, 90)) for one in shown

@@ -96,7 +96,8 @@ class Terminal:
     def more(self, number: int, things: str = "") -> None:
         """Say how many rows a list left out, if it left out any."""
         if number > 0:
-            self.line((f"and {number:,} more {things}".rstrip() + "; --json lists them", "dim"))
+            rest = f"and {number:,} more {things if number > 1 else ''}".rstrip()
+            self.line((f"{rest}; --json lists them", "dim"))
 
     def event(self, event: Event) -> None:
         if event.text and event.kind not in ("progress", "phase"):

@@ -175,6 +175,11 @@ def test_an_app_too_large_to_copy_is_refused_until_its_bulk_is_linked(tmp_path, 
     assert target.run(app(tmp_path, script, command="python main.py", link=["index"]), case(), None).text == "6000"
 
 
+def test_a_forked_script_waits_for_its_threads(tmp_path, target):
+    script = "import threading; threading.Timer(0.05, print, ['late']).start()"
+    assert target.run(app(tmp_path, script, **KINDS["forked command"]), case(), None).text == "late"
+
+
 def test_a_missing_script_or_module_is_named(tmp_path, target):
     with pytest.raises(InputError, match=r"no file mian\.py"):
         target.check(app(tmp_path, command="python mian.py"))

@@ -28,7 +28,7 @@ _TESTS = re.compile(r"(?:^|[/._])(?:tests?|spec|examples?)[/._]")
 
 def own_addresses(root: Path) -> dict[str, str]:
     """Find the providers that the application's files name, each under the variable that the proxy reads."""
-    code = _code_files(root)
+    code = code_files(root)
     folders = dict.fromkeys([root, *((root / path).parent for path in code)])
     variables = {name: value for folder in folders for name, value in _settings_in(folder)} | dict(os.environ)
     found: dict[str, set[str]] = {name: set() for name in _VARIABLES.values()}
@@ -47,12 +47,13 @@ def own_addresses(root: Path) -> dict[str, str]:
 
 def own_key_variable(root: Path, usual: str) -> str:
     """Name the variable whose key the application gives its client, or nothing if that is not plain to see."""
-    given = [key for path in _code_files(root) for key in _KEY.findall(decode((root / path).read_bytes()))]
+    given = [key for path in code_files(root) for key in _KEY.findall(decode((root / path).read_bytes()))]
     names = {name for key in given for name in re.findall(r"\w*(?:KEY|TOKEN)\w*", key) if name in os.environ}
     return names.pop() if len(names) == 1 else usual if not given and usual in os.environ else ""
 
 
-def _code_files(root: Path) -> list[str]:
+def code_files(root: Path) -> list[str]:
+    """List the application's Python and JavaScript files, without its tests and examples."""
     return [path for path in project_files(root) if path.endswith((*PYTHON, *JAVASCRIPT)) and not _TESTS.search(path)]
 
 

@@ -22,6 +22,7 @@ import os
 import runpy
 import signal
 import socket
+import threading
 import traceback
 from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
@@ -124,6 +125,7 @@ def _work(descriptor: int) -> int:
         traceback.print_exc()
         status = 1
     # An ordinary exit would spend longer on taking the preloaded modules apart than the job took.
+    threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
     sys.stdout.flush()
     sys.stderr.flush()

@@ -251,7 +251,7 @@ class _Forker:
             theirs.close()
             if not (_readable(self._line, _PATIENCE) and self._line.recv(1)):
                 self.close()
-                hint = "`app.preload` takes installed libraries, not the application's own modules."
+                hint = "Install them in the application's environment. `app.preload` can't take its own modules."
                 raise InputError(f"The preloaded modules cannot be imported: {log_tail(log)}", hint)
 
     @contextmanager

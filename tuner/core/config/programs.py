@@ -171,12 +171,17 @@ class App(_Program):
     examples: AppExamples | None = None
     """It takes an agent's `examples` keys, and also:"""
 
+    @property
+    def runs_python(self) -> bool:
+        """Whether it is a Python function, script or module."""
+        return bool(self.python or _PYTHON_SCRIPT.match("\0".join(words(self.command or ""))))
+
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
         if self.url is not None and not (is_url(self.url) and urlsplit(self.url).hostname):
             raise ValueError("`url` must begin with http:// or https:// and name a host")
         if self.interpreter and not self.python:
             raise ValueError("`interpreter` is only for `python`")
-        if self.preload and not (self.python or _PYTHON_SCRIPT.match("\0".join(words(self.command or "")))):
+        if self.preload and not self.runs_python:
             raise ValueError("`preload` needs `python`, or a command such as `python app.py` or `python -m app`")
         return self._one_of("python", "command", "url")
