@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tuner.project.status import Status
 
 STATES = ("completed", "difficult", "failed", "pending")
-_LEFT = (("difficult", "still missed after tuning"), ("failed", "could not be scored"), ("pending", "still to do"))
+_LEFT = (("difficult", "still missed after tuning"), ("failed", "hit an error"), ("pending", "still to do"))
 _SPLITS = ("train", "dev", "test")
 _CLASSES = 20
 _STYLES = {
