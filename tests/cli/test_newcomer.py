@@ -38,7 +38,7 @@ def test_an_outage_is_told_once_for_all_the_cases_that_it_failed(tuner, endpoint
     reports.few(tuner, endpoint)
     endpoint.script = lambda body: Raw(500, "It is down.")
     shown = tuner(command, code=1).out
-    assert shown.count("It is down.") == 1 and "and 2 more" in shown
+    assert shown.count("It is down.") == 1 and ("and 2 more: " if command == "start" else "and 2 more  ") in shown
 
 
 def test_propose_keeps_to_a_limit_and_then_refreshes_the_report(tuner, endpoint, patient):
@@ -61,3 +61,17 @@ def test_prove_keeps_to_a_limit_and_then_refreshes_the_report(tuner, endpoint, p
     tuner("prove")
     refreshed = reports.data_of(file)["spending"]
     assert refreshed == reports.data_of(reports.written(tuner))["spending"] != stale
+
+
+def test_eval_shows_the_input_of_each_miss(tuner, endpoint):
+    reports.few(tuner, endpoint, [{"id": "odd", "input": "Where is\nmy parcel?", "expected": "nowhere"}])
+    assert "\n  Input: Where is my parcel?\n" in tuner("eval").out
+
+
+def test_status_drops_the_error_of_a_start_once_the_project_has_changed(tuner, endpoint):
+    tuner("init", "--model", "qwen3", "--base-url", endpoint.url)
+    tuner("start", code=2)
+    assert "has no cases" in tuner("status").out
+    tuner("dataset", "add", routing.write_cases("cases.jsonl", routing.cases(per_class=1)))
+    shown = tuner("status").out
+    assert "has no cases" not in shown and "not started yet" in shown

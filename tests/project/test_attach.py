@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from pathlib import Path
@@ -246,3 +247,29 @@ def test_init_preloads_the_sdk_that_the_application_imports(tuner, provider, tmp
     write(files, tmp_path)
     tuner(*INIT, tmp_path / "app")
     assert ("preload: [openai]" in (tmp_path / "app/agents.yaml").read_text()) == preloaded
+
+
+def test_a_script_that_takes_an_argument_and_prints_json_is_told_each_next_step(tuner, provider):
+    script = MAIN + 'import json, sys\nanswer(sys.argv[1])\nprint(json.dumps({"team": "?"}))\n'
+    write({"client.py": CLIENT, "main.py": script})
+    init = ("init", "--input", "Where is it?", "--app")
+    assert "python FILE.py {input}" in tuner(*init, "main.py", code=2).err
+    assert "answer(sys.argv[1])\n  IndexError" in tuner(*init, "python main.py", code=2).err
+    assert "`output: FIELD`" in tuner(*init, "python main.py {input}").out
+
+
+def test_examples_keep_the_json_form_of_the_models_reply_even_after_a_correction(tuner, provider):
+    def reply(seen):
+        taught = '{"team": "billing", ...}' in seen.body["messages"][0]["content"]
+        return completion({"content": json.dumps({"team": "billing" if taught else "sales", "why": "It fits."})})
+
+    provider.script = reply
+    write({"client.py": CLIENT, "main.py": MAIN, "agents.yaml": "app: {python: main.py:answer, output: team}"})
+    tuner(*INIT)
+    rows = [{"id": f"c{n}", "input": f"invoice {n}", "expected": "billing"} for n in range(6)]
+    tuner("dataset", "add", write_cases("cases.jsonl", rows))
+    tuner("start")
+    assert 'Reply: {"team": "billing", ...}' in tuner("diff", "v01").out
+    tuner("dataset", "update", "c0", "--expected", "fees")
+    tuner("start", "--max-calls", 1, code=1)
+    assert 'Reply: {"team": "fees", ...}' in tuner("diff", "v01").out

@@ -1,8 +1,12 @@
 """Putting worked examples into a system, or into an application's own prompt file, and taking them out."""
 
+import json
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import dropwhile
 from pathlib import PurePosixPath
+from typing import Any
 
 from tuner.agent.app.blocks import EXAMPLES, PLAIN_PROMPTS, respelt, syntax_of, with_block
 from tuner.agent.app.reach import sent_texts
@@ -107,10 +111,39 @@ def with_block_examples(
     # A prompt that is sent alike for every case does not take the input, whatever placeholders it has.
     alike = "\n".join(set.intersection(*requests)) if len(requests) > 1 else ""
     is_fixed = 0 < _share(text, alike) == _share(text, sent)
-    text = with_block(text, examples, settings.syntax or syntax_of(path, text), at_end=is_fixed)
+    shown = examples
+    if field := system.config.app and system.config.app.output:
+        # Without tries, the block is being corrected, and keeps the form that it has.
+        replies = filter(None, map(_json_around, tries)) if tries else re.findall(r"^Reply: (\{.*)", text, re.MULTILINE)
+        sample = next(iter(replies), "")
+        shown = [each.model_copy(update={"reply": _in_form_of(sample, field, each.reply)}) for each in examples]
+    text = with_block(text, shown, settings.syntax or syntax_of(path, text), at_end=is_fixed)
     record = (system.config.app and system.config.app.examples) or AppExamples(file=examples_file(system), into=path)
     files = {path: respelt(system.read(path), text), record.file: dump_examples(examples)}
     return system.with_key(("app", "examples"), record.compact()).changed(files)
+
+
+def _json_around(attempt: Try) -> str:
+    """Return the model's last reply if it holds JSON, of which only a part was graded."""
+    calls: Any = attempt.trajectory.state.get("calls") or [{}]
+    said = calls[-1].get("reply", {}).get("content")
+    return said if isinstance(said, str) and "{" in said and said.strip() != attempt.trajectory.text.strip() else ""
+
+
+def _in_form_of(sample: str, field: str, answer: str) -> str:
+    """Put an answer in its field of a JSON reply like `sample`, since a bare one would teach the model to drop JSON."""
+    named = re.findall(r'"([^"]+)"\s*:', sample)
+    keys = list(dropwhile(lambda key: key not in named, field.split(".")))  # The application may add outer ones.
+    if not keys:
+        return answer
+    try:
+        json.loads(answer)
+    except ValueError:
+        answer = json.dumps(answer, ensure_ascii=False)
+    rest = ", ..." if set(named) - set(keys) or ", ...}" in sample else ""
+    for key in reversed(keys):
+        answer = f'{{"{key}": {answer}{rest}}}' if key in named else f"[{answer}]"
+    return answer
 
 
 def _share(template: str, sent: str) -> int:

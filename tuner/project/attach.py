@@ -37,7 +37,10 @@ from tuner.systems.prompts import project_files, source_files
 from tuner.systems.tracking import tracked_files
 
 _FUNCTION = re.compile(r"(?:.+\.py|[\w.]+):[\w.]+")
-_FORMS = "Give a Python function as FILE.py:FUNCTION, or a command in quotes, which gets the input on stdin."
+_FORMS = (
+    "Give a Python function as FILE.py:FUNCTION, or a command in quotes, which gets the input on stdin. "
+    'For a script that takes it as an argument, write "python FILE.py {input}".'
+)
 _MOST_SUGGESTED = 20
 _SETTINGS = """
 # By default, a reply must equal the expected answer. To accept one that only contains it:

@@ -10,6 +10,7 @@ from tuner.core.case import SPLITS, Case
 from tuner.core.errors import RESUMES, InputError, suggest
 from tuner.core.events import Event
 from tuner.core.record import Record
+from tuner.core.text import clip
 from tuner.core.tries import Trajectory, Try
 from tuner.dataset.drift import require_promptfoo_verdicts
 from tuner.dataset.queries import Filter, select
@@ -41,6 +42,8 @@ class Fault(Record):
     id: str
     score: float | None
     feedback: str
+    input: str
+    """The start of the case's input, on one line."""
 
 
 class Evaluation(Tally):
@@ -131,13 +134,17 @@ def evaluate(
         split=split,
         partial=count.partial,
         classes={name: count.tally(name) for name in sorted(count.sizes)},
-        faults=count.faults + [Fault(id=case.id, score=None, feedback=outage) for case in cases[count.done :]],
+        faults=count.faults + [_fault(case, None, outage) for case in cases[count.done :]],
         handed_on=count.handed_on / scored
         if system.config.cascade and (scored := total.cases - total.errors)
         else None,
         ungradable=sum(split in ("all", case.split) and not engine.grading.can_grade(case) for case in unlabelled),
         usage=engine.meter.spent,
     )
+
+
+def _fault(case: Case, score: float | None, feedback: str) -> Fault:
+    return Fault(id=case.id, score=score, feedback=feedback, input=clip(case.text, 100))
 
 
 class _Count:
@@ -153,14 +160,15 @@ class _Count:
         self._scores = {name: array("d") for name in self.sizes}
 
     def add(self, result: Try) -> None:
-        name, self.done = self._cases[self.done].class_, self.done + 1
+        case = self._cases[self.done]
+        name, self.done = case.class_, self.done + 1
         self._passed[name] += result.passed
         if not result.failed:
             self._scores[name].append(result.value)
             self.handed_on += bool(result.trajectory.handed_on)
             self.partial |= result.value != result.passed
         if not result.passed:
-            self.faults.append(Fault(id=result.case, score=result.score and result.value, feedback=result.feedback))
+            self.faults.append(_fault(case, result.score and result.value, result.feedback))
 
     def tally(self, *classes: str) -> Tally:
         cases, scored = sum(self.sizes[name] for name in classes), sum(len(self._scores[name]) for name in classes)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from tuner.core.hashing import canonical
+from tuner.core.layout import Layout
 from tuner.dataset.store import Entry
 from tuner.evaluation.reading import in_agreement
 from tuner.loop.rounds import Counts, State, tally
@@ -93,7 +94,20 @@ def read_health(workspace: Workspace) -> Health:
         return read_health(workspace)
     if attempt and attempt.ending is None:
         attempt = diagnose(workspace, attempt)
-    return at_rest(attempt or Attempt(), workspace.runs.latest(), read_heartbeat(layout))
+    health = at_rest(attempt or Attempt(), workspace.runs.latest(), read_heartbeat(layout))
+    if health.message and health.state in ("new", "finished") and _changed_since_start(layout):
+        return health.model_copy(update={"message": ""})
+    return health
+
+
+def _changed_since_start(layout: Layout) -> bool:
+    """Whether the settings, keys, cases or results are newer than the last `start`, whose error is then out of date."""
+    files = [layout.settings, layout.root / "agents.yaml", layout.root / ".env"]
+    for file in (*files, *layout.dataset.glob("*.jsonl"), *layout.systems.glob("*.jsonl")):
+        with suppress(OSError):
+            if file.stat().st_mtime_ns > layout.attempt.stat().st_mtime_ns:
+                return True
+    return False
 
 
 def read_status(workspace: Workspace) -> Status:

@@ -14,6 +14,8 @@ def show_attachment(terminal: Terminal, found: "Attachment") -> None:
     terminal.line(f"It answered: {clip(found.reply, 100)}")
     if found.output:
         terminal.line(f"To grade the model's answer alone, add `output: {found.output}` under `app:` in agents.yaml.")
+    elif found.reply.startswith("{"):
+        terminal.line("To grade one field of this JSON, add `output: FIELD` under `app:` in agents.yaml.")
     terminal.line()
     rows = [(prompt.place, str(prompt.line), prompt.role or "", prompt.start) for prompt in found.prompts]
     terminal.table(["Prompt", "Line", "Sent as", "Text"], rows, right=["Line"])

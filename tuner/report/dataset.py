@@ -181,12 +181,11 @@ def imported(out: Terminal, result: "Imported", sizes: dict[str, int]) -> None:
 def _file(out: Terminal, report: "FileReport", preview: bool) -> None:
     out.line((report.file, "bold"), f": {count(report.rows, 'case')} ({report.format})")
     for part, column in report.mapping.items():
+        source = f"comes from {column}"
         if part == "variables":
-            column = (
-                ", ".join(f"{{{{{name}}}}}" for name in column.split(", "))
-                + ", which the model sees only through the prompt"
-            )
-        out.line((f"  {part:<10}", "dim"), f" comes from {column}")
+            names = ", ".join(f"{{{{{name}}}}}" for name in column.split(", "))
+            source = f"{names}, which the model sees only through the prompt"
+        out.line((f"  {part:<10}", "dim"), f" {source}")
     for flag in ("split", "split_by", "id_prefix"):
         if flag in report.options:
             out.line((f"  {flag.replace('_', ' '):<10}", "dim"), f" =  {report.options[flag]}")

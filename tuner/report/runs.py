@@ -103,11 +103,13 @@ def show_evaluation(terminal: Terminal, result: Evaluation) -> None:
         terminal.more(len(result.classes) - _CLASSES, "classes")
     terminal.line()
     failed = _by_cause((fault.id, fault.feedback) for fault in result.faults if fault.score is None)
-    lines = [(ids, cause, "red") for cause, ids in failed.items()]
-    lines += [([fault.id], fault.feedback, "yellow") for fault in result.faults if fault.score is not None]
-    for ids, feedback, style in lines[:_LISTED]:
+    lines = [(ids, cause, "", "red") for cause, ids in failed.items()]
+    lines += [([miss.id], miss.feedback, miss.input, "yellow") for miss in result.faults if miss.score is not None]
+    for ids, feedback, asked, style in lines[:_LISTED]:
         terminal.line((some(ids, 2), style), f"  {clip(feedback, 160)}")
-    terminal.more(sum(len(ids) for ids, _, _ in lines[_LISTED:]), "cases")
+        if asked:
+            terminal.line((f"  Input: {asked}", "dim"))
+    terminal.more(sum(len(ids) for ids, *_ in lines[_LISTED:]), "cases")
     terminal.line((f"Spent {spend(result.usage)}.", "dim"))
 
 
@@ -133,7 +135,7 @@ def _by_cause(failures: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
 def _show_troubles(terminal: Terminal, title: str, troubles: Sequence[tuple[list[str], str, str]]) -> None:
     for number, (ids, feedback, why) in enumerate(troubles[:_LISTED]):
         reason = (f" ({clip(why, 160)})" if why else "", "dim")
-        terminal.field("" if number else title, (some(ids, 2), "bold"), f" {clip(feedback, 160)}", reason)
+        terminal.field("" if number else title, (some(ids, 2), "bold"), f": {clip(feedback, 160)}", reason)
     if more := sum(len(ids) for ids, _, _ in troubles[_LISTED:]):
         terminal.field("", (f"and {more:,} more; --json lists them", "dim"))
 

@@ -50,11 +50,11 @@ class Streams:
         return log_tail(self.stderr)
 
 
-def log_tail(file: IO[bytes]) -> str:
+def log_tail(file: IO[bytes], separator: str = " | ") -> str:
     """Read the end of a log, where a traceback has its cause."""
     file.seek(max(file.seek(0, os.SEEK_END) - 4000, 0))
     lines = [line for line in without_keys(file.read().decode(errors="replace")).splitlines() if line.strip(" ^~")]
-    return " | ".join(clip(line, 300) for line in lines[-3:])
+    return separator.join(clip(line, 300) for line in lines[-3:])
 
 
 def without_keys(error: str) -> str:

@@ -116,7 +116,7 @@ def test_an_error_of_the_model_comes_out_as_itself_even_if_the_app_hides_it(tmp_
 def test_a_crash_is_a_miss_only_once_the_model_has_replied(tmp_path, target, kind):
     system = app(tmp_path, "json.loads(ask('a') if input() == 'late' else '')", **KINDS[kind])
 
-    with pytest.raises(OutsideError, match=r"status 1.*JSONDecodeError"):
+    with pytest.raises(OutsideError, match=r"(?s)status 1.*JSONDecodeError"):
         target.run(system, case("early"), Scripted("prose"))
     with pytest.raises(OverrunError, match="JSONDecodeError") as raised:
         target.run(system, case("late"), Scripted("prose"))

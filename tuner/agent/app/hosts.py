@@ -102,8 +102,8 @@ class AppProcesses:
                 raise LimitError(f"The application wrote more than {MAX_OUTPUT >> 20} MB.")
             stderr = _stderr(files, folder)
             if status := process.poll():
-                complaint = files.complaint().replace(f"{folder}{os.sep}", "")
-                crash = CrashError(f"The application exited with status {status}. {complaint}".strip())
+                complaint = log_tail(files.stderr, "\n  ").replace(f"{folder}{os.sep}", "")
+                crash = CrashError(f"The application exited with status {status}.\n  {complaint}".strip())
                 crash.stderr = stderr
                 raise crash
             return AppReply(files.output(), stderr=stderr)
@@ -252,7 +252,7 @@ class _Forker:
             if not (_readable(self._line, _PATIENCE) and self._line.recv(1)):
                 self.close()
                 hint = "Install them in the application's environment. `app.preload` can't take its own modules."
-                raise InputError(f"The preloaded modules cannot be imported: {log_tail(log)}", hint)
+                raise InputError("The preloaded modules cannot be imported:\n  " + log_tail(log, "\n  "), hint)
 
     @contextmanager
     def running(self, argv: Sequence[str], folder: Path, env: Mapping[str, str], files: Streams) -> Iterator[_Forked]:
