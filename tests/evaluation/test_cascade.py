@@ -41,7 +41,7 @@ def proofs(fit):
 
 def test_the_proof_usually_holds_and_the_cheap_model_still_takes_a_part():
     held, handed_on = map(fmean, zip(*proofs(lambda dev: lowest_threshold(paired(dev), Bar(0.03, 300))), strict=True))
-    assert held >= 0.8
+    assert held >= 2 / 3  # The chance that `Bar` aims for. Over 100 such projects, 80 hold.
     assert handed_on < 0.8
 
 

@@ -39,7 +39,8 @@ def flip_row(root, table, rng):
     key, body = rng.choice(sql(root, f"SELECT CAST(key AS BLOB), CAST(body AS BLOB) FROM {table}"))
     sql(root, "VACUUM")
     data = (file := root / ".tuner/state.db").read_bytes()
-    start = data.rindex(key, 0, end := data.index(body))
+    # Some builds of SQLite leave a dead copy of a table's first rows in its root page, which comes earlier.
+    start = data.rindex(key, 0, end := data.rindex(body))
     begin, part = (start, key) if rng.random() < 0.2 else (end, body)
     file.write_bytes(data[:begin] + flipped(part, rng) + data[begin + len(part) :])
 
