@@ -22,7 +22,7 @@ def test_a_corrected_case_gets_its_new_answer_and_a_retired_one_goes(tuner, endp
     tuner("dataset", "update", reworded, "--input", "parcel reworded")
     tuner("dataset", "update", tagged, "--tag", "kept")
     endpoint.requests.clear()
-    assert "as v03" in tuner("start", "--lever", "examples").err
+    assert "updated in v03" in tuner("start", "--lever", "examples").err
     tuner("restore", "v03")
     after = rows(file)
     assert list(after) == [corrected, reworded, tagged, *others]

@@ -72,8 +72,8 @@ def test_an_error_inside_a_200_is_tried_again_a_bounded_number_of_times(tmp_path
     ("answer", "words"),
     [
         (refusal(401, "Incorrect API key"), "No key was sent"),
-        (refusal(429, "You exceeded your current quota"), "no balance"),
-        (Raw(200, {"error": {"code": 402, "message": "pay"}}), "no balance"),
+        (refusal(429, "You exceeded your current quota"), "no credit left"),
+        (Raw(200, {"error": {"code": 402, "message": "pay"}}), "no credit left"),
         (refusal(404, "no such model"), "Check the model's name"),
         (refusal(429, "daily limit", **{"Retry-After": "7200"}), "120 minutes"),
     ],

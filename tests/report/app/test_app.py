@@ -96,8 +96,9 @@ def test_an_audit_is_rated_without_the_browser_learning_a_version_or_a_grade(tun
     audit = tuner("audit", "v01", "v02", "--size", 6, "--json").json["id"]
     with Project(root) as project, ReviewApp(project, port=0, rater="first") as app:
         page, received = visit(f"{app.url}#audit"), []
+        page.goto("about:blank")  # The first visit's responses cannot be read any more, so none may still be coming.
         page.on("response", lambda response: received.append(response))
-        page.reload()
+        page.goto(f"{app.url}#audit")
         for _ in range(6):
             page.keyboard.type("p" if page.inner_text("#case .turn.assistant .text") == "yes" else "f\n")
         saved(page)
