@@ -9,8 +9,9 @@ demo: .venv/local
 	$(BIN)/tuner -C demo start
 	@echo; echo "To use tuner there:  . $(BIN)/activate && cd demo"
 
+# Tests often wait for the disk or a child process, so three workers are needed to keep two cores busy.
 test: .venv/dev test-tools
-	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n 2 --dist worksteal --durations 5
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n 3 --dist worksteal --durations 5
 
 test-tools: | $(BIN)/python
 	bash .ci/test-tools

@@ -168,7 +168,7 @@ class _Count:
             self.handed_on += bool(result.trajectory.handed_on)
             self.partial |= result.value != result.passed
         if not result.passed:
-            self.faults.append(_fault(case, result.score and result.value, result.feedback))
+            self.faults.append(_fault(case, result.value if result.score else None, result.feedback))
 
     def tally(self, *classes: str) -> Tally:
         cases, scored = sum(self.sizes[name] for name in classes), sum(len(self._scores[name]) for name in classes)
